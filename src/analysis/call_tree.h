@@ -46,6 +46,12 @@ struct call_tree {
 /* The state of each begins with a struct call_tree, which is whole once the fold is finished. */
 extern const struct fold scope_tree_fold, stack_tree_fold;
 
+/* Whether nearly all its time has no caller. Not all: libraries have a few scopes of their own. */
+static inline bool call_tree_is_bare(const struct call_tree *tree)
+{
+    return (double)tree->root.self_ns > 0.9 * (double)tree->root.total_ns;
+}
+
 /* Fills a zeroed tree with another's operations, each above the chain of its callers. */
 void call_tree_invert(struct call_tree *inverted, const struct call_tree *tree);
 void call_tree_free(struct call_tree *tree);

@@ -244,11 +244,10 @@ static struct table *make_table(void *state, struct analysis *analysis)
                        MOST_METRICS);
     if (tree->root.self_ns) {
         double share = (double)tree->root.self_ns / (double)tree->root.total_ns;
-        /* Libraries have a few scopes of their own. */
         table_add_note(table, NOTE_INFO, "%s (%s) was launched with no %s.%s",
                        duration_text(tree->root.self_ns).text, share_text(share).text,
                        options->by_stack ? "stack" : "scope",
-                       share > 0.9 && !options->by_stack ? " " HOW_TO_GET_SCOPES : "");
+                       call_tree_is_bare(tree) && !options->by_stack ? " " HOW_TO_GET_SCOPES : "");
     }
     struct call_tree inverted = {0};
     if (options->bottom_up)

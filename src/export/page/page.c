@@ -234,6 +234,7 @@ void page_tree(struct page *page, const struct call_tree *tree)
         least_ns *= 4;
     json_begin_object(&page->json);
     json_integer(json_key(&page->json, "leastNs"), least_ns);
+    json_boolean(json_key(&page->json, "bare"), call_tree_is_bare(tree));
     json_key(&page->json, "root");
     write_node(page, &tree->root, least_ns, 0);
     json_end_object(&page->json);

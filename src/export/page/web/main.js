@@ -56,10 +56,7 @@ const trees = [
   { label: "By stack", ...data.stackTree, root: readNode(data.stackTree.root) },
 ];
 const deepTrees = trees.filter(({ root }) => root.children.some(({ isOperation }) => !isOperation));
-// Libraries have a few scopes of their own, which alone make a flat picture.
-const unscoped = trees[0].root.children.filter(({ isOperation }) => isOperation);
-const unscopedNs = unscoped.reduce((sum, { totalNs }) => sum + totalNs, 0);
-if (unscopedNs > 0.9 * trees[0].root.totalNs) deepTrees.reverse();
+if (trees[0].bare) deepTrees.reverse();
 if (trees[0].root.totalNs) {
   const flat = [{ ...trees[0], label: "By name" }];
   addSection("flame", "Flame graph of GPU time", flameView(deepTrees.length ? deepTrees : flat));
