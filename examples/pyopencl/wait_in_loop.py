@@ -20,7 +20,7 @@ def plan_next_step() -> None:
 def main(mended: bool) -> None:
     for _ in range(STEPS):
         plan_next_step()
-        churn(queue, (1,), None, value, 12_000_000)
+        churn(queue, (1,), None, value, 24_000_000)
         if mended:
             queue.flush()
         else:
