@@ -71,7 +71,8 @@ def describe(kernels: Any) -> dict[str, dict[str, float]]:
 def print_tapes(workload: str, full: Any, windows: Any, seconds: float) -> None:
     counts = [each["health"]["operations"] for each in (full, windows)]
     print(f"\n{workload}: {counts[0] / seconds:,.0f} operations a second, {counts[1]:,} sampled")
-    print(f"  lost: {full['health']['dropped']} and {windows['health']['dropped']}")
+    for loss in "dropped", "unfinished", "invalid", "unlinked":
+        print(f"  {loss}: {full['health'][loss]} and {windows['health'][loss]}")
     sampled = describe(windows["kernels"])
     for name, figures in list(describe(full["kernels"]).items())[:5]:
         ratios = ", ".join(

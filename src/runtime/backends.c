@@ -12,6 +12,7 @@ enum { ROUNDS_A_CENSUS = 8 };
 #define POLL_EVERY_NS (90 * MILLISECOND_NS)
 /* A pause or resumption brings a poll on, but quick switching must not: polls take buffers. */
 #define POLL_AT_MOST_EVERY_NS (20 * MILLISECOND_NS)
+#define POLL_SOON_NS (5 * MILLISECOND_NS)
 #define HOOKS_LIMIT_NS (2 * SECOND_NS)
 /* A vendor's library can take seconds to switch on, where many processes share a GPU. */
 #define RESUME_LIMIT_NS (10 * SECOND_NS)
@@ -117,6 +118,13 @@ static void poll_all(void)
     }
 }
 
+static _Atomic bool wants_poll_soon;
+
+void gtrt_poll_soon(void)
+{
+    wants_poll_soon = true;
+}
+
 static void *keep(void *unused)
 {
     gtrt_set_patient(true);
@@ -140,6 +148,8 @@ static void *keep(void *unused)
         tell_recording();
         if (polls)
             poll_all();
+        if (atomic_exchange(&wants_poll_soon, false))
+            due_ns = now_ns + POLL_SOON_NS;
         end_hooks();
     }
     return unused;

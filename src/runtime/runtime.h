@@ -162,6 +162,9 @@ struct gtrt_backend {
  * registered its own: ours then runs first. */
 GTRT_EXPORT void gtrt_backend_register(const struct gtrt_backend *backend);
 
+/* Called from `poll`, it brings the next one on after a few milliseconds. */
+GTRT_EXPORT void gtrt_poll_soon(void);
+
 /* A back end that can join a running program exports this. gputape_start() loads it and calls. */
 GTRT_EXPORT void gputape_backend_attach(void);
 

@@ -4,6 +4,7 @@
 #include <gputape/gputape.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -149,6 +150,29 @@ static void step_threads(const char *count)
         pthread_join(threads[i], NULL);
 }
 
+static pthread_t server;
+static _Atomic bool serving;
+
+/* Like a real server, it spends most of its time inside a wait. */
+static void *serve(void *unused)
+{
+    CHECK(cuCtxSetCurrent(gpu.context));
+    while (serving) {
+        step_replay("1");
+        step_spin("2000");
+        step_sync(unused);
+    }
+    return NULL;
+}
+
+/* Starts, or stops, a thread that replays the graph while the next steps go on. */
+static void step_serve(const char *unused)
+{
+    (void)unused;
+    serving = !serving;
+    CHECK(serving ? pthread_create(&server, NULL, serve, NULL) : pthread_join(server, NULL));
+}
+
 static void step_profiler(const char *state)
 {
     CHECK(strcmp(state, "start") == 0 ? cuProfilerStart() : cuProfilerStop());
@@ -216,6 +240,7 @@ static const struct step {
     {"new-stream", step_new_stream},
     {"variety", step_variety},
     {"threads", step_threads},
+    {"serve", step_serve},
     {"capture", step_capture},
     {"capture-long", step_capture_long},
     {"replay", step_replay},

@@ -186,6 +186,11 @@ def test_doctor():
     assert "older than CUDA 12" in text
 
 
+def test_a_cupti_that_numbers_launches_alike_is_warned_of(tape):
+    record_steps(tape, "kernels=100", "sync", sticks_at=50)
+    assert any("the same number" in note for note in notes(tape))
+
+
 RESUMED = ("sleep=300000", "profiler=start", "kernels=1", "sync")
 
 

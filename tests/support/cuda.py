@@ -5,7 +5,7 @@ import json
 import os
 import signal
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
 
@@ -25,6 +25,7 @@ from support.harness import (
 
 PROGRAM = BUILD / "tests" / "cuda_program"
 TINY = "demo::tiny()"
+WINDOW = ("profiler=start", "sleep=50000", "profiler=stop", "sleep=300000")
 WHOLE = {"unfinished": 0, "dropped": 0, "invalid": 0, "unlinked": 0, "late": 0, "clean": True}
 
 
@@ -255,6 +256,30 @@ class OnAnyDriver:
         steps = ("profiler=start", "kernels=1", "profiler=stop") * 3000
         self.record(tape, *steps, "sync", flags=["--paused"])
         assert_whole(tape, launches=3000, operations=3000)
+
+    @pytest.mark.parametrize(
+        ("flags", "steps"),
+        [([], WINDOW * 6), (["--paused"], WINDOW * 6), (["--sample", "15%"], ["sleep=2400000"])],
+        ids=["plain", "paused", "sampled"],
+    )
+    def test_pauses_spoil_nothing_of_a_thread_that_goes_on(self, tape, flags, steps):
+        self.record(tape, "capture=layer0", "serve", *steps, "serve", flags=flags)
+        assert_whole(tape)
+        replays = defaultdict(list)
+        for row in operations(tape):
+            if row["name"] != "spin":
+                replays[row["launch_id"]].append(row)
+        assert {len(nodes) for nodes in replays.values()} == {31}
+        assert all(nodes[0]["end_ns"] <= nodes[-1]["start_ns"] for nodes in replays.values())
+        times = [nodes[0]["launch_ns"] for nodes in replays.values()]
+        assert max(times) - min(times) > 1e9
+
+    def test_many_quick_pauses_keep_out_the_replays_in_them(self, tape):
+        steps = ("profiler=start", "kernels=1", "profiler=stop", "replay=1") * 500
+        # The long kernel holds records back until the recording runs again.
+        steps = ("capture=layer0", "spin=300000", *steps, "profiler=start", "sync")
+        self.record(tape, *steps, flags=["--paused"])
+        assert_whole(tape, launches=500, operations=500)
 
     def test_recordings_from_inside_with_a_live_graph_have_equal_counts(self, tmp_path):
         steps = ["device", "capture=layer0", "replay=1"]

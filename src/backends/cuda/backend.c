@@ -1,6 +1,6 @@
 /* The CUDA back end's life: its entry points, and its hooks for the runtime. */
+#include "base/macros.h"
 #include "buffers.h"
-#include "callers.h"
 #include "calls.h"
 #include "counters/counters.h"
 #include "devices.h"
@@ -17,14 +17,19 @@
 /* How long an exiting program is held for work that it left running. */
 #define EXIT_PATIENCE_NS SECOND_NS
 #define RECLAIM_PATIENCE_NS (100 * MILLISECOND_NS)
-
-enum { POLLS_BEFORE_QUIET = 2 };
+/* How long after a pause polls come quickly, since every record made meanwhile is wasted. */
+#define PAUSE_HASTE_NS (200 * MILLISECOND_NS)
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static _Atomic bool started, admits_guests;
 static pid_t started_in;
-/* After a pause, counts down to when the callbacks may go. */
-static unsigned polls_until_quiet;
+
+/* A graph's replay that CUPTI does not trace overwrites the times of the last one that it did,
+ * unless those have been read. So records stay on in a pause until the work before it is in. */
+static struct {
+    bool on, outlast_pause;
+    int64_t paused_time, haste_until_ns;
+} records;
 
 static void describe_process(void)
 {
@@ -52,24 +57,50 @@ static bool wants_whole_graphs(void)
     return graphs && strcmp(graphs, "whole") == 0;
 }
 
+static void switch_records(bool on)
+{
+    CUptiResult result = sharing_set_activities(on, wants_whole_graphs());
+    records.on = on;
+    records.outlast_pause = false;
+    if (result != CUPTI_SUCCESS)
+        gtrt_note(NOTE_WARNING, "%s refuses to trace CUDA: %s. " CUDA_LIBRARY_REMEDY, cupti.path,
+                  cupti_result_text(result));
+}
+
+static void begin_pause(void)
+{
+    calls_set_recording(false);
+    if (!records.on || !sharing_has_graphs()) {
+        switch_records(false);
+        return;
+    }
+    records.outlast_pause = true;
+    records.paused_time = gtrt_now();
+    records.haste_until_ns = gtrt_monotonic_ns() + PAUSE_HASTE_NS;
+}
+
+static void continue_pause(void)
+{
+    if (buffers_have_reported(records.paused_time))
+        switch_records(false);
+    else if (gtrt_monotonic_ns() < records.haste_until_ns)
+        gtrt_poll_soon();
+}
+
 /* CUPTI makes records for longer than we record launches, at both ends. */
 static void set_recording(bool recording)
 {
     pthread_mutex_lock(&lock);
-    if (counters_update() && !recording)
-        sharing_set_callbacks(true); /* until it is quiet */
-    if (!recording)
-        calls_set_recording(false);
-    CUptiResult result = sharing_set_activities(recording, wants_whole_graphs());
-    polls_until_quiet = recording ? 0 : POLLS_BEFORE_QUIET;
+    bool has_new_counters = counters_update();
     if (recording) {
+        switch_records(true);
         describe_process();
         calls_set_recording(true);
-        sharing_set_callbacks(true);
+    } else {
+        begin_pause();
     }
-    if (result != CUPTI_SUCCESS)
-        gtrt_note(NOTE_WARNING, "%s refuses to trace CUDA: %s. " CUDA_LIBRARY_REMEDY, cupti.path,
-                  cupti_result_text(result));
+    if (recording || has_new_counters)
+        sharing_add_callbacks(recording);
     pthread_mutex_unlock(&lock);
 }
 
@@ -79,14 +110,12 @@ static void poll_work(void)
     pthread_mutex_lock(&lock);
     if (gtrt_has_tools() && !had_tools && gtrt_recording()) { /* they need further callbacks */
         had_tools = true;
-        sharing_set_callbacks(true);
+        sharing_add_callbacks(true);
     }
     if (gtrt_recording() && counters_update())
-        sharing_set_callbacks(true);
-    if (polls_until_quiet && callers_are_idle()) {
-        if (--polls_until_quiet == 0)
-            sharing_set_callbacks(false);
-    }
+        sharing_add_callbacks(true);
+    if (records.outlast_pause)
+        continue_pause();
     pthread_mutex_unlock(&lock);
     buffers_poll();
 }
@@ -185,7 +214,7 @@ static void start(bool cuda_is_running)
         if (cuda_is_running)
             sharing_note_graph();
         admits_guests = sharing_admit_guests();
-        sharing_set_callbacks(false);
+        sharing_add_callbacks(false);
     }
     pthread_mutex_unlock(&lock);
     if (!starts)

@@ -257,14 +257,19 @@ void buffers_poll(void)
         collect(0);
 }
 
+bool buffers_have_reported(int64_t time)
+{
+    return pool.reported_until >= time;
+}
+
 static bool collect_until(uint32_t flush_flags, int64_t deadline_ns)
 {
     int64_t began = gtrt_now();
     do {
         collect(flush_flags);
         clock_sleep_ns(FLUSH_RETRY_NS);
-    } while (pool.reported_until < began && clock_monotonic_ns() < deadline_ns);
-    return pool.reported_until >= began;
+    } while (!buffers_have_reported(began) && clock_monotonic_ns() < deadline_ns);
+    return buffers_have_reported(began);
 }
 
 bool buffers_flush(int64_t deadline_ns)

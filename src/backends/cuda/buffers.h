@@ -12,6 +12,9 @@ CUptiResult buffers_start(void);
 /* Asks CUPTI for the buffers whose work has all finished. */
 void buffers_poll(void);
 
+/* Whether all the work launched before this gtrt_now() is reported. */
+bool buffers_have_reported(int64_t time);
+
 /* Waits until the work launched so far is reported. False if the deadline came first. */
 bool buffers_flush(int64_t deadline_ns);
 

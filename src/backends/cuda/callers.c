@@ -70,11 +70,3 @@ uint64_t callers_latest_launch(void)
     }
     return latest;
 }
-
-bool callers_are_idle(void)
-{
-    for (struct caller *caller = callers; caller; caller = caller->next)
-        if (caller->open_call)
-            return false;
-    return true;
-}

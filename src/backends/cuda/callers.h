@@ -17,7 +17,7 @@ struct cached_queue {
 };
 
 struct caller {
-    _Alignas(64) _Atomic uint32_t open_call; /* the callback id of a recorded call, or 0 */
+    _Alignas(64) uint32_t open_call; /* the callback id of a recorded call, or 0 */
     _Atomic bool launching;
     bool captured; /* the open call has made a graph node */
     /* Of the latest launch. While `launching`, its record may not be in a buffer yet. */
@@ -27,6 +27,8 @@ struct caller {
     struct cached_queue queues[CALLER_CACHED_QUEUES];
     struct graph_build graph_build;
     struct kernel_memory kernel_memory;
+    uint64_t repeated_launch;
+    uint32_t repeats;
     _Atomic bool taken;
     struct caller *next;
 };
@@ -46,6 +48,5 @@ static inline struct caller *caller_self(void)
 int64_t callers_settled_time(void);
 
 uint64_t callers_latest_launch(void);
-bool callers_are_idle(void);
 
 #endif

@@ -18,7 +18,11 @@
 /* CUPTI_CB_DOMAIN_STATE and CUPTI_CBID_STATE_FATAL_ERROR, which older headers lack. */
 enum { DOMAIN_STATE = 6, STATE_FATAL_ERROR = 1 };
 
-enum { PAST_PAUSES = 32 };
+/* Records can be read many pauses late, and a program may pause in every step. */
+enum { PAST_PAUSES = 4096 };
+
+/* Another profiler's callbacks make the launches inside one call of the runtime share an id. */
+enum { MOST_LAUNCHES_AN_ID = 16 };
 
 /* The recorded launches on either side of a stretch that was not recorded. */
 struct pause {
@@ -34,6 +38,7 @@ static _Alignas(64) struct {
 } shared = {.queue_epoch = 1, .pause.first_after = UINT64_MAX};
 
 static struct pause past_pauses[PAST_PAUSES];
+static _Atomic size_t pause_count;
 
 uint64_t launch_from_correlation(uint32_t correlation)
 {
@@ -49,23 +54,25 @@ bool launch_was_skipped(uint64_t launch)
 {
     if (launch > shared.pause.last_before)
         return launch < shared.pause.first_after;
-    for (const struct pause *pause = past_pauses; pause < past_pauses + PAST_PAUSES; pause++)
-        if (launch > pause->last_before && launch < pause->first_after)
-            return true;
+    for (size_t count = pause_count, age = 1; age <= LESSER(count, PAST_PAUSES); age++) {
+        const struct pause *pause = &past_pauses[(count - age) % PAST_PAUSES];
+        if (launch > pause->last_before)
+            return launch < pause->first_after;
+    }
     return false;
 }
 
 void calls_set_recording(bool recording)
 {
-    static size_t pause_count;
     shared.queue_epoch++;
     bool pauses = atomic_exchange(&shared.recording, recording) && !recording;
     /* With no launch since the last pause, that one goes on. */
     if (!pauses || shared.pause.first_after == UINT64_MAX)
         return;
-    struct pause *past = &past_pauses[pause_count++ % PAST_PAUSES];
+    struct pause *past = &past_pauses[pause_count % PAST_PAUSES];
     past->last_before = shared.pause.last_before;
     past->first_after = shared.pause.first_after;
+    pause_count++;
     shared.pause.last_before = callers_latest_launch();
     shared.pause.first_after = UINT64_MAX;
 }
@@ -101,10 +108,23 @@ static APART void tell_tools(struct caller *self, const struct call_entry *entry
         tools_enqueue(&self->kernel_memory, entry, call, queue_of_call(self, entry, call));
 }
 
+static APART void count_repeat(struct caller *self, uint64_t launch)
+{
+    self->repeats = self->repeated_launch == launch ? self->repeats + 1 : 1;
+    self->repeated_launch = launch;
+    if (self->repeats == MOST_LAUNCHES_AN_ID)
+        gtrt_note(NOTE_WARNING,
+                  "%s gave many launches of one thread the same number, so their kernels may be "
+                  "missing or have the wrong line. Run any other profiler apart from gputape.",
+                  cupti.path);
+}
+
 static inline void begin_launch(struct caller *self, struct call_entry *entry,
                                 const CUpti_CallbackData *call)
 {
     uint64_t launch = launch_from_correlation(call->correlationId);
+    if (UNLIKELY(launch == RELAXED_LOAD(self->launch)))
+        count_repeat(self, launch);
     uint64_t first = RELAXED_LOAD(shared.pause.first_after);
     while (UNLIKELY(launch < first) &&
            !atomic_compare_exchange_weak(&shared.pause.first_after, &first, launch))
@@ -122,18 +142,18 @@ static inline void close_call(struct caller *self, uint32_t queue, uint32_t oper
 {
     gtrt_call_end(queue, operations, flags);
     RELEASE_STORE(self->launching, false);
-    RELEASE_STORE(self->open_call, 0);
+    self->open_call = 0;
 }
 
 static void begin_call(struct caller *self, CUpti_CallbackId id, const CUpti_CallbackData *call)
 {
     struct call_entry *entry = &call_table[id];
     /* The driver's calls do not nest, so this one's end never came. */
-    if (UNLIKELY(RELAXED_LOAD(self->open_call)))
+    if (UNLIKELY(self->open_call))
         close_call(self, 0, OPERATIONS_UNKNOWN, CALL_OPTIONAL);
     if (UNLIKELY(!RELAXED_LOAD(shared.recording)))
         return;
-    RELEASE_STORE(self->open_call, id);
+    self->open_call = id;
     self->captured = false;
     if (LIKELY(entry->kind == CALL_LAUNCH))
         begin_launch(self, entry, call);
@@ -170,7 +190,7 @@ static bool is_empty(const struct call_entry *entry, const CUpti_CallbackData *c
 static void end_call(struct caller *self, CUpti_CallbackId id, const CUpti_CallbackData *call)
 {
     const struct call_entry *entry = &call_table[id];
-    if (UNLIKELY(RELAXED_LOAD(self->open_call) != id))
+    if (UNLIKELY(self->open_call != id))
         return;
     if (UNLIKELY(entry->kind != CALL_LAUNCH || self->captured || !succeeded(call) ||
                  is_empty(entry, call))) {

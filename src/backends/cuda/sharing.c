@@ -43,7 +43,8 @@ static CUpti_SubscriberHandle subscriber;
 static struct guest guests[MAX_GUESTS];
 static bool guests_want_kind[ACTIVITY_KINDS];
 static bool callback_is_on[DOMAINS][CALLBACK_IDS], kind_is_on[ACTIVITY_KINDS];
-static bool want_calls, want_activities, want_whole_graphs, has_older_graph;
+static bool want_activities, want_whole_graphs, has_older_graph;
+static _Atomic bool has_graphs;
 
 _Atomic bool sharing_has_subscribers;
 
@@ -64,33 +65,26 @@ void sharing_unsubscribe(void)
     cupti.cuptiUnsubscribe(subscriber);
 }
 
-static CUptiResult apply_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id)
+/* None is ever switched off. A thread that was inside the call would stay there in CUPTI's eyes:
+ * its later launches would share one id, and after a few such times go unseen. */
+static CUptiResult switch_callback_on(CUpti_CallbackDomain domain, CUpti_CallbackId id)
 {
-    bool wanted = calls_need(domain, id, want_calls) || counters_need(domain, id);
-    for (size_t i = 0; i < MAX_GUESTS; i++)
-        wanted |= guests[i].wants[domain][id];
-    /* Proton passes id 0, which names no callback: switching it off silences the whole domain. */
-    if (!id || wanted == callback_is_on[domain][id])
+    /* Proton passes id 0, which names no callback. */
+    if (!id || callback_is_on[domain][id])
         return CUPTI_SUCCESS;
-    CUptiResult result = cupti.cuptiEnableCallback(wanted, subscriber, domain, id);
-    if (result == CUPTI_SUCCESS)
-        callback_is_on[domain][id] = wanted;
+    CUptiResult result = cupti.cuptiEnableCallback(true, subscriber, domain, id);
+    callback_is_on[domain][id] = result == CUPTI_SUCCESS;
     return result;
 }
 
 /* CUPTI refuses the ids that it does not know, which does no harm. */
-static void apply_callbacks(void)
-{
-    for (unsigned domain = 1; domain < DOMAINS; domain++)
-        for (unsigned id = 1; id < CALLBACK_IDS; id++)
-            apply_callback(domain, id);
-}
-
-void sharing_set_callbacks(bool recording)
+void sharing_add_callbacks(bool recording)
 {
     pthread_mutex_lock(&lock);
-    want_calls = recording;
-    apply_callbacks();
+    for (unsigned domain = 1; domain < DOMAINS; domain++)
+        for (unsigned id = 1; id < CALLBACK_IDS; id++)
+            if (calls_need(domain, id, recording) || counters_need(domain, id))
+                switch_callback_on(domain, id);
     pthread_mutex_unlock(&lock);
 }
 
@@ -154,8 +148,14 @@ CUptiResult sharing_set_activities(bool recording, bool whole_graphs)
 void sharing_note_graph(void)
 {
     pthread_mutex_lock(&lock);
+    has_graphs = true;
     has_older_graph |= !kind_is_on[CUPTI_ACTIVITY_KIND_GRAPH_TRACE];
     pthread_mutex_unlock(&lock);
+}
+
+bool sharing_has_graphs(void)
+{
+    return has_graphs;
 }
 
 /* ---- Callbacks for guests ---- */
@@ -214,7 +214,7 @@ static CUptiResult guest_enable_callback(uint32_t enable, CUpti_SubscriberHandle
         return CUPTI_ERROR_INVALID_PARAMETER;
     pthread_mutex_lock(&lock);
     guest->wants[domain][id] = enable;
-    CUptiResult result = apply_callback(domain, id);
+    CUptiResult result = enable ? switch_callback_on(domain, id) : CUPTI_SUCCESS;
     pthread_mutex_unlock(&lock);
     return result;
 }

@@ -1,7 +1,7 @@
 /* Our subscription to CUPTI, shared with the profilers that the program itself runs.
  *
  * CUPTI serves one client a process. We are that client and stand in for CUPTI towards the others,
- * our guests: a callback or kind of record is on while we or any guest want it. */
+ * our guests: a kind of record is on while we or any guest want it, and a callback from then on. */
 #ifndef GPUTAPE_BACKENDS_CUDA_SHARING_H
 #define GPUTAPE_BACKENDS_CUDA_SHARING_H
 
@@ -15,12 +15,13 @@ void sharing_unsubscribe(void);
 bool sharing_admit_guests(void);
 
 /* Say what we want ourselves. */
-void sharing_set_callbacks(bool recording);
+void sharing_add_callbacks(bool recording);
 CUptiResult sharing_set_activities(bool recording, bool whole_graphs);
 
 /* Says that an executable graph is being made, or may have been. CUPTI crashes on tracing a whole
  * graph that is older than that mode, so unless the mode is on now, it stays off for good. */
 void sharing_note_graph(void);
+bool sharing_has_graphs(void);
 
 extern _Atomic bool sharing_has_subscribers;
 void sharing_pass_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data);

@@ -149,11 +149,32 @@ static bool strikes(uint64_t every, uint64_t count)
     return every && count % every == 0;
 }
 
+/* A replay that is not traced writes its times over those of the last one that was. */
+static void overwrite_end(uint64_t node)
+{
+    CUpti_ActivityKernel9 *last = NULL;
+    pthread_mutex_lock(&lock);
+    for (const struct buffer *buffer = buffers; buffer && !last; buffer = buffer->next) {
+        for (size_t at = 0; at < buffer->used;) {
+            CUpti_ActivityKernel9 *kernel = (void *)(buffer->records + at);
+            if (kernel->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL &&
+                kernel->graphNodeId == node)
+                last = kernel;
+            at += record_size(kernel->kind);
+        }
+    }
+    if (last && last->end < read_timestamp())
+        last->end = read_timestamp();
+    pthread_mutex_unlock(&lock);
+}
+
 static void executed(const struct execution *execution)
 {
     static _Atomic uint64_t executions;
     CUpti_ActivityKind kind =
         execution->work ? execution->work->kind : CUPTI_ACTIVITY_KIND_GRAPH_TRACE;
+    if (!kind_is_on[kind] && execution->node)
+        overwrite_end(execution->node);
     if (!kind_is_on[kind] || (execution->node && kind_is_on[CUPTI_ACTIVITY_KIND_GRAPH_TRACE]))
         return;
     uint64_t count = ++executions;
@@ -175,6 +196,11 @@ static void executed(const struct execution *execution)
     pthread_mutex_unlock(&lock);
 }
 
+static bool hears(CUpti_CallbackId id)
+{
+    return callback_is_on[CUPTI_CB_DOMAIN_DRIVER_API][id];
+}
+
 static void call_back(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data)
 {
     CUpti_CallbackFunc callback = subscriber;
@@ -185,7 +211,7 @@ static void call_back(CUpti_CallbackDomain domain, CUpti_CallbackId id, const vo
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback, // NOLINT
                            void *userdata)
 {
-    static const struct tool tool = {call_back, executed};
+    static const struct tool tool = {call_back, hears, executed};
     if (subscriber || !standin_attach(&tool))
         return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
     faults.withhold_every = standin_setting("STANDIN_WITHHOLD_EVERY", 0);

@@ -21,6 +21,9 @@ static uint64_t overlap_ns;
 static void *_Atomic pinned;
 static _Thread_local CUcontext current;
 static _Thread_local uint32_t correlation;
+/* If a call's callback is switched off while it runs, all later calls of its thread get its id. */
+static _Thread_local bool stuck;
+static uint64_t sticks_at;
 
 bool standin_attach(const struct tool *tool)
 {
@@ -38,6 +41,8 @@ void standin_enter(struct call *call, CUpti_CallbackId id, const char *name, con
 {
     const cuLaunchKernel_params *launched =
         id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel ? arguments : NULL;
+    stuck |= sticks_at && correlation >= sticks_at;
+    correlation = stuck ? correlation : ++last_correlation;
     *call = (struct call){id,
                           {.callbackSite = CUPTI_API_ENTER,
                            .functionName = name,
@@ -46,7 +51,8 @@ void standin_enter(struct call *call, CUpti_CallbackId id, const char *name, con
                            .context = current,
                            .contextUid = current ? current->id : 0,
                            .correlationData = &call->shared_word,
-                           .correlationId = correlation = ++last_correlation}};
+                           .correlationId = correlation},
+                          .heard = attached && attached->hears(id)};
     standin_call_back(CUPTI_CB_DOMAIN_DRIVER_API, id, &call->data);
 }
 
@@ -54,6 +60,7 @@ CUresult standin_leave(struct call *call, CUresult result)
 {
     call->data.callbackSite = CUPTI_API_EXIT;
     call->data.functionReturnValue = &result;
+    stuck |= call->heard && !attached->hears(call->id);
     standin_call_back(CUPTI_CB_DOMAIN_DRIVER_API, call->id, &call->data);
     return result;
 }
@@ -99,6 +106,7 @@ CUresult cuInit(unsigned Flags)
     if (atomic_exchange(&started, true))
         return CUDA_SUCCESS;
     last_correlation = standin_setting("STANDIN_FIRST_CORRELATION", 0);
+    sticks_at = standin_setting("STANDIN_STICKS_AT", 0);
     overlap_ns = standin_setting("STANDIN_OVERLAP_NS", 0);
     const char *path = getenv("CUDA_INJECTION64_PATH");
     void *library = path ? dlopen(path, RTLD_LAZY) : NULL;

@@ -53,6 +53,7 @@ struct execution {
 
 struct tool {
     void (*call_back)(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data);
+    bool (*hears)(CUpti_CallbackId id);
     void (*executed)(const struct execution *execution);
 };
 
@@ -70,6 +71,7 @@ struct call {
     CUpti_CallbackId id;
     CUpti_CallbackData data;
     uint64_t shared_word;
+    bool heard;
 };
 
 void standin_enter(struct call *call, CUpti_CallbackId id, const char *name, const void *arguments);
