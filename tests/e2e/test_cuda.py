@@ -36,6 +36,15 @@ class TestCupti13(OnAnyDriver):
     env = standins(CUPTI_13)
 
 
+class TestCupti12(OnAnyDriver):
+    env = standins(CUPTI_12, driver_version=12080)
+
+    def test_the_cost_of_a_pause_is_told(self, tape):
+        self.record(tape, "kernels=5", "sync", flags=["--paused"])
+        assert_whole(tape, operations=0)
+        assert any("nearly as much in a pause" in note for note in notes(tape))
+
+
 def test_cupti_12_serves_an_older_driver(tape):
     env = standins(CUPTI_13, CUPTI_12, driver_version=12080)
     record(tape, need(PROGRAM), "device", "variety", "graph-family", "sync", env=env)

@@ -274,6 +274,12 @@ class OnAnyDriver:
         times = [nodes[0]["launch_ns"] for nodes in replays.values()]
         assert max(times) - min(times) > 1e9
 
+    @pytest.mark.parametrize("flags", [["--sample", "40%"], ["--duration", "300ms"]], ids=" ".join)
+    def test_switching_while_contexts_and_code_are_made_harms_nothing(self, tape, flags):
+        steps = ("variety", "graph-family", "rebuild", "new-stream", "sleep=10000") * 25
+        self.record(tape, *steps, flags=flags, env={"STANDIN_CONTEXT_MS": 600})
+        assert_whole(tape)
+
     def test_many_quick_pauses_keep_out_the_replays_in_them(self, tape):
         steps = ("profiler=start", "kernels=1", "profiler=stop", "replay=1") * 500
         # The long kernel holds records back until the recording runs again.

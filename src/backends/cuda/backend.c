@@ -1,12 +1,12 @@
 /* The CUDA back end's life: its entry points, and its hooks for the runtime. */
 #include "base/macros.h"
 #include "buffers.h"
-#include "calls.h"
 #include "counters/counters.h"
 #include "devices.h"
 #include "format/cuda_entry_points.h"
 #include "runtime/tool_hooks.h"
 #include "sharing.h"
+#include "switching.h"
 #include "variables.h"
 
 #include <dlfcn.h>
@@ -17,19 +17,10 @@
 /* How long an exiting program is held for work that it left running. */
 #define EXIT_PATIENCE_NS SECOND_NS
 #define RECLAIM_PATIENCE_NS (100 * MILLISECOND_NS)
-/* How long after a pause polls come quickly, since every record made meanwhile is wasted. */
-#define PAUSE_HASTE_NS (200 * MILLISECOND_NS)
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static _Atomic bool started, admits_guests;
 static pid_t started_in;
-
-/* A graph's replay that CUPTI does not trace overwrites the times of the last one that it did,
- * unless those have been read. So records stay on in a pause until the work before it is in. */
-static struct {
-    bool on, outlast_pause;
-    int64_t paused_time, haste_until_ns;
-} records;
 
 static void describe_process(void)
 {
@@ -51,56 +42,17 @@ static void describe_process(void)
                                 "the program will see no kernels. Run it apart from gputape.");
 }
 
-static bool wants_whole_graphs(void)
-{
-    const char *graphs = gtrt_setting(CUDA_GRAPHS_VARIABLE);
-    return graphs && strcmp(graphs, "whole") == 0;
-}
-
-static void switch_records(bool on)
-{
-    CUptiResult result = sharing_set_activities(on, wants_whole_graphs());
-    records.on = on;
-    records.outlast_pause = false;
-    if (result != CUPTI_SUCCESS)
-        gtrt_note(NOTE_WARNING, "%s refuses to trace CUDA: %s. " CUDA_LIBRARY_REMEDY, cupti.path,
-                  cupti_result_text(result));
-}
-
-static void begin_pause(void)
-{
-    calls_set_recording(false);
-    if (!records.on || !sharing_has_graphs()) {
-        switch_records(false);
-        return;
-    }
-    records.outlast_pause = true;
-    records.paused_time = gtrt_now();
-    records.haste_until_ns = gtrt_monotonic_ns() + PAUSE_HASTE_NS;
-}
-
-static void continue_pause(void)
-{
-    if (buffers_have_reported(records.paused_time))
-        switch_records(false);
-    else if (gtrt_monotonic_ns() < records.haste_until_ns)
-        gtrt_poll_soon();
-}
-
-/* CUPTI makes records for longer than we record launches, at both ends. */
 static void set_recording(bool recording)
 {
     pthread_mutex_lock(&lock);
-    bool has_new_counters = counters_update();
+    if (counters_update())
+        sharing_add_callbacks(false);
     if (recording) {
-        switch_records(true);
         describe_process();
-        calls_set_recording(true);
+        switching_resume();
     } else {
-        begin_pause();
+        switching_pause();
     }
-    if (recording || has_new_counters)
-        sharing_add_callbacks(recording);
     pthread_mutex_unlock(&lock);
 }
 
@@ -114,8 +66,7 @@ static void poll_work(void)
     }
     if (gtrt_recording() && counters_update())
         sharing_add_callbacks(true);
-    if (records.outlast_pause)
-        continue_pause();
+    switching_poll();
     pthread_mutex_unlock(&lock);
     buffers_poll();
 }

@@ -78,6 +78,7 @@ static const char *examine(void *handle)
         return "it lacks " #function;
     CUPTI_FUNCTIONS(LOAD)
 #undef LOAD
+    cupti.api_version = version;
     if (spelled)
         snprintf(cupti.version, sizeof cupti.version, "%u.%u.%u", version / 10000,
                  version / 100 % 100, version % 100);

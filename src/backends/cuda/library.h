@@ -56,6 +56,7 @@ struct cupti {
     void *handle;
     char path[PATH_MAX];
     char version[32];
+    uint32_t api_version;
     const char *reason;     /* why this copy was chosen */
     char passed_over[1024]; /* the copies that could not be used, and why */
 };

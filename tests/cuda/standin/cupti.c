@@ -257,19 +257,26 @@ CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc f
     return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind)
+static CUptiResult switch_kind(CUpti_ActivityKind kind, bool on)
 {
     /* The real one takes it, and then breaks graph replays. */
     if (kind == CUPTI_ACTIVITY_KIND_MEMCPY2)
         abort();
-    kind_is_on[kind] = true;
+    /* The real one crashes. */
+    if (STANDIN_API_VERSION < 130001 && standin_makes_context)
+        abort();
+    kind_is_on[kind] = on;
     return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind)
+{
+    return switch_kind(kind, true);
 }
 
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind)
 {
-    kind_is_on[kind] = false;
-    return CUPTI_SUCCESS;
+    return switch_kind(kind, false);
 }
 
 CUptiResult cuptiActivityEnableContext(CUcontext context, CUpti_ActivityKind kind)

@@ -6,12 +6,15 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { DEVICES = 2, MAX_DEVICE_BYTES = 1 << 30, WORK_NS = 1000 };
 
 struct CUfunc_st {
     char name[64];
 };
+
+_Atomic bool standin_makes_context;
 
 static const struct tool *_Atomic attached;
 static _Atomic uint32_t last_correlation, last_context, last_stream = 6;
@@ -183,15 +186,19 @@ CUresult cuStreamDestroy_v2(CUstream hStream)
 CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
 {
     static struct CUctx_st contexts[DEVICES];
+    ENTER(cuDevicePrimaryCtxRetain, pctx, dev);
     *pctx = &contexts[dev];
     if (!contexts[dev].id) {
+        standin_makes_context = true;
+        usleep(standin_setting("STANDIN_CONTEXT_MS", 0) * 1000);
+        standin_makes_context = false;
         contexts[dev] = (struct CUctx_st){.id = ++last_context, .device = dev};
         cuStreamCreate(&contexts[dev].default_stream, 0);
         contexts[dev].default_stream->context = *pctx;
         standin_call_back(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED,
                           &(CUpti_ResourceData){.context = *pctx});
     }
-    return CUDA_SUCCESS;
+    return LEAVE(CUDA_SUCCESS);
 }
 
 CUresult cuCtxSetCurrent(CUcontext ctx)

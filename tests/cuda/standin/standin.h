@@ -60,6 +60,8 @@ struct tool {
 /* The driver takes one tool. False if it has another. */
 bool standin_attach(const struct tool *tool);
 
+extern _Atomic bool standin_makes_context;
+
 /* For the driver's own files. */
 void standin_call_back(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data);
 CUresult standin_submit(CUstream stream, const struct work *work);
