@@ -280,6 +280,11 @@ class OnAnyDriver:
         self.record(tape, *steps, flags=flags, env={"STANDIN_CONTEXT_MS": 600})
         assert_whole(tape)
 
+    def test_switching_while_threads_make_streams_harms_nothing(self, tape):
+        steps = ("threads=20", "threads=20", "sleep=5000") * 40
+        self.record(tape, *steps, flags=["--sample", "50%"], env={"STANDIN_STREAM_US": 5000})
+        assert_whole(tape)
+
     def test_many_quick_pauses_keep_out_the_replays_in_them(self, tape):
         steps = ("profiler=start", "kernels=1", "profiler=stop", "replay=1") * 500
         # The long kernel holds records back until the recording runs again.

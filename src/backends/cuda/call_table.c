@@ -138,6 +138,15 @@ struct call_entry call_table[CALL_TABLE_SIZE] = {
     GRAPH_BUILD(cuGraphExecUpdate, ROLE_UPDATE),
     GRAPH_BUILD(cuGraphExecUpdate_v2, ROLE_UPDATE),
 
+    [ID(cuStreamCreate)] = {.role = ROLE_MAKES_STREAMS},
+    [ID(cuStreamCreateWithPriority)] = {.role = ROLE_MAKES_STREAMS},
+    [ID(cuDevicePrimaryCtxRetain)] = {.role = ROLE_MAKES_STREAMS},
+    [ID(cuCtxCreate_v2)] = {.role = ROLE_MAKES_STREAMS},
+    [ID(cuCtxCreate_v3)] = {.role = ROLE_MAKES_STREAMS},
+    [743] = {.role = ROLE_MAKES_STREAMS}, /* cuGreenCtxCreate */
+    [757] = {.role = ROLE_MAKES_STREAMS}, /* cuCtxCreate_v4 */
+    [758] = {.role = ROLE_MAKES_STREAMS}, /* cuGreenCtxStreamCreate */
+
     [ID(cuStreamDestroy_v2)] = {.role = ROLE_STREAM_DESTROY},
     [ID(cuProfilerStart)] = {.role = ROLE_PROFILER_START},
     [ID(cuProfilerStop)] = {.role = ROLE_PROFILER_STOP},

@@ -14,6 +14,7 @@ enum call_role {
     /* These are watched also while paused. */
     ROLE_INSTANTIATE,
     ROLE_UPDATE,
+    ROLE_MAKES_STREAMS,
     ROLE_PROFILER_START,
     ROLE_PROFILER_STOP,
 };

@@ -7,6 +7,7 @@
 #include "devices.h"
 #include "runtime/tool_hooks.h"
 #include "sharing.h"
+#include "switching.h"
 
 #include <string.h>
 
@@ -207,6 +208,10 @@ static void on_call(struct caller *self, CUpti_CallbackId id, const CUpti_Callba
 {
     bool entering = call->callbackSite == CUPTI_API_ENTER;
     enum call_role role = call_table[id].role;
+    if (role == ROLE_MAKES_STREAMS || role == ROLE_INSTANTIATE)
+        switching_note_stream_call(entering);
+    if (role == ROLE_MAKES_STREAMS)
+        return;
     if (role == ROLE_STREAM_DESTROY) {
         shared.queue_epoch++;
     } else if (role == ROLE_PROFILER_START || role == ROLE_PROFILER_STOP) {

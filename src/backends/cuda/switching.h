@@ -2,19 +2,21 @@
  *
  * - A graph's replay that it does not trace overwrites the times of the last one that it did,
  *   unless those have been read. So records outlast a pause until the work before it is in.
- * - Before 13.0.1, it crashes or hangs if another thread is making a context or loading code
- *   meanwhile. So there they go on at the start, for good.
- *
- * The caller holds the back end's lock. */
+ * - Its own thread tidies up after they go off, and deadlocks with one that is making a stream.
+ *   So the two are kept apart.
+ * - Before 13.0.1, a switch can also crash or hang a program that is starting up. So there they go
+ *   on at the start, for good. */
 #ifndef GPUTAPE_BACKENDS_CUDA_SWITCHING_H
 #define GPUTAPE_BACKENDS_CUDA_SWITCHING_H
 
 #include <stdbool.h>
 
+/* These need the back end's lock. The last does what a pause had to put off. */
 void switching_resume(void);
 void switching_pause(void);
-
-/* Does what a pause had to put off. */
 void switching_poll(void);
+
+/* At both ends of a call that may make a stream. Just after a switch, it waits a moment. */
+void switching_note_stream_call(bool entering);
 
 #endif

@@ -262,9 +262,13 @@ static CUptiResult switch_kind(CUpti_ActivityKind kind, bool on)
     /* The real one takes it, and then breaks graph replays. */
     if (kind == CUPTI_ACTIVITY_KIND_MEMCPY2)
         abort();
-    /* The real one crashes. */
     if (STANDIN_API_VERSION < 130001 && standin_makes_context)
         abort();
+    if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && !on) {
+        standin_tidies_until_ns = standin_clock_ns(CLOCK_MONOTONIC) + 5000000;
+        if (standin_streams_in_making)
+            abort();
+    }
     kind_is_on[kind] = on;
     return CUPTI_SUCCESS;
 }

@@ -15,6 +15,8 @@ struct CUfunc_st {
 };
 
 _Atomic bool standin_makes_context;
+_Atomic unsigned standin_streams_in_making;
+_Atomic uint64_t standin_tidies_until_ns;
 
 static const struct tool *_Atomic attached;
 static _Atomic uint32_t last_correlation, last_context, last_stream = 6;
@@ -167,13 +169,24 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
     return CUDA_SUCCESS;
 }
 
+static CUstream new_stream(CUcontext context)
+{
+    standin_streams_in_making++;
+    if (standin_clock_ns(CLOCK_MONOTONIC) < standin_tidies_until_ns)
+        abort();
+    usleep(standin_setting("STANDIN_STREAM_US", 0));
+    /* As with the real driver, a new stream may get the address of a destroyed one. */
+    CUstream stream = malloc(sizeof *stream);
+    *stream = (struct CUstream_st){.id = ++last_stream, .context = context};
+    standin_streams_in_making--;
+    return stream;
+}
+
 CUresult cuStreamCreate(CUstream *phStream, unsigned Flags)
 {
-    (void)Flags;
-    /* As with the real driver, a new stream may get the address of a destroyed one. */
-    *phStream = malloc(sizeof **phStream);
-    **phStream = (struct CUstream_st){.id = ++last_stream, .context = current};
-    return CUDA_SUCCESS;
+    ENTER(cuStreamCreate, phStream, Flags);
+    *phStream = new_stream(current);
+    return LEAVE(CUDA_SUCCESS);
 }
 
 CUresult cuStreamDestroy_v2(CUstream hStream)
@@ -193,8 +206,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
         usleep(standin_setting("STANDIN_CONTEXT_MS", 0) * 1000);
         standin_makes_context = false;
         contexts[dev] = (struct CUctx_st){.id = ++last_context, .device = dev};
-        cuStreamCreate(&contexts[dev].default_stream, 0);
-        contexts[dev].default_stream->context = *pctx;
+        contexts[dev].default_stream = new_stream(*pctx);
         standin_call_back(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED,
                           &(CUpti_ResourceData){.context = *pctx});
     }

@@ -60,7 +60,10 @@ struct tool {
 /* The driver takes one tool. False if it has another. */
 bool standin_attach(const struct tool *tool);
 
+/* Where the real CUPTI may crash or deadlock, the stand-ins abort. */
 extern _Atomic bool standin_makes_context;
+extern _Atomic unsigned standin_streams_in_making;
+extern _Atomic uint64_t standin_tidies_until_ns;
 
 /* For the driver's own files. */
 void standin_call_back(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data);
