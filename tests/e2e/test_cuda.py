@@ -39,6 +39,12 @@ class TestCupti13(OnAnyDriver):
 class TestCupti12(OnAnyDriver):
     env = standins(CUPTI_12, driver_version=12080)
 
+    def test_launches_that_overtake_others_at_a_switch_are_told_apart(self, tape):
+        steps = ["threads=1000"] * 5
+        self.record(tape, *steps, flags=["--sample", "50%"], env={"STANDIN_LAG_EVERY": 100})
+        assert_whole(tape)
+        assert health(tape)["operations"] > 0
+
     def test_the_cost_of_a_pause_is_told(self, tape):
         self.record(tape, "kernels=5", "sync", flags=["--paused"])
         assert_whole(tape, operations=0)

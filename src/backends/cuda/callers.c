@@ -60,13 +60,3 @@ int64_t callers_settled_time(void)
     }
     return settled;
 }
-
-uint64_t callers_latest_launch(void)
-{
-    uint64_t latest = 0;
-    for (struct caller *caller = callers; caller; caller = caller->next) {
-        uint64_t launch = caller->launch;
-        latest = GREATER(latest, launch);
-    }
-    return latest;
-}

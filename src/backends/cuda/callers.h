@@ -22,7 +22,7 @@ struct caller {
     bool captured; /* the open call has made a graph node */
     /* Of the latest launch. While `launching`, its record may not be in a buffer yet. */
     _Atomic int64_t launch_time;
-    _Atomic uint64_t launch;
+    uint64_t launch;
     int64_t call_time;
     struct cached_queue queues[CALLER_CACHED_QUEUES];
     struct graph_build graph_build;
@@ -46,7 +46,5 @@ static inline struct caller *caller_self(void)
 
 /* A time before which every launch has returned, and so has its records in a buffer. */
 int64_t callers_settled_time(void);
-
-uint64_t callers_latest_launch(void);
 
 #endif

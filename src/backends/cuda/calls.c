@@ -19,27 +19,22 @@
 /* CUPTI_CB_DOMAIN_STATE and CUPTI_CBID_STATE_FATAL_ERROR, which older headers lack. */
 enum { DOMAIN_STATE = 6, STATE_FATAL_ERROR = 1 };
 
-/* Records can be read many pauses late, and a program may pause in every step. */
-enum { PAST_PAUSES = 4096 };
+/* The ids that may go by before a record is read. */
+enum { SKIPPED_SLOTS = 1 << 18 };
 
 /* Another profiler's callbacks make the launches inside one call of the runtime share an id. */
 enum { MOST_LAUNCHES_AN_ID = 16 };
-
-/* The recorded launches on either side of a stretch that was not recorded. */
-struct pause {
-    _Atomic uint64_t last_before, first_after;
-};
 
 /* Every launch reads these, and few write them. */
 static _Alignas(64) struct {
     _Atomic bool recording;
     _Atomic uint32_t queue_epoch; /* changes when cached queues may be wrong */
     _Atomic uint64_t recent_launch;
-    struct pause pause; /* the latest */
-} shared = {.queue_epoch = 1, .pause.first_after = UINT64_MAX};
+    _Atomic uint64_t first_launch; /* those before it may have had no callback */
+} shared = {.queue_epoch = 1, .first_launch = UINT64_MAX};
 
-static struct pause past_pauses[PAST_PAUSES];
-static _Atomic size_t pause_count;
+/* Threads overtake each other at a switch, so a pause is no range of ids. */
+static _Atomic uint64_t skipped_launches[SKIPPED_SLOTS];
 
 uint64_t launch_from_correlation(uint32_t correlation)
 {
@@ -53,29 +48,20 @@ uint64_t launch_from_correlation(uint32_t correlation)
 
 bool launch_was_skipped(uint64_t launch)
 {
-    if (launch > shared.pause.last_before)
-        return launch < shared.pause.first_after;
-    for (size_t count = pause_count, age = 1; age <= LESSER(count, PAST_PAUSES); age++) {
-        const struct pause *pause = &past_pauses[(count - age) % PAST_PAUSES];
-        if (launch > pause->last_before)
-            return launch < pause->first_after;
-    }
-    return false;
+    return launch &&
+           (launch < shared.first_launch || skipped_launches[launch % SKIPPED_SLOTS] == launch);
+}
+
+static APART void skip_call(const CUpti_CallbackData *call)
+{
+    uint64_t launch = launch_from_correlation(call->correlationId);
+    RELEASE_STORE(skipped_launches[launch % SKIPPED_SLOTS], launch);
 }
 
 void calls_set_recording(bool recording)
 {
     shared.queue_epoch++;
-    bool pauses = atomic_exchange(&shared.recording, recording) && !recording;
-    /* With no launch since the last pause, that one goes on. */
-    if (!pauses || shared.pause.first_after == UINT64_MAX)
-        return;
-    struct pause *past = &past_pauses[pause_count % PAST_PAUSES];
-    past->last_before = shared.pause.last_before;
-    past->first_after = shared.pause.first_after;
-    pause_count++;
-    shared.pause.last_before = callers_latest_launch();
-    shared.pause.first_after = UINT64_MAX;
+    shared.recording = recording;
 }
 
 static inline uint32_t queue_of_call(struct caller *self, const struct call_entry *entry,
@@ -124,13 +110,13 @@ static inline void begin_launch(struct caller *self, struct call_entry *entry,
                                 const CUpti_CallbackData *call)
 {
     uint64_t launch = launch_from_correlation(call->correlationId);
-    if (UNLIKELY(launch == RELAXED_LOAD(self->launch)))
+    if (UNLIKELY(launch == self->launch))
         count_repeat(self, launch);
-    uint64_t first = RELAXED_LOAD(shared.pause.first_after);
+    uint64_t first = RELAXED_LOAD(shared.first_launch);
     while (UNLIKELY(launch < first) &&
-           !atomic_compare_exchange_weak(&shared.pause.first_after, &first, launch))
+           !atomic_compare_exchange_weak(&shared.first_launch, &first, launch))
         continue;
-    RELEASE_STORE(self->launch, launch);
+    self->launch = launch;
     RELEASE_STORE(self->launching, true);
     RELEASE_STORE(self->launch_time,
                   gtrt_launch_begin(API_CUDA, gtrt_literal_name(&entry->name), launch));
@@ -152,8 +138,11 @@ static void begin_call(struct caller *self, CUpti_CallbackId id, const CUpti_Cal
     /* The driver's calls do not nest, so this one's end never came. */
     if (UNLIKELY(self->open_call))
         close_call(self, 0, OPERATIONS_UNKNOWN, CALL_OPTIONAL);
-    if (UNLIKELY(!RELAXED_LOAD(shared.recording)))
+    /* The runtime pauses a little before we hear of it. */
+    if (UNLIKELY(!RELAXED_LOAD(shared.recording) || !gtrt_recording())) {
+        skip_call(call);
         return;
+    }
     self->open_call = id;
     self->captured = false;
     if (LIKELY(entry->kind == CALL_LAUNCH))

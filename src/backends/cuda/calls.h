@@ -6,7 +6,6 @@
 
 void calls_callback(void *user, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data);
 
-/* Calls that are open when recording stops still need their callbacks, to end. */
 void calls_set_recording(bool recording);
 
 /* Whether we need a callback, when recording and when paused. */
@@ -15,7 +14,7 @@ bool calls_need(CUpti_CallbackDomain domain, CUpti_CallbackId id, bool recording
 /* The launch id for one of CUPTI's correlation ids, which have only 32 bits. */
 uint64_t launch_from_correlation(uint32_t correlation);
 
-/* Whether a launch fell into a recent pause. Its work reports if another profiler wants it. */
+/* Whether a launch fell into a recent pause. CUPTI may still have made records of its work. */
 bool launch_was_skipped(uint64_t launch);
 
 #endif

@@ -28,7 +28,7 @@ static _Thread_local CUcontext current;
 static _Thread_local uint32_t correlation;
 /* If a call's callback is switched off while it runs, all later calls of its thread get its id. */
 static _Thread_local bool stuck;
-static uint64_t sticks_at;
+static uint64_t sticks_at, lag_every;
 
 bool standin_attach(const struct tool *tool)
 {
@@ -48,6 +48,8 @@ void standin_enter(struct call *call, CUpti_CallbackId id, const char *name, con
         id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel ? arguments : NULL;
     stuck |= sticks_at && correlation >= sticks_at;
     correlation = stuck ? correlation : ++last_correlation;
+    if (lag_every && correlation % lag_every == 0) /* as if the thread were preempted */
+        usleep(20000);
     *call = (struct call){id,
                           {.callbackSite = CUPTI_API_ENTER,
                            .functionName = name,
@@ -111,6 +113,7 @@ CUresult cuInit(unsigned Flags)
     if (atomic_exchange(&started, true))
         return CUDA_SUCCESS;
     last_correlation = standin_setting("STANDIN_FIRST_CORRELATION", 0);
+    lag_every = standin_setting("STANDIN_LAG_EVERY", 0);
     sticks_at = standin_setting("STANDIN_STICKS_AT", 0);
     overlap_ns = standin_setting("STANDIN_OVERLAP_NS", 0);
     const char *path = getenv("CUDA_INJECTION64_PATH");
