@@ -42,9 +42,9 @@ static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static CUpti_SubscriberHandle subscriber;
 static struct guest guests[MAX_GUESTS];
 static bool guests_want_kind[ACTIVITY_KINDS];
-static bool callback_is_on[DOMAINS][CALLBACK_IDS];
-static bool want_activities, want_whole_graphs;
-static _Atomic bool kind_is_on[ACTIVITY_KINDS], has_graphs, has_older_graph;
+static bool callback_is_on[DOMAINS][CALLBACK_IDS], kind_is_on[ACTIVITY_KINDS];
+static bool want_activities, want_whole_graphs, has_older_graph;
+static _Atomic bool has_graphs;
 
 _Atomic bool sharing_has_subscribers;
 
@@ -118,9 +118,8 @@ static void describe_graph_mode(void)
 static CUptiResult apply_own_kinds(void)
 {
     CUptiResult first_error = CUPTI_SUCCESS;
-    /* The first comes round again, in case another thread has made a graph meanwhile. */
-    for (size_t i = 0; i <= COUNT_OF(own_kinds); i++) {
-        CUpti_ActivityKind kind = own_kinds[i % COUNT_OF(own_kinds)];
+    for (size_t i = 0; i < COUNT_OF(own_kinds); i++) {
+        CUpti_ActivityKind kind = own_kinds[i];
         bool wanted = we_want_kind(kind) || guests_want_kind[kind];
         if (wanted == kind_is_on[kind])
             continue;
@@ -146,12 +145,12 @@ CUptiResult sharing_set_activities(bool recording, bool whole_graphs)
     return result;
 }
 
-/* A callback must not wait for the lock: its holder may be in CUPTI, waiting for the callback. */
 void sharing_note_graph(void)
 {
+    pthread_mutex_lock(&lock);
     has_graphs = true;
-    if (!kind_is_on[CUPTI_ACTIVITY_KIND_GRAPH_TRACE])
-        has_older_graph = true;
+    has_older_graph |= !kind_is_on[CUPTI_ACTIVITY_KIND_GRAPH_TRACE];
+    pthread_mutex_unlock(&lock);
 }
 
 bool sharing_has_graphs(void)
