@@ -79,6 +79,10 @@ GPUTAPE_GPU_API uint32_t gputape_gpu_pass(struct gputape_gpu *gpu, const char *n
 /* Only for a frame of several submits: call it before the first. */
 GPUTAPE_GPU_API void gputape_gpu_submit(struct gputape_gpu *gpu);
 
+/* For a caller that hears of that submit only afterwards. From then on, frames count as launched at
+ * their first zone, which places them less exactly unless the clock is calibrated. */
+GPUTAPE_GPU_API void gputape_gpu_after_submit(struct gputape_gpu *gpu);
+
 /* Call it before the frame's last submit. Returns how many queries the frame used. A zone left open
  * is counted, and reaches as far as the zones inside it; its second query is never written. */
 GPUTAPE_GPU_API uint32_t gputape_gpu_frame_end(struct gputape_gpu *gpu);

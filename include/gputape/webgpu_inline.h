@@ -350,7 +350,7 @@ static inline void gputape_webgpu_after_submit(struct gputape_webgpu *timer)
     if (!timer)
         return;
     if (timer->in_frame)
-        gputape_gpu_submit(timer->gpu);
+        gputape_gpu_after_submit(timer->gpu);
     for (uint32_t i = 0; i < timer->readback_count; i++) {
         struct gputape_webgpu_readback_ *readback = timer->readbacks[i];
         if (gputape_webgpu_state_of_(readback) != GPUTAPE_WEBGPU_ENCODED_)

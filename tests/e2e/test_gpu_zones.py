@@ -144,6 +144,36 @@ def test_a_wrap_is_repaired_and_a_reset_followed(tape, calibrate):
     assert tallies(tape).get("GPU clock jumps") == 1
 
 
+@both_ways
+@pytest.mark.parametrize("announced", [True, False])
+def test_a_frame_of_several_submits_lies_before_the_wait_for_it(tape, calibrate, announced):
+    rows = zones(
+        tape,
+        f"""
+        gpu = Gpu()
+        {calibrate}
+        for _ in range(3):
+            frame = gpu.call("frame_begin")
+            gpu.call("pass", b"first")
+            if {announced}:
+                gpu.call("submit")
+            now_ns = time.monotonic_ns()
+            stamps = gpu.stamps([now_ns + 10_000, now_ns + 30_000])
+            time.sleep(0.001)
+            gpu.call("plot", b"waited", 0.0, None)
+            time.sleep(0.05)
+            gpu.call("after_submit")
+            gpu.call("frame_end")
+            gpu.resolve(frame, stamps)
+        """,
+    )
+    passes = [row for row in rows if row["name"] == "first"]
+    waits = [int(plot["time_ns"]) for plot in table(tape, "plots") if plot["name"] == "waited"]
+    assert all(row["end_ns"] <= wait for row, wait in zip(passes, waits, strict=True))
+    assert ["early" in row["flags"] for row in passes] == [not announced, False, False]
+    assert tallies(tape) == {}
+
+
 def test_a_frame_from_before_a_jump_keeps_its_place(tape):
     rows = zones(
         tape,

@@ -138,7 +138,7 @@ def right(name):
         ("left_open", ["zone frame(zone open(pass inside))"], {"zones left open": 1}),
         ("failed_map", [], {"frames that could not be read back": 1}),
         ("busy_ring", [right("busy")] * 2, {"frames skipped": 3}),
-        ("two_submits", ["zone frame(pass first, pass second)"], {}),
+        ("two_submits", ["zone frame(pass first, pass second)"] * 3, {}),
         ("shutdown", [], {"frames in flight at shutdown": 1}),
     ],
 )

@@ -28,6 +28,8 @@ SIGNATURES = {
     "zone_begin": (c.c_uint32, c.c_char_p),
     "zone_end": (c.c_uint32,),
     "pass": (c.c_uint32, c.c_char_p),
+    "submit": (None,),
+    "after_submit": (None,),
     "frame_end": (c.c_uint32,),
     "frame_resolve": (None, c.c_uint64, c.POINTER(c.c_uint64), c.c_size_t),
     "plot": (None, c.c_char_p, c.c_double, c.c_char_p),

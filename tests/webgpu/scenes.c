@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MOST_HELD = 8 };
 
@@ -122,15 +123,21 @@ static void busy_ring(void)
     wgpuDevicePoll(setup.device, true, NULL);
 }
 
+/* The first submit has long finished when the timer hears of it, as if the thread had been put off.
+ */
 static void two_submits(void)
 {
-    WGPUCommandEncoder encoder = begin_frame();
-    pass(encoder, "first");
-    setup_submit(&setup, encoder);
-    gputape_webgpu_after_submit(timer);
-    encoder = wgpuDeviceCreateCommandEncoder(setup.device, NULL);
-    pass(encoder, "second");
-    end_frame(encoder);
+    for (int i = 0; i < 3; i++) {
+        WGPUCommandEncoder encoder = begin_frame();
+        pass(encoder, "first");
+        setup_submit(&setup, encoder);
+        wgpuDevicePoll(setup.device, true, NULL);
+        usleep(50000);
+        gputape_webgpu_after_submit(timer);
+        encoder = wgpuDeviceCreateCommandEncoder(setup.device, NULL);
+        pass(encoder, "second");
+        end_frame(encoder);
+    }
 }
 
 static void open_timer(void)

@@ -22,6 +22,7 @@ enum {
 struct zone_frame {
     uint64_t id; /* 0 if it is free */
     uint32_t capacity;
+    int64_t first_zone_ns;
     struct batch batch;
 };
 
@@ -42,7 +43,8 @@ struct gputape_gpu {
     uint32_t frame_work, sequence_name;
 
     bool in_frame;
-    struct zone_frame *open; /* NULL also in a frame that is not timed */
+    bool launches_at_first_zone; /* since submits have come unannounced */
+    struct zone_frame *open;     /* NULL also in a frame that is not timed */
     uint64_t last_frame, zones_lost;
     uint32_t encoder_count;
     struct encoder encoders[MOST_ENCODERS];
@@ -306,6 +308,18 @@ static uint32_t first_query(uint32_t position_plus_one)
     return 2 * (position_plus_one - 2);
 }
 
+static void launch_frame(struct gputape_gpu *gpu)
+{
+    struct zone_frame *frame = gpu->open;
+    if (frame->batch.launch || frame->batch.span_count == 1)
+        return;
+    frame->batch.launch = gtrt_launch_id();
+    frame->batch.launched = host_moment_now();
+    gtrt_launch_begin(api_of(gpu), GTRT_NAME("submit"), frame->batch.launch);
+    gtrt_call_end(gpu->track.queue, OPERATIONS_UNKNOWN, 0);
+    frame->batch.submitted_ns = gtrt_monotonic_ns();
+}
+
 /* Returns the new span as a parent, or 0. */
 static uint32_t add_zone(struct gputape_gpu *gpu, const struct encoder *encoder, const char *name,
                          enum operation_kind kind)
@@ -319,6 +333,10 @@ static uint32_t add_zone(struct gputape_gpu *gpu, const struct encoder *encoder,
     uint32_t name_id = gtrt_name(name && *name ? name : "unnamed");
     *span = (struct span){.work = gtrt_define(RECORD(work, .kind = kind, .name = name_id)),
                           .parent = encoder ? encoder->innermost : 1};
+    if (batch->span_count == 2)
+        gpu->open->first_zone_ns = gtrt_monotonic_ns();
+    if (gpu->launches_at_first_zone)
+        launch_frame(gpu);
     return batch->span_count;
 }
 
@@ -373,23 +391,25 @@ uint32_t gputape_gpu_pass(struct gputape_gpu *gpu, const char *name)
     return pass ? first_query(pass) : GPUTAPE_GPU_NO_QUERY;
 }
 
-static void launch_frame(struct gputape_gpu *gpu)
-{
-    struct zone_frame *frame = gpu->open;
-    if (frame->batch.launch || frame->batch.span_count == 1)
-        return;
-    frame->batch.launch = gtrt_launch_id();
-    frame->batch.launched = host_moment_now();
-    gtrt_launch_begin(api_of(gpu), GTRT_NAME("submit"), frame->batch.launch);
-    gtrt_call_end(gpu->track.queue, OPERATIONS_UNKNOWN, 0);
-    frame->batch.submitted_ns = gtrt_monotonic_ns();
-}
-
 void gputape_gpu_submit(struct gputape_gpu *gpu)
 {
     if (!enter_frame(gpu))
         return;
     launch_frame(gpu);
+    release_lock();
+}
+
+void gputape_gpu_after_submit(struct gputape_gpu *gpu)
+{
+    if (!enter_frame(gpu))
+        return;
+    struct batch *batch = &gpu->open->batch;
+    if (!batch->launch && batch->span_count > 1) {
+        launch_frame(gpu);
+        /* The work may have run already. */
+        batch->submitted_ns = gpu->open->first_zone_ns;
+        gpu->launches_at_first_zone = true;
+    }
     release_lock();
 }
 
