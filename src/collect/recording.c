@@ -1,5 +1,6 @@
 #include "collect/recording.h"
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "timeline/joiner.h"
 
@@ -83,7 +84,8 @@ static void start_duration(struct recording *recording, int64_t now_ns)
 /* Windows come at jittered times, so that they cannot fall into step with the program. */
 static void turn_window(struct recording *recording, int64_t now_ns)
 {
-    double jitter = (double)(hash_mix(recording->number, (uint64_t)now_ns) % 1000) / 1000;
+    uint64_t seed = (uint64_t)clock_monotonic_ns(); /* `now_ns` starts alike in every run */
+    double jitter = (double)(hash_mix(recording->number, seed) % 1000) / 1000;
     double mean_gap_ns = (double)SAMPLE_WINDOW_NS * (1 / recording->sample - 1);
     recording->between_windows = !recording->between_windows;
     recording->window_turns_ns =

@@ -6,7 +6,7 @@ import signal
 import sys
 
 import pytest
-from support.harness import GPUTAPE, dump, eventually, gputape, record, report, run
+from support.harness import GPUTAPE, dump, eventually, gputape, record, report, run, start
 from support.scenes import SCENES, go_on, kernels, meet, playing, recording, tallies
 
 # No pause of a busy machine is taken for the planted one.
@@ -159,6 +159,15 @@ def test_sampling_keeps_work_only_inside_its_windows(tape):
     assert len(lengths) >= 2
     assert min(lengths) >= 180e6
     assert 0 < report(tape)["health"]["operations"] < 25_000
+
+
+def test_sampling_begins_at_another_time_in_each_run(tmp_path):
+    tapes = [tmp_path / f"{number}.tape" for number in range(12)]
+    command = (GPUTAPE, "record", "-q", "--sample", "10%")
+    for process in [start(*command, "-o", tape, "--", "sleep", 2) for tape in tapes]:
+        process.communicate()
+    openings = [dump(tape, "gap")[1]["time"] for tape in tapes]
+    assert max(openings) - min(openings) > 60e6
 
 
 def listed(path):
