@@ -137,6 +137,12 @@ class OnAnyDriver:
         launchers = Counter((row["tid"], row["queue"]) for row in operations(tape))
         assert sorted(launchers.values()) == [1000] * 8 + [3000] * 8
 
+    def test_a_thousand_brief_threads(self, tape):
+        # The reader is held up, as it is on a busy machine.
+        steps = ("threads=20", "sleep=1000") * 125
+        self.record(tape, *steps, env={"STANDIN_FIRST_READ_MS": 500})
+        assert_whole(tape, launches=20000, operations=20000)
+
     def test_two_builds_of_one_name_are_variants(self, tape):
         self.record(tape, "kernels=3", "rebuild", "kernels=2", "sync")
         (kernel,) = report(tape)["kernels"]

@@ -15,8 +15,10 @@ enum {
     SMALLEST_BYTES = 16 << 10,
     UNREPORTED_BYTES = 4096, /* in case CUPTI has written past what it calls used */
     SPARE_LIMIT = 6,
-    /* Beyond this many waiting for the collector, CUPTI gets no more, and counts what it drops. */
-    FILLED_LIMIT = 128,
+    /* Beyond these, CUPTI gets no more, and counts what it drops. From version 13 it takes a
+     * buffer for each thread, so one poll may bring back hundreds that are nearly empty. */
+    FILLED_BYTES_LIMIT = 512 << 20,
+    SLAB_LIMIT = 4096,
     /* With this many waiting, polls stop: each would use up one more, however empty. */
     POLLING_LIMIT = 32,
 };
@@ -44,7 +46,7 @@ static struct {
     pthread_mutex_t lock;
     pthread_cond_t wake;
     struct buffer *spare, *lent, *filled; /* the last two oldest first */
-    size_t spare_count, filled_count, next_size;
+    size_t slab_count, spare_count, filled_count, filled_bytes, next_size;
     int64_t lent_at_ns, returned_at_ns;
     _Atomic uint64_t given;
     bool asked;                     /* for a watermark */
@@ -90,10 +92,14 @@ static struct buffer *take_spare(void)
         pool.spare_count--;
         return buffer;
     }
-    if (pool.filled_count >= FILLED_LIMIT)
+    if (pool.filled_bytes >= FILLED_BYTES_LIMIT || pool.slab_count >= SLAB_LIMIT)
         return NULL;
     buffer = mmap(NULL, SLAB_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return buffer == MAP_FAILED ? NULL : buffer;
+    if (buffer == MAP_FAILED)
+        return NULL;
+    madvise(buffer, SLAB_BYTES, MADV_NOHUGEPAGE); /* or a thread's one record would take 2 MB */
+    pool.slab_count++;
+    return buffer;
 }
 
 static void lend(uint8_t **records, size_t *size, size_t *record_limit)
@@ -135,6 +141,7 @@ static void take_back(CUcontext context, uint32_t stream, uint8_t *records, size
     buffer->used = used;
     append(&pool.filled, buffer);
     pool.filled_count++;
+    pool.filled_bytes += used;
     pthread_mutex_unlock(&pool.lock);
     pthread_cond_signal(&pool.wake);
 }
@@ -146,11 +153,14 @@ static void recycle(struct buffer *buffer)
     pthread_mutex_lock(&pool.lock);
     detach(&pool.filled, buffer);
     pool.filled_count--;
+    pool.filled_bytes -= buffer->used;
     bool kept = pool.spare_count < SPARE_LIMIT;
     if (kept) {
         buffer->next = pool.spare;
         pool.spare = buffer;
         pool.spare_count++;
+    } else {
+        pool.slab_count--;
     }
     pthread_mutex_unlock(&pool.lock);
     if (!kept)

@@ -15,7 +15,7 @@ struct buffer {
     struct buffer *next;
     uint8_t *records;
     size_t size, used;
-    uint64_t complete_at_ns;
+    uint64_t complete_at_ns, owner;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -90,21 +90,34 @@ static void deliver(struct buffer **list, bool forced)
     free(buffer);
 }
 
+/* From version 13, each thread has buffers of its own. */
+static uint64_t buffer_owner(void)
+{
+    static uint64_t owners;
+    static _Thread_local uint64_t owner;
+    if (!owner && STANDIN_API_VERSION >= 130000)
+        owner = ++owners;
+    return owner;
+}
+
 static void *reserve(CUpti_ActivityKind kind, uint64_t end_ns)
 {
     size_t size = record_size(kind), limit;
-    if (!buffers || buffers->used + size > buffers->size) {
-        struct buffer fresh = {0};
-        deliver(&buffers, false);
+    struct buffer *own = buffers, fresh = {.owner = buffer_owner()};
+    while (own && own->owner != fresh.owner)
+        own = own->next;
+    if (!own || own->used + size > own->size) {
+        if (own)
+            deliver(&buffers, false);
         request(&fresh.records, &fresh.size, &limit);
         if (!fresh.records)
             return NULL;
         fresh.next = buffers;
-        buffers = memcpy(malloc(sizeof fresh), &fresh, sizeof fresh);
+        own = buffers = memcpy(malloc(sizeof fresh), &fresh, sizeof fresh);
     }
-    buffers->complete_at_ns = end_ns > buffers->complete_at_ns ? end_ns : buffers->complete_at_ns;
-    buffers->used += size;
-    return buffers->records + buffers->used - size;
+    own->complete_at_ns = end_ns > own->complete_at_ns ? end_ns : own->complete_at_ns;
+    own->used += size;
+    return own->records + own->used - size;
 }
 
 #define COMMON                                                                                     \
