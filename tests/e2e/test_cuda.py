@@ -3,6 +3,7 @@
 import itertools
 import shutil
 
+import pytest
 from support.cuda import (
     PROGRAM,
     OnAnyDriver,
@@ -34,6 +35,21 @@ def record_steps(tape, *steps, flags=(), **settings):
 
 class TestCupti13(OnAnyDriver):
     env = standins(CUPTI_13)
+
+    @pytest.mark.parametrize("slow", ["STANDIN_START_MS", "STANDIN_CONTEXT_MS"])
+    def test_recording_may_begin_while_cuda_starts(self, tape, slow):
+        self.record(tape, "kernels=5", "sync", flags=["--delay", "300ms"], env={slow: 800})
+        assert_whole(tape, operations=5)
+
+    def test_a_pause_from_the_start_switches_records_off(self, tape):
+        steps = ("sleep=1000000", "kernels=100", "profiler=start", "kernels=5", "sync")
+        self.record(tape, *steps, flags=["--paused"], env={"STANDIN_DROP_EVERY": 1})
+        assert health(tape)["dropped"] == 5
+
+    def test_recording_may_begin_while_a_second_context_is_made(self, tape):
+        steps = ("sleep=200000", "device=1", "sleep=700000", "kernels=5", "sync")
+        self.record(tape, *steps, flags=["--delay", "1300ms"], env={"STANDIN_CONTEXT_MS": 700})
+        assert_whole(tape, operations=5)
 
 
 class TestCupti12(OnAnyDriver):

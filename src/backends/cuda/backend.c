@@ -162,8 +162,10 @@ static void start(bool cuda_is_running)
     if (starts) {
         started = true;
         started_in = getpid();
-        if (cuda_is_running)
+        if (cuda_is_running) { /* it may have made either already */
+            switching_note_context();
             sharing_note_graph();
+        }
         admits_guests = sharing_admit_guests();
         sharing_add_callbacks(false);
     }

@@ -224,7 +224,9 @@ static void on_resource(struct caller *self, CUpti_CallbackId id,
                         const CUpti_ResourceData *resource)
 {
     if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) {
-        device_of_context(resource->context);
+        switching_note_context();
+        if (gtrt_has_tools())
+            device_of_context(resource->context);
     } else if (id == CUPTI_CBID_RESOURCE_MODULE_LOADED ||
                id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) {
         tools_code_changed(id == CUPTI_CBID_RESOURCE_MODULE_LOADED, resource);
@@ -296,8 +298,8 @@ bool calls_need(CUpti_CallbackDomain domain, CUpti_CallbackId id, bool recording
     case CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING:
     case CUPTI_CBID_RESOURCE_GRAPHEXEC_CREATED:
     case RESOURCE_GRAPH_NODE_UPDATED:
-        return true;
     case CUPTI_CBID_RESOURCE_CONTEXT_CREATED:
+        return true;
     case CUPTI_CBID_RESOURCE_MODULE_LOADED:
     case CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING:
         return gtrt_has_tools();

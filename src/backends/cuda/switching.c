@@ -17,6 +17,7 @@ enum { FIRST_SWITCHABLE_VERSION = 130001 };
 /* CUPTI does not say when its thread has finished. */
 #define TIDYING_NS (10 * MILLISECOND_NS)
 #define SWITCH_PATIENCE_NS SECOND_NS
+#define GLANCE_NS (100 * MICROSECOND_NS)
 
 static struct {
     bool on, outlast_pause;
@@ -24,18 +25,26 @@ static struct {
     int64_t haste_until_ns;
 } records;
 
+static _Atomic bool has_context;
+
 /* Each side writes its own before it reads the other's. */
 static _Atomic unsigned stream_calls;
 static _Atomic int64_t no_streams_until_ns;
+
+void switching_note_context(void)
+{
+    has_context = true;
+}
 
 void switching_note_stream_call(bool entering)
 {
     static _Thread_local unsigned own_calls; /* we may have arrived in the middle of one */
     if (entering) {
         own_calls++;
-        stream_calls++;
-        while (clock_monotonic_ns() < no_streams_until_ns)
+        for (stream_calls++; clock_monotonic_ns() < no_streams_until_ns; stream_calls++) {
+            stream_calls--;
             clock_sleep_ns(MILLISECOND_NS);
+        }
     } else if (own_calls) {
         own_calls--;
         stream_calls--;
@@ -58,9 +67,19 @@ static void switch_records(bool on)
                   cupti_result_text(result));
 }
 
+static void switch_on(void)
+{
+    int64_t deadline_ns = clock_monotonic_ns() + SWITCH_PATIENCE_NS;
+    int64_t until_ns = atomic_exchange(&no_streams_until_ns, deadline_ns);
+    while (!records.on && stream_calls && clock_monotonic_ns() < deadline_ns)
+        clock_sleep_ns(GLANCE_NS);
+    switch_records(true);
+    no_streams_until_ns = until_ns;
+}
+
 static void try_to_switch_off(void)
 {
-    if (!buffers_have_reported(records.awaited_time))
+    if (!has_context || !buffers_have_reported(records.awaited_time))
         return;
     int64_t until_ns =
         atomic_exchange(&no_streams_until_ns, clock_monotonic_ns() + SWITCH_PATIENCE_NS);
@@ -74,7 +93,7 @@ static void try_to_switch_off(void)
 /* CUPTI makes records for longer than we record launches, at both ends. */
 void switching_resume(void)
 {
-    switch_records(true);
+    switch_on();
     sharing_add_callbacks(true);
     calls_set_recording(true);
 }
@@ -82,8 +101,10 @@ void switching_resume(void)
 void switching_pause(void)
 {
     calls_set_recording(false);
-    if (cupti.api_version < FIRST_SWITCHABLE_VERSION) {
+    bool switchable = cupti.api_version >= FIRST_SWITCHABLE_VERSION;
+    if (!switchable || !has_context)
         switch_records(true);
+    if (!switchable) {
         sharing_add_callbacks(true);
         gtrt_note(NOTE_INFO, "Before 13.0.1, CUPTI cannot be switched safely while a program runs, "
                              "so CUDA costs nearly as much in a pause.");

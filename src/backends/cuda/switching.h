@@ -4,6 +4,8 @@
  *   unless those have been read. So records outlast a pause until the work before it is in.
  * - Its own thread tidies up after they go off, and deadlocks with one that is making a stream.
  *   So the two are kept apart.
+ * - If they go on while CUDA starts or makes a context, it can miss that context, and say nothing.
+ *   So they are on until the first is made, and a resumption waits for any later one.
  * - Before 13.0.1, a switch can also crash or hang a program that is starting up. So there they go
  *   on at the start, for good. */
 #ifndef GPUTAPE_BACKENDS_CUDA_SWITCHING_H
@@ -16,7 +18,9 @@ void switching_resume(void);
 void switching_pause(void);
 void switching_poll(void);
 
-/* At both ends of a call that may make a stream. Just after a switch, it waits a moment. */
+void switching_note_context(void);
+
+/* At both ends of a call that may make a stream or a context. Just after a switch, it waits a moment. */
 void switching_note_stream_call(bool entering);
 
 #endif

@@ -27,6 +27,7 @@ static CUpti_BuffersCallbackCompleteFunc complete;
 static CUpti_TimestampCallbackFunc timestamp;
 static struct buffer *buffers; /* newest first */
 static _Atomic size_t dropped;
+static _Atomic bool missed_context;
 static struct {
     uint64_t withhold_every, drop_every, zero_every, early_ns;
     _Atomic uint64_t first_poll_ms, first_read_ms;
@@ -191,7 +192,7 @@ static void executed(const struct execution *execution)
     if (!kind_is_on[kind] || (execution->node && kind_is_on[CUPTI_ACTIVITY_KIND_GRAPH_TRACE]))
         return;
     uint64_t count = ++executions;
-    if (strikes(faults.withhold_every, count))
+    if (missed_context || strikes(faults.withhold_every, count))
         return;
     /* Ours is the later reading, so that no delay between the two makes work early. */
     uint64_t offset = -standin_clock_ns(CLOCK_MONOTONIC);
@@ -282,6 +283,8 @@ static CUptiResult switch_kind(CUpti_ActivityKind kind, bool on)
         if (standin_streams_in_making)
             abort();
     }
+    if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+        missed_context = on && (standin_makes_context || standin_is_starting);
     kind_is_on[kind] = on;
     return CUPTI_SUCCESS;
 }

@@ -14,7 +14,7 @@ struct CUfunc_st {
     char name[64];
 };
 
-_Atomic bool standin_makes_context;
+_Atomic bool standin_makes_context, standin_is_starting;
 _Atomic unsigned standin_streams_in_making;
 _Atomic uint64_t standin_tidies_until_ns;
 
@@ -121,6 +121,9 @@ CUresult cuInit(unsigned Flags)
     int (*initialize)(void) = library ? dlsym(library, "InitializeInjection") : NULL;
     if (initialize)
         initialize();
+    standin_is_starting = true;
+    usleep(standin_setting("STANDIN_START_MS", 0) * 1000);
+    standin_is_starting = false;
     return CUDA_SUCCESS;
 }
 

@@ -60,8 +60,9 @@ struct tool {
 /* The driver takes one tool. False if it has another. */
 bool standin_attach(const struct tool *tool);
 
-/* Where the real CUPTI may crash or deadlock, the stand-ins abort. */
-extern _Atomic bool standin_makes_context;
+/* Where the real CUPTI may crash or deadlock, the stand-ins abort. Where it may miss a context,
+ * they always do. */
+extern _Atomic bool standin_makes_context, standin_is_starting;
 extern _Atomic unsigned standin_streams_in_making;
 extern _Atomic uint64_t standin_tidies_until_ns;
 
