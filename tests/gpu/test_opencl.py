@@ -27,7 +27,7 @@ def test_every_kernel_is_recorded_once_and_in_order(tape, env):
     assert record(tape, *scene("count", 20_000), env=env).stdout == "20000\n"
     rows = operations(tape)
     assert Counter(row["name"] for row in rows) == {"bump": 20_000, "clEnqueueReadBuffer": 1}
-    (device,) = dump(tape, "device")
+    (device,) = {row["id"]: row for row in dump(tape, "device")}.values()  # each segment has it
     assert "NVIDIA" in device["name"] and len(device["uuid"]) == 36
     assert_whole(tape, rows)
 
