@@ -20,7 +20,7 @@ void switching_poll(void);
 
 void switching_note_context(void);
 
-/* At both ends of a call that may make a stream or a context. Just after a switch, it waits a moment. */
+/* At both ends of a call that may make a stream or context. Near a switch, it waits a moment. */
 void switching_note_stream_call(bool entering);
 
 #endif
