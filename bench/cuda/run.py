@@ -56,16 +56,20 @@ def launch_contenders() -> dict[str, Command]:
 
 def pytorch_contenders(copies: int) -> dict[str, Command]:
     """Two equal processes differ by a few percent, so the close contenders run several times."""
-    close = {"floor": FLOOR, "gputape": recorded(), "gputape, no stacks": recorded("--stacks=none")}
-    prefixes = {
+    close: dict[str, Command] = {
         "untraced": [],
+        "floor": FLOOR,
+        "gputape": recorded(),
+        "gputape, no stacks": recorded("--stacks=none"),
+        "gputape --graphs whole": recorded("--graphs", "whole"),
+        "gputape --paused": recorded("--paused"),
+    }
+    prefixes = {
         **{f"{name}#{copy}": close[name] for name in close for copy in range(copies)},
         "gputape --keep 30s": recorded("--keep", "30s"),
         "gputape --sample 2%": recorded("--sample", "2%"),
         "gputape --torch": recorded("--torch"),
         "floor, whole graphs": [*FLOOR, "FLOOR_WHOLE_GRAPHS=1"],
-        "gputape --graphs whole": recorded("--graphs", "whole"),
-        "gputape --paused": recorded("--paused"),
         **nsys(),
     }
     peers = {

@@ -22,6 +22,11 @@ def name_nvidia_driver() -> None:
         os.environ["OCL_ICD_VENDORS"] = os.environ["OCL_ICD_FILENAMES"] = driver
 
 
+def print_device(tape: Path) -> None:
+    report = subprocess.check_output([GPUTAPE, "report", "--json", tape])
+    print("\nOn", json.loads(report)["devices"][0]["name"])
+
+
 def launches(mode: str, count: int, batch: int, tape: Path | None = None) -> Figures:
     command = [BUILD / "bench" / "opencl_launches", mode, str(count), str(batch)]
     if tape:
@@ -52,5 +57,4 @@ def main() -> None:
                 "gputape": functools.partial(run, "plain", tape=Path(folder) / "run.tape"),
             }
             print_samples(interleave(contenders, arguments.rounds), FLOOR)
-        report = subprocess.check_output([GPUTAPE, "report", "--json", Path(folder) / "run.tape"])
-        print("\nOn", json.loads(report)["devices"][0]["name"])
+        print_device(Path(folder) / "run.tape")

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -43,6 +44,7 @@ def main() -> None:
 
     step()
     launch()
+    print(json.dumps({"pid": os.getpid()}), flush=True)
     for _ in sys.stdin:
         with contextlib.ExitStack() as stack:
             if "--profile" in sys.argv:

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from measure import BUILD, GPUTAPE, Figures, interleave, print_samples
+from opencl.run import name_nvidia_driver, print_device
 
 NEEDS_GPU = False
 
@@ -91,9 +92,11 @@ def main() -> None:
         seconds = {name: [figures[name] for figures in rounds] for name in names}
         print_samples({"replay, processor seconds": seconds}, "tracy-capture")
 
+        name_nvidia_driver()
         live = folder / "live.tape"
         contenders = {
             "record": functools.partial(launches, live, None),
             "record --tracy, with a viewer": functools.partial(launches, live, viewer),
         }
         print_samples(interleave(contenders, arguments.rounds), "record")
+        print_device(live)
