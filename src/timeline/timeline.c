@@ -1,5 +1,6 @@
 #include "timeline/timeline.h"
 
+#include "timeline/failure.h"
 #include "timeline/inputs.h"
 #include "timeline/job/job.h"
 #include "timeline/joiner.h"
@@ -368,6 +369,7 @@ const struct health *timeline_health(struct timeline *timeline)
     health->damaged_bytes = health->torn_bytes = 0;
     health->closed = true;
     health->growing = false;
+    *health->failure = 0;
     for (size_t i = 0; i < timeline->feed_count; i++) {
         const struct record_source *source = timeline->feeds[i].source;
         health->damaged_bytes += source->damaged_bytes;
@@ -375,6 +377,9 @@ const struct health *timeline_health(struct timeline *timeline)
         health->closed &= source->closed;
         health->growing |= source->growing;
         broken |= source->breaks != 0;
+        if (!*health->failure)
+            failure_describe(timeline->feeds[i].public.properties, health->failure,
+                             sizeof health->failure);
     }
     health->clean = health->closed && !broken && !health->damaged_bytes && !health->torn_bytes &&
                     !health->dropped;

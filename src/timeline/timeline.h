@@ -76,6 +76,7 @@ struct health {
     bool growing;      /* an input is still being written */
     bool closed;       /* every input was finished by its writer */
     bool clean;        /* closed, undamaged and with nothing dropped */
+    char failure[128]; /* such as "the program died of SIGSEGV"; empty if none is known */
     struct health_note *notes;
     struct health_tally *tallies;
 };

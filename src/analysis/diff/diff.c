@@ -32,6 +32,9 @@ static bool open_side(struct diff *diff, struct diff_side *side, struct analysis
     if (analysis->options.step && !side->steps)
         return error_set(error, "%s has no steps named '%s' after its warm-up", name,
                          analysis->options.step);
+    diff->has_failed_run |= *health->failure != 0;
+    if (*health->failure)
+        VECTOR_PUSH(&diff->warnings, text_format("In %s, %s.", name, health->failure));
     if (!health->clean || health->unfinished || health->invalid)
         VECTOR_PUSH(&diff->warnings,
                     text_format("%s is incomplete, and may seem to have less work than it had; see "

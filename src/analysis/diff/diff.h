@@ -24,6 +24,7 @@ struct diff_side {
 
 struct diff {
     struct diff_side sides[SIDES];
+    bool has_failed_run; /* on either side */
     bool by_step;
     double time_ns[SIDES]; /* of a step, or else the GPU's busy time */
     double change, noise;  /* as shares of the time before */

@@ -2,6 +2,7 @@
 #include "analysis/analysis.h"
 #include "analysis/provenance.h"
 #include "analysis/units.h"
+#include "format/gpu_libraries.h"
 
 #include <stdarg.h>
 #include <string.h>
@@ -27,6 +28,7 @@ struct health_view {
     const struct timeline *timeline;
     VECTOR(struct unfinished) unfinished;
     VECTOR(struct gaps) gaps;
+    uint64_t failed_allocations;
     bool began;
     int64_t first_ns, last_ns;
 };
@@ -87,6 +89,8 @@ static void add(void *state, const struct event *event)
     } else if (event->kind == EVENT_MOMENT && event->record->kind == RECORD_gap) {
         const struct gap_record *gap = RECORD_AS(gap, event->record);
         add_gap(view, gap, timeline_name(view->timeline, gap->reason), event->time_ns);
+    } else if (event->kind == EVENT_MOMENT && event->record->kind == RECORD_memory) {
+        view->failed_allocations += RECORD_AS(memory, event->record)->action == MEMORY_FAILED;
     }
 }
 
@@ -103,6 +107,8 @@ enum {
     INVALID,
     CLEAN,
     CLOSED,
+    FAILURE,
+    FAILED_ALLOCATIONS,
     EARLY,
     LATE,
     ESTIMATED,
@@ -136,6 +142,8 @@ static const struct column columns[] = {
     [INVALID] = {"invalid", NULL, COLUMN_COUNT},
     [CLEAN] = {"clean", NULL, COLUMN_BOOLEAN},
     [CLOSED] = {"closed", NULL, COLUMN_BOOLEAN},
+    [FAILURE] = {"failure", NULL, COLUMN_TEXT},
+    [FAILED_ALLOCATIONS] = {"failed_allocations", NULL, COLUMN_COUNT},
     [EARLY] = {"early", NULL, COLUMN_COUNT},
     [LATE] = {"late", NULL, COLUMN_COUNT},
     [ESTIMATED] = {"estimated", NULL, COLUMN_COUNT},
@@ -289,13 +297,34 @@ static void tell_unfinished(struct row *row, struct health_view *view, bool clos
     }
 }
 
+static const struct name *loaded_api(const struct timeline *timeline, const struct foreign_api *api)
+{
+    const struct name *found = NULL;
+    for (size_t i = 0; !found && i < timeline_input_count(timeline); i++)
+        found = property_find(timeline_input(timeline, i)->properties, api->property);
+    return found;
+}
+
+static bool tell_foreign_apis(struct row *row, const struct timeline *timeline)
+{
+    bool told = false;
+    for (const struct foreign_api *api = foreign_apis; api < foreign_apis + COUNT_OF(foreign_apis);
+         api++) {
+        if (!loaded_api(timeline, api))
+            continue;
+        tell(row, NOTE_WARNING, "%sThe program loaded %s, which gputape does not record itself. %s",
+             told ? "" : "No GPU work was recorded. ", api->name, api->remedy);
+        told = true;
+    }
+    return told;
+}
+
 static void tell_why_no_work(struct row *row, const struct analysis *analysis,
                              const struct health_view *view, bool has_libraries)
 {
     const struct name *range =
         property_find(timeline_input(analysis->timeline, 0)->properties, "range");
-    const struct name *status =
-        property_find(timeline_input(analysis->timeline, 0)->properties, "exit_status");
+    const struct health *health = timeline_health(analysis->timeline);
     if (analysis->options.matched || analysis->options.sliced)
         tell(row, NOTE_WARNING, "No GPU work %s.",
              analysis->options.matched ? "matches --match" : "lies between --from and --to");
@@ -309,11 +338,15 @@ static void tell_why_no_work(struct row *row, const struct analysis *analysis,
              "No GPU work was launched while recording was on. --paused waits for "
              "cudaProfilerStart or 'gputape ctl', --delay may outlast the program, and --sample "
              "may miss a short one.");
-    else if (status && strcmp(status->text, "0") != 0)
+    else if (tell_foreign_apis(row, analysis->timeline))
+        return;
+    else if (*health->failure)
         tell(row, NOTE_WARNING,
-             "No GPU work was recorded. The program ended with status %s, perhaps before it "
-             "launched any. 'gputape doctor' shows what can be recorded here.",
-             status->text);
+             "No GPU work was recorded: %s, perhaps before it launched any. 'gputape doctor' shows "
+             "what can be recorded here.",
+             health->failure);
+    else if (health->dropped)
+        tell(row, NOTE_WARNING, "No GPU work was recorded. It may be among what was lost.");
     else if (has_libraries)
         tell(row, NOTE_WARNING,
              "No GPU work was recorded. The program started a GPU API, but launched nothing while "
@@ -339,8 +372,10 @@ static void tell_how_it_was_kept(struct row *row, const struct timeline *timelin
              "figures are of the samples alone.");
 }
 
-static void describe_health(struct buffer *text, const struct health *health, int64_t span_ns)
+static void describe_health(struct buffer *text, const struct health *health,
+                            const struct health_view *view)
 {
+    int64_t span_ns = view->last_ns - view->first_ns;
     const struct {
         uint64_t count;
         const char *what;
@@ -357,6 +392,12 @@ static void describe_health(struct buffer *text, const struct health *health, in
         if (losses[i].count)
             buffer_printf(text, ", %s %s", count_text((int64_t)losses[i].count).text,
                           losses[i].what);
+    if (view->failed_allocations)
+        buffer_printf(text, ", %s failed allocation%s",
+                      count_text((int64_t)view->failed_allocations).text,
+                      plural(view->failed_allocations));
+    if (*health->failure)
+        buffer_printf(text, "; %s", health->failure);
     if (text->count == plain_size)
         buffer_append_text(text, health->clean ? ", nothing lost" : ", incomplete");
 }
@@ -386,13 +427,16 @@ static struct table *make_table(void *state, struct analysis *analysis)
     set_phrase(row, LIBRARIES, timeline, describe_libraries);
     set_phrase(row, PACKAGES, timeline, describe_packages);
     struct buffer summary = {0};
-    describe_health(&summary, health, view->last_ns - view->first_ns);
+    describe_health(&summary, health, view);
     row_set_text(row, SUMMARY, buffer_text(&summary));
     VECTOR_FREE(&summary);
     row_set_integer(row, LAUNCHES, (int64_t)health->launches);
     row_set_integer(row, OPERATIONS, (int64_t)health->operations);
     row_set_integer(row, UNFINISHED, (int64_t)health->unfinished);
     row_set_integer(row, DROPPED, (int64_t)health->dropped);
+    row_set_integer(row, FAILED_ALLOCATIONS, (int64_t)view->failed_allocations);
+    if (*health->failure)
+        row_set_text(row, FAILURE, health->failure);
     row_set_integer(row, ORIGIN, timeline_origin_unix_ns(timeline));
     if (view->began) {
         row_set_integer(row, FIRST, view->first_ns);

@@ -84,7 +84,8 @@ static bool compare(struct comparison *comparison, struct error *error)
 
 static bool fails(const struct comparison *comparison)
 {
-    return comparison->diff.change - comparison->diff.noise > comparison->limit;
+    return (comparison->diff.has_failed_run && !isnan(comparison->limit)) ||
+           comparison->diff.change - comparison->diff.noise > comparison->limit;
 }
 
 static const char *verdict_of(const struct diff *diff)
@@ -96,7 +97,9 @@ static char *headline_of(const struct comparison *comparison)
 {
     const struct diff *diff = &comparison->diff;
     char limit[64] = "";
-    if (!isnan(comparison->limit))
+    if (!isnan(comparison->limit) && diff->has_failed_run)
+        snprintf(limit, sizeof limit, " A run that failed passes no limit.");
+    else if (!isnan(comparison->limit))
         snprintf(limit, sizeof limit, " That %s the limit of %g%%.",
                  fails(comparison) ? "is above" : "is within", comparison->limit * 100);
     return text_format("%s went from %s to %s: %s, with noise of %s.%s",

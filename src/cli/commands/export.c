@@ -162,7 +162,9 @@ static bool tell_losses(const struct health *health)
                      " unfinished, %" PRIu64 " invalid); see 'gputape report --view health'",
                      health->closed ? "" : "not closed, ", health->damaged_bytes ? "damaged, " : "",
                      health->dropped, health->unfinished, health->invalid);
-    return incomplete;
+    if (*health->failure)
+        command_fail(0, "warning: the run failed: %s", health->failure);
+    return incomplete || *health->failure;
 }
 
 static bool write_file(struct request *request, const struct exporter *exporter, const char *path,

@@ -25,7 +25,7 @@ static const struct option_spec specs[] = {
     [VIEW] = {"view", "NAME,...", "show these views, or 'all'"},
     [JSON] = {"json", NULL, "print one object, with a key for each view"},
     [HTML] = {"html", "FILE", "write every view as one page, to open or to send"},
-    [STRICT] = {"strict", NULL, "exit with 1 if anything is lost, unfinished or invalid"},
+    [STRICT] = {"strict", NULL, "exit with 1 if the run failed, or anything is lost or invalid"},
     [TOP] = {"top", "N", "show this many rows of each table, or 'all'"},
     [BY] = {"by", "scope|stack", "what the tree follows"},
     [BOTTOM_UP] = {"bottom-up", NULL, "start the tree from the operations"},
@@ -138,6 +138,10 @@ static void print_text(struct report *report)
 static int judge(struct report *report)
 {
     const struct health *health = timeline_health(report->reading.timeline);
+    if (*health->failure && report->strict)
+        return command_fail(EXIT_FINDING, "the run failed: %s", health->failure);
+    if (*health->failure && !reading_table(&report->reading, "health"))
+        command_fail(0, "the run failed: %s", health->failure);
     if (health->clean && !health->unfinished && !health->invalid)
         return 0;
     if (!report->strict && reading_table(&report->reading, "health"))
