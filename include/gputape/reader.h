@@ -2,7 +2,9 @@
  *
  * A table comes as an Arrow C stream of record batches, which pyarrow, Polars and DuckDB take as it
  * is. Columns are nullable int64 ("l"), double ("g"), boolean ("b") or UTF-8 ("u"). Later releases
- * add tables and columns, so find a column by its name. docs/export.md describes them. */
+ * add tables and columns, so find a column by its name. docs/export.md describes them.
+ *
+ * An input may be cut, sampled or short of ranks. The `warnings` of the view "health" say so. */
 #ifndef GPUTAPE_READER_H
 #define GPUTAPE_READER_H
 

@@ -8,7 +8,7 @@ print(gputape.open("run.tape").view("kernels"))
 
 from typing import TYPE_CHECKING, Any
 
-from ._errors import Error
+from ._errors import Error, TapeWarning
 from ._recording import Recording, record, trigger
 from ._runtime import VERSION, mark, name_thread, pc_sampling
 from ._scopes import Scope, scope
@@ -34,6 +34,7 @@ __all__ = [
     "Scope",
     "Table",
     "Tape",
+    "TapeWarning",
     "mark",
     "name_thread",
     "open",

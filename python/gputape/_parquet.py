@@ -1,11 +1,11 @@
 """Writes tables into a Parquet data set that many tapes share."""
 
 import hashlib
+import json
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from ._errors import Error
 
@@ -16,23 +16,25 @@ MOST_PARTITIONS = 1 << 20
 def write(
     folder: str | os.PathLike[str],
     tables: Mapping[str, object],
-    processes: Iterable[dict[str, Any]],
+    identity: str,
     origin_unix_ns: int,
+    warnings: list[str],
 ) -> None:
     # Files are named after what they hold, so that a tape written twice is not counted twice.
-    identity = [origin_unix_ns, *((row["host"], row["pid"]) for row in processes)]
-    run = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+    run = hashlib.sha256(identity.encode()).hexdigest()[:16]
     os.makedirs(folder, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as staging:
         for name, table in tables.items():
-            _write_table(Path(staging, name), table, run, origin_unix_ns)
+            _write_table(Path(staging, name), table, run, origin_unix_ns, warnings)
         for file in list(Path(staging).rglob("*.parquet")):
             place = Path(folder, file.relative_to(staging))
             place.parent.mkdir(parents=True, exist_ok=True)
             file.replace(place)
 
 
-def _write_table(folder: Path, table: object, run: str, origin_unix_ns: int) -> None:
+def _write_table(
+    folder: Path, table: object, run: str, origin_unix_ns: int, warnings: list[str]
+) -> None:
     try:
         import pyarrow
         import pyarrow.dataset
@@ -43,6 +45,7 @@ def _write_table(folder: Path, table: object, run: str, origin_unix_ns: int) -> 
     constants = {"run": pyarrow.scalar(run), "run_origin_ns": pyarrow.scalar(origin_unix_ns)}
     source = pyarrow.RecordBatchReader.from_stream(table)
     schema = pyarrow.schema([*source.schema, *((name, c.type) for name, c in constants.items())])
+    schema = schema.with_metadata({"gputape.warnings": json.dumps(warnings)})
     batches = (
         pyarrow.RecordBatch.from_arrays(
             [*batch.columns, *(pyarrow.repeat(c, len(batch)) for c in constants.values())],

@@ -15,6 +15,7 @@ struct analysis_options {
     bool bottom_up;    /* the tree starts from the operations */
     bool keep_numbers; /* counters in scopes' names are not folded */
     bool matched;      /* the timeline has only the operations that match a pattern */
+    bool in_job;       /* its recorder reads it, so other ranks are not expected */
     bool sliced;       /* it is only a stretch of its tapes */
 };
 

@@ -168,17 +168,15 @@ struct table *row_set_table(struct row *row, size_t column, const char *title,
     return table;
 }
 
-static void write_cell(const struct cell *cell, enum column_type type, struct json_writer *json);
-
 static void write_list(const struct table *list, struct json_writer *json)
 {
     json_begin_array(json);
     for (size_t i = 0; i < list->rows.count; i++)
-        write_cell(list->rows.items[i]->cells, list->columns->type, json);
+        cell_write_json(list->rows.items[i]->cells, list->columns->type, json);
     json_end_array(json);
 }
 
-static void write_cell(const struct cell *cell, enum column_type type, struct json_writer *json)
+void cell_write_json(const struct cell *cell, enum column_type type, struct json_writer *json)
 {
     if (!cell->set)
         json_null(json);
@@ -202,7 +200,7 @@ static void write_row(const struct row *row, struct json_writer *json)
     for (size_t i = 0; i < row->table->column_count; i++) {
         const struct column *column = &row->table->columns[i];
         if (column->key)
-            write_cell(&row->cells[i], column->type, json_key(json, column->key));
+            cell_write_json(&row->cells[i], column->type, json_key(json, column->key));
     }
     json_end_object(json);
 }

@@ -149,5 +149,6 @@ static inline bool column_is_table(enum column_type type)
 
 /* An array with an object for each row, or for a record one object. */
 void table_write_json(const struct table *table, struct json_writer *json);
+void cell_write_json(const struct cell *cell, enum column_type type, struct json_writer *json);
 
 #endif

@@ -1,6 +1,8 @@
 #include "cli/reading.h"
 
+#include "analysis/doubts.h"
 #include "analysis/table_print.h"
+#include "cli/command.h"
 
 #include <string.h>
 
@@ -71,6 +73,7 @@ bool reading_run(struct reading *reading, const struct selection *selection,
     reading->analysis = analysis_open(reading->timeline, &chosen);
     VECTOR_EACH (result, &reading->results)
         analysis_require(reading->analysis, result->view->fold);
+    doubts_watch(reading->analysis);
 
     struct progress progress = {0};
     struct event event;
@@ -81,6 +84,7 @@ bool reading_run(struct reading *reading, const struct selection *selection,
     analysis_finish(reading->analysis);
     VECTOR_EACH (result, &reading->results)
         result->table = analysis_table(reading->analysis, result->view);
+    reading->doubts = doubts_of(reading->analysis);
     progress_end(&progress);
     return true;
 }
@@ -103,9 +107,24 @@ void reading_free(struct reading *reading)
     VECTOR_EACH (result, &reading->results)
         table_free(result->table);
     VECTOR_FREE(&reading->results);
+    table_free(reading->doubts);
     analysis_close(reading->analysis);
     if (reading->timeline)
         timeline_close(reading->timeline);
+}
+
+void print_warnings(const struct table *doubts)
+{
+    for (size_t i = 0; i < doubts->notes.count; i++)
+        if (doubts->notes.items[i].level == NOTE_WARNING)
+            command_fail(0, "warning: %s", doubts->notes.items[i].text);
+}
+
+int fail_strictly(const struct health *health)
+{
+    if (*health->failure)
+        return command_fail(EXIT_FINDING, "the run failed: %s", health->failure);
+    return command_fail(EXIT_FINDING, "the recording is incomplete, as its warnings say");
 }
 
 bool parse_row_limit(const char *text, size_t *limit, struct error *error)

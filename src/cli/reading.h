@@ -17,6 +17,7 @@ struct reading {
     VECTOR(struct view_result) results;
     struct timeline *timeline;
     struct analysis *analysis;
+    struct table *doubts; /* see analysis/doubts.h */
 };
 
 /* Names joined by commas, among which "all" and "default" stand for those views. */
@@ -29,6 +30,12 @@ bool reading_run(struct reading *reading, const struct selection *selection,
 const struct table *reading_table(const struct reading *reading, const char *view_name);
 void reading_print(const struct view_result *result, const struct terminal *terminal);
 void reading_free(struct reading *reading);
+
+/* For where the health view is not shown: its warnings, on standard error. */
+void print_warnings(const struct table *doubts);
+
+/* Says that --strict fails, and returns its status. */
+int fail_strictly(const struct health *health);
 
 /* The value of --top, as a terminal's `row_limit`. */
 bool parse_row_limit(const char *text, size_t *limit, struct error *error);

@@ -57,7 +57,8 @@ int report_summary(const char *tape, FILE *stream)
     for (size_t i = 0; i < COUNT_OF(sections); i++)
         reading_add_views(&reading, sections[i].view, &error);
     reading_add_views(&reading, "health", &error);
-    bool read = reading_run(&reading, &selection, &(struct analysis_options){0}, &error);
+    bool read =
+        reading_run(&reading, &selection, &(struct analysis_options){.in_job = true}, &error);
 
     /* Standard error is not buffered, and the recorders of many ranks may share it. */
     struct terminal terminal = terminal_of(stream);

@@ -1,5 +1,6 @@
 #include "export/export.h"
 
+#include "analysis/doubts.h"
 #include "base/spelling.h"
 #include "base/vector.h"
 #include "export/output.h"
@@ -8,11 +9,12 @@
 
 enum { EVENTS_BETWEEN_CHECKS = 4096 };
 
-struct analysis *export_analyse(struct export_job *job)
+void export_begin(struct export_job *job)
 {
     job->options.matched = job->slice.match != NULL;
     job->options.sliced = job->slice.from_ns || job->slice.to_ns;
-    return job->analysis = analysis_open(job->timeline, &job->options);
+    job->analysis = analysis_open(job->timeline, &job->options);
+    doubts_watch(job->analysis);
 }
 
 bool export_next(struct export_job *job, struct event *event)
@@ -25,8 +27,7 @@ bool export_next(struct export_job *job, struct event *event)
     }
     if (timeline_next(job->timeline, event) != TIMELINE_EVENT)
         return false;
-    if (job->analysis)
-        analysis_add(job->analysis, event);
+    analysis_add(job->analysis, event);
     return true;
 }
 

@@ -17,14 +17,14 @@ struct export_job {
     const char *table;             /* for a format that holds one table; NULL is the operations */
     bool by_scope, by_stack;       /* what a tree follows; neither is the format's choice */
     struct analysis_options options;
-    struct analysis *analysis; /* if a format starts one, it is given each event */
+    struct analysis *analysis; /* it is given each event */
     void (*on_progress)(void *context);
     void *context;
     uint64_t event_count;
 };
 
-/* Starts the job's analysis, which the format finishes and closes. */
-struct analysis *export_analyse(struct export_job *job);
+/* Starts the job's analysis, which the caller closes. A format that adds folds finishes it. */
+void export_begin(struct export_job *job);
 
 /* False at the end, or once writing has failed. */
 bool export_next(struct export_job *job, struct event *event);

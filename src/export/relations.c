@@ -2,6 +2,7 @@
 #include "export/relations.h"
 
 #include "analysis/counters/meanings.h"
+#include "analysis/doubts.h"
 #include "export/row_maker.h"
 
 #define RELATION(name, source)                                                                     \
@@ -373,8 +374,10 @@ static bool health_row(struct row_maker *maker, uint32_t position)
     put_integer(maker, health->clean);
     struct json_writer *json = row_maker_json(maker);
     json_begin_array(json);
-    for (const struct health_note *note = health->notes; note; note = note->next)
-        json_bytes(json, note->text->text, note->text->length);
+    struct table *doubts = doubts_of(maker->analysis);
+    VECTOR_EACH (note, &doubts->notes)
+        json_text(json, note->text);
+    table_free(doubts);
     json_end_array(json);
     put_json(maker);
     return true;

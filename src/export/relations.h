@@ -3,7 +3,7 @@
 #ifndef GPUTAPE_EXPORT_RELATIONS_H
 #define GPUTAPE_EXPORT_RELATIONS_H
 
-#include "analysis/table.h"
+#include "analysis/analysis.h"
 #include "timeline/timeline.h"
 
 struct row_maker;
@@ -23,7 +23,8 @@ extern const struct relation *const relations[RELATION_COUNT]; /* the operations
 
 const struct relation *relation_named(const char *name, struct error *error);
 
-struct row_maker *row_maker_open(struct timeline *timeline);
+/* The caller gives the analysis each event. */
+struct row_maker *row_maker_open(struct analysis *analysis);
 void row_maker_close(struct row_maker *maker);
 
 /* Each gives a cell for each column, valid until the next call, or NULL. Texts may be any bytes. */

@@ -1,5 +1,7 @@
 #include "export/row_maker.h"
 
+#include "analysis/doubts.h"
+
 #include <assert.h>
 #include <math.h>
 
@@ -9,10 +11,12 @@ static ssize_t append_json(void *buffer, const char *bytes, size_t size)
     return (ssize_t)size;
 }
 
-struct row_maker *row_maker_open(struct timeline *timeline)
+struct row_maker *row_maker_open(struct analysis *analysis)
 {
     struct row_maker *maker = NEW(struct row_maker);
-    maker->timeline = timeline;
+    maker->timeline = analysis->timeline;
+    maker->analysis = analysis;
+    doubts_watch(analysis);
     maker->json.stream =
         fopencookie(&maker->json_text, "w", (cookie_io_functions_t){.write = append_json});
     assert(maker->json.stream);

@@ -7,6 +7,7 @@
 
 struct row_maker {
     struct timeline *timeline;
+    struct analysis *analysis;
     struct texts texts;
     struct cell cells[RELATION_MAX_COLUMNS];
     size_t count;

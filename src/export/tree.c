@@ -3,7 +3,7 @@
 void tree_export(struct export_job *job, bool prefer_stacks,
                  void (*write)(FILE *stream, const struct call_tree *tree))
 {
-    struct analysis *analysis = export_analyse(job);
+    struct analysis *analysis = job->analysis;
     const struct call_tree *scopes =
         job->by_stack ? NULL : analysis_require(analysis, &scope_tree_fold);
     const struct call_tree *stacks =
@@ -16,7 +16,6 @@ void tree_export(struct export_job *job, bool prefer_stacks,
     analysis_finish(analysis);
     bool by_stack = has_stacks && (prefer_stacks || !has_scopes);
     write(job->stream, !scopes || (stacks && by_stack) ? stacks : scopes);
-    analysis_close(analysis);
 }
 
 struct text tree_label(const struct call_node *node, struct buffer *scratch)

@@ -94,12 +94,12 @@ static ssize_t append_written(void *buffer, const char *bytes, size_t size)
     return (ssize_t)size;
 }
 
-static void append_as_json(struct buffer *text, const struct table *table)
+static void append_as_json(struct buffer *text, const struct cell *cell, enum column_type type)
 {
     FILE *stream = fopencookie(text, "w", (cookie_io_functions_t){.write = append_written});
     if (!stream)
         return;
-    table_write_json(table, &(struct json_writer){.stream = stream});
+    cell_write_json(cell, type, &(struct json_writer){.stream = stream});
     fclose(stream);
     text->count--; /* the line's end */
 }
@@ -117,7 +117,7 @@ static size_t append_cell(struct ArrowArray *array, enum column_type type, const
         buffer_append(&buffers[VALUES], &cell->integer, sizeof cell->integer); /* or the real */
     } else {
         if (cell->set && column_is_table(type)) {
-            append_as_json(&buffers[TEXT_BYTES], cell->table);
+            append_as_json(&buffers[TEXT_BYTES], cell, type);
         } else if (cell->set) {
             struct text text = text_as_utf8((struct text){cell->text, cell->length}, scratch);
             buffer_append(&buffers[TEXT_BYTES], text.bytes, text.size);

@@ -100,10 +100,19 @@ static struct timeline *open_timeline(const struct gputape_reader *reader)
                          &reader->options, &last_error);
 }
 
+static struct analysis *open_analysis(const struct gputape_reader *reader,
+                                      struct timeline *timeline)
+{
+    struct analysis_options options = {.matched = reader->options.match != NULL,
+                                       .sliced = reader->options.from_ns || reader->options.to_ns};
+    return analysis_open(timeline, &options);
+}
+
 struct relation_rows {
     struct row_source source;
     const struct relation *relation;
     struct timeline *timeline;
+    struct analysis *analysis;
     struct row_maker *maker;
     uint32_t position;
 };
@@ -112,9 +121,11 @@ static const struct cell *next_of_relation(struct row_source *source)
 {
     struct relation_rows *rows = CONTAINER_OF(source, struct relation_rows, source);
     const struct cell *cells;
-    for (struct event event; timeline_next(rows->timeline, &event) == TIMELINE_EVENT;)
+    for (struct event event; timeline_next(rows->timeline, &event) == TIMELINE_EVENT;) {
+        analysis_add(rows->analysis, &event);
         if ((cells = row_of_event(rows->maker, rows->relation, &event)))
             return cells;
+    }
     return row_at_end(rows->maker, rows->relation, rows->position++);
 }
 
@@ -122,6 +133,7 @@ static void close_relation(struct row_source *source)
 {
     struct relation_rows *rows = CONTAINER_OF(source, struct relation_rows, source);
     row_maker_close(rows->maker);
+    analysis_close(rows->analysis);
     timeline_close(rows->timeline);
     free(rows);
 }
@@ -135,12 +147,14 @@ int gputape_reader_table(const struct gputape_reader *reader, const char *name,
     struct timeline *timeline = open_timeline(reader);
     if (!timeline)
         return EIO;
+    struct analysis *analysis = open_analysis(reader, timeline);
     struct relation_rows *rows = NEW(struct relation_rows);
     *rows = (struct relation_rows){
         {relation->columns, relation->column_count, next_of_relation, close_relation},
         relation,
         timeline,
-        row_maker_open(timeline),
+        analysis,
+        row_maker_open(analysis),
     };
     arrow_stream_open(stream, &rows->source);
     return 0;
@@ -177,9 +191,7 @@ int gputape_reader_view(const struct gputape_reader *reader, const char *name,
     struct timeline *timeline = open_timeline(reader);
     if (!timeline)
         return EIO;
-    struct analysis_options options = {.matched = reader->options.match != NULL,
-                                       .sliced = reader->options.from_ns || reader->options.to_ns};
-    struct analysis *analysis = analysis_open(timeline, &options);
+    struct analysis *analysis = open_analysis(reader, timeline);
     analysis_require(analysis, view->fold);
     analysis_run(analysis);
     struct table *table = analysis_table(analysis, view);

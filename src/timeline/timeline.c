@@ -383,6 +383,8 @@ const struct health *timeline_health(struct timeline *timeline)
     }
     health->clean = health->closed && !broken && !health->damaged_bytes && !health->torn_bytes &&
                     !health->dropped;
+    health->ranks =
+        roll_call_take(timeline, timeline->from_ns != INT64_MIN || timeline->to_ns != INT64_MAX);
     return health;
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "timeline/job/job.h"
+#include "timeline/job/roll_call.h"
 #include "timeline/model.h"
 
 struct timeline;
@@ -77,9 +78,17 @@ struct health {
     bool closed;       /* every input was finished by its writer */
     bool clean;        /* closed, undamaged and with nothing dropped */
     char failure[128]; /* such as "the program died of SIGSEGV"; empty if none is known */
+    struct roll_call ranks;
     struct health_note *notes;
     struct health_tally *tallies;
 };
+
+/* What --strict asks. */
+static inline bool health_is_whole(const struct health *health)
+{
+    return health->clean && !health->unfinished && !health->invalid && !health->ranks.missing &&
+           !*health->failure;
+}
 
 struct timeline_input {
     const char *path;

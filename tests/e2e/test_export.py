@@ -282,4 +282,6 @@ def test_an_interrupted_export_leaves_nothing(tape, tmp_path):
 
 
 def test_losses_are_told(model, tmp_path):
-    assert "1 unfinished, 1 invalid" in gputape("export", model, "-o", tmp_path / "a.csv").stderr
+    told = gputape("export", model, "-o", tmp_path / "a.csv").stderr
+    assert "1 cuda launch of process" in told
+    assert "1 operation had invalid times" in told

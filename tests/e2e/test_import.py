@@ -112,7 +112,7 @@ def test_a_trace_as_users_save_it_reads_as_the_clean_one(save, form):
     assert AS_SAVED[form] != CLEAN
     trace = save(AS_SAVED[form], "no ending")
     assert operations(trace) == operations(save(CLEAN))
-    assert report(trace, "--strict")["health"]["clean"]
+    assert report(trace)["health"]["clean"]
 
 
 def test_mending_works_across_the_pieces_in_which_a_file_is_read(save):

@@ -41,7 +41,7 @@ def test_views_are_the_reports(gputape, tape):
     kernels = [(row["name"], row["count"], row["total_ns"]) for row in opened.view("kernels")]
     assert kernels == [("gemm", 3, 300), ("relu", 1, 7)]
     assert opened.report() == report(tape)
-    assert opened.report("kernels", "health").keys() == {"kernels", "health"}
+    assert opened.report("kernels", "health").keys() == {"kernels", "health", "notes"}
     assert opened.origin_unix_ns == 1_800_000_000 * 10**9
     for name in opened.views:
         assert pyarrow.table(opened.view(name)).to_pylist() == list(opened.view(name))

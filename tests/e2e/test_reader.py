@@ -60,6 +60,7 @@ def test_tables_equal_those_of_sqlite(library, tape, tmp_path, make):
 
 def test_views_equal_those_of_the_report(library, tape):
     expected = report(model_tape(tape), "--view", "all")
+    del expected["notes"]
     assert sorted(names(library.gputape_reader_view_name)) == sorted(expected)
     for name, rows in expected.items():
         rows = rows if isinstance(rows, list) else [rows]

@@ -139,7 +139,7 @@ def test_early_and_zero_times_keep_their_links_and_are_counted(tape):
     assert (kernel["count"], kernel["invalid"], kernel["total_ns"]) == (200, 2, 198 * US)
     assert (kernel["min_ns"], kernel["line"]) == (US, at(7))
     assert health["clean"]
-    assert "2 invalid" in gputape("report", tape, "--strict", status=1).stderr
+    assert "2 invalid" in gputape("report", tape, "--strict", status=1).stdout
 
 
 def test_withheld_work_names_the_vendor_s_library(tape):
@@ -151,7 +151,7 @@ def test_withheld_work_names_the_vendor_s_library(tape):
     health = report(program.write(tape))["health"]
     assert (health["launches"], health["operations"], health["unfinished"]) == (4, 1, 3)
     assert re.search(r"3 cuda launches .* /opt/vendor/libcupti.so.13 lost", text(tape, width=999))
-    assert "3 unfinished" in gputape("report", tape, "--view", "kernels").stderr
+    assert "3 cuda launches" in gputape("report", tape, "--view", "kernels").stderr
     gputape("report", tape, "--strict", status=1)
 
 
@@ -200,7 +200,7 @@ def test_views_with_no_data_say_what_to_record(tape):
     hints = {"lines": "--stacks", "tree": "NVTX", "memory": "gputape record", "steps": "three"}
     for view, hint in hints.items():
         assert hint in text(tape, "--view", view)
-        assert report(tape, "--view", view) == {view: []}
+        assert report(tape, "--view", view)[view] == []
 
 
 def test_from_to_and_match_choose_operations(tape):
@@ -304,7 +304,7 @@ def test_colour_is_for_terminals(training, no_colour, coloured):
 def test_top_limits_rows_for_people_only(training):
     assert "and 7 more" in text(training, "--view", "kernels", "--top", 2)
     assert len(report(training, "--top", 2)["kernels"]) == 9
-    assert list(report(training, "--view", "all")) == text("--list-views").split()
+    assert list(report(training, "--view", "all")) == [*text("--list-views").split(), "notes"]
 
 
 @pytest.mark.parametrize("flags", [["--range", "nosuch"], ["--paused"], ["--delay", "1min"]])

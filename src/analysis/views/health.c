@@ -1,5 +1,5 @@
 /* What a timeline holds, where it came from and what it lost. */
-#include "analysis/analysis.h"
+#include "analysis/doubts.h"
 #include "analysis/provenance.h"
 #include "analysis/units.h"
 #include "format/gpu_libraries.h"
@@ -116,12 +116,14 @@ enum {
     REPAIRED,
     UNLINKED,
     OUTLIVED,
+    MISSING_RANKS,
     DAMAGED,
     TORN,
     ORIGIN,
     FIRST,
     LAST,
     NOTES,
+    WARNINGS,
     TALLIES,
     GAPS,
     UNFINISHED_BY_API,
@@ -151,12 +153,14 @@ static const struct column columns[] = {
     [REPAIRED] = {"repaired", NULL, COLUMN_COUNT},
     [UNLINKED] = {"unlinked", NULL, COLUMN_COUNT},
     [OUTLIVED] = {"outlived", NULL, COLUMN_COUNT},
+    [MISSING_RANKS] = {"missing_ranks", NULL, COLUMN_COUNT},
     [DAMAGED] = {"damaged_bytes", NULL, COLUMN_BYTES},
     [TORN] = {"torn_bytes", NULL, COLUMN_BYTES},
     [ORIGIN] = {"origin_unix_ns", NULL, COLUMN_ID},
     [FIRST] = {"first_ns", NULL, COLUMN_TIME},
     [LAST] = {"last_ns", NULL, COLUMN_TIME},
     [NOTES] = {"notes", NULL, COLUMN_TABLE},
+    [WARNINGS] = {"warnings", NULL, COLUMN_LIST},
     [TALLIES] = {"tallies", NULL, COLUMN_TABLE},
     [GAPS] = {"gaps", NULL, COLUMN_TABLE},
     [UNFINISHED_BY_API] = {"unfinished_by_api", NULL, COLUMN_TABLE},
@@ -209,6 +213,9 @@ static void tell_state(struct row *row, const struct health *health)
     row_set_integer(row, OUTLIVED, (int64_t)health->outlived);
     row_set_integer(row, DAMAGED, (int64_t)health->damaged_bytes);
     row_set_integer(row, TORN, (int64_t)health->torn_bytes);
+    if (*health->failure && health->operations)
+        table_add_note(row->table, NOTE_WARNING, "This may be only part of the run: %s.",
+                       health->failure);
     if (health->growing)
         tell(row, NOTE_WARNING,
              "The tape is still being written. All that has reached it is here.");
@@ -226,6 +233,22 @@ static void tell_state(struct row *row, const struct health *health)
         tell(row, NOTE_WARNING,
              "%s process%s outlived the recording; record with --wait to follow them.",
              count_text((int64_t)health->outlived).text, health->outlived == 1 ? "" : "es");
+}
+
+static void tell_missing_ranks(struct row *row, const struct roll_call *roll)
+{
+    row_set_integer(row, MISSING_RANKS, roll->missing);
+    if (!roll->missing)
+        return;
+    const int64_t most = COUNT_OF(roll->first_missing);
+    struct buffer list = {0};
+    for (int64_t i = 0; i < LESSER(roll->missing, most); i++)
+        buffer_printf(&list, "%s%d", i ? ", " : "", roll->first_missing[i]);
+    table_add_note(row->table, NOTE_WARNING,
+                   "The job had %s ranks, and this lacks %s of them (%s%s).",
+                   count_text(roll->size).text, count_text(roll->missing).text, buffer_text(&list),
+                   roll->missing > most ? ", ..." : "");
+    VECTOR_FREE(&list);
 }
 
 static void tell_tallies(struct row *row, const struct health *health)
@@ -366,7 +389,10 @@ static void tell_how_it_was_kept(struct row *row, const struct timeline *timelin
     if (reason && trigger_ns)
         tell(row, NOTE_INFO, "This stretch was saved at %s: %s",
              time_text(strtoll(trigger_ns->text, NULL, 10)).text, reason->text);
-    if (property_find(properties, "sample"))
+    bool sampled = false;
+    for (size_t i = 0; i < timeline_input_count(timeline); i++)
+        sampled |= property_find(timeline_input(timeline, i)->properties, "sample") != NULL;
+    if (sampled)
         tell(row, NOTE_WARNING,
              "Only samples of the run were recorded. The estimates view scales them up; all other "
              "figures are of the samples alone.");
@@ -412,6 +438,15 @@ static void set_phrase(struct row *row, size_t column, const struct timeline *ti
     VECTOR_FREE(&text);
 }
 
+static void list_warnings(struct row *row)
+{
+    static const struct column text_column = {"text", NULL, COLUMN_TEXT};
+    struct table *list = row_set_table(row, WARNINGS, NULL, &text_column, 1);
+    VECTOR_EACH (note, &row->table->notes)
+        if (note->level == NOTE_WARNING)
+            row_set_text(table_add_row(list), 0, note->text);
+}
+
 static struct table *make_table(void *state, struct analysis *analysis)
 {
     static const struct column note_columns[] = {{"level", NULL, COLUMN_TEXT},
@@ -428,6 +463,9 @@ static struct table *make_table(void *state, struct analysis *analysis)
     set_phrase(row, PACKAGES, timeline, describe_packages);
     struct buffer summary = {0};
     describe_health(&summary, health, view);
+    if (health->ranks.missing && !analysis->options.in_job)
+        buffer_printf(&summary, ", but %s rank%s missing", count_text(health->ranks.missing).text,
+                      plural(health->ranks.missing));
     row_set_text(row, SUMMARY, buffer_text(&summary));
     VECTOR_FREE(&summary);
     row_set_integer(row, LAUNCHES, (int64_t)health->launches);
@@ -449,12 +487,15 @@ static struct table *make_table(void *state, struct analysis *analysis)
         tell_why_no_work(row, analysis, view, row->cells[LIBRARIES].set);
     tell_how_it_was_kept(row, timeline);
     tell_state(row, health);
+    if (!analysis->options.in_job)
+        tell_missing_ranks(row, &health->ranks);
     tell_unfinished(row, view, health->closed);
     for (const struct health_note *note = health->notes; note; note = note->next)
         tell(row, note->level, "%s", note->text->text);
     tell_counts(row, health);
     tell_gaps(row, view);
     tell_tallies(row, health);
+    list_warnings(row);
     return table;
 }
 

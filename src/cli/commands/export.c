@@ -1,11 +1,12 @@
 #include "export/export.h"
+#include "analysis/doubts.h"
 #include "base/macros.h"
 #include "cli/command.h"
 #include "cli/page.h"
+#include "cli/reading.h"
 #include "export/output.h"
 #include "format/tape_reader.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -25,7 +26,8 @@ static const struct option_spec specs[] = {
 struct request {
     struct selection selection;
     const char *output, *format;
-    bool help, can_force, force, incomplete;
+    bool help, can_force, force, strict;
+    int status;
     struct export_job job;
     struct progress progress;
 };
@@ -148,23 +150,15 @@ static void draw_progress(void *context)
     progress_draw(&request->progress, timeline_progress(request->job.timeline));
 }
 
-/* Most formats have no place for a tape's health, so it is told here. Returns whether any
- * is lost. */
-static bool tell_losses(const struct health *health)
+/* Most formats have no place for a tape's health, so it is told here. */
+static void tell_doubts(struct request *request)
 {
-    for (const struct health_note *note = health->notes; note; note = note->next)
-        if (note->level == NOTE_WARNING)
-            command_fail(0, "warning: %s", note->text->text);
-    bool incomplete = !health->clean || health->unfinished || health->invalid;
-    if (incomplete)
-        command_fail(0,
-                     "warning: the input is incomplete (%s%s%" PRIu64 " dropped, %" PRIu64
-                     " unfinished, %" PRIu64 " invalid); see 'gputape report --view health'",
-                     health->closed ? "" : "not closed, ", health->damaged_bytes ? "damaged, " : "",
-                     health->dropped, health->unfinished, health->invalid);
-    if (*health->failure)
-        command_fail(0, "warning: the run failed: %s", health->failure);
-    return incomplete || *health->failure;
+    struct table *doubts = doubts_of(request->job.analysis);
+    print_warnings(doubts);
+    table_free(doubts);
+    const struct health *health = timeline_health(request->job.timeline);
+    if (request->strict && !health_is_whole(health))
+        request->status = fail_strictly(health);
 }
 
 static bool write_file(struct request *request, const struct exporter *exporter, const char *path,
@@ -176,6 +170,7 @@ static bool write_file(struct request *request, const struct exporter *exporter,
         return false;
     struct export_job *job = &request->job;
     job->slice = request->selection.options;
+    export_begin(job);
     job->stream = output.stream;
     job->path = output.draft_path;
     job->on_progress = draw_progress;
@@ -201,10 +196,11 @@ static bool serve(struct request *request, struct error *error)
     char *path = choose_path(request->output, exporter);
     bool written = write_file(request, exporter, path, error);
     if (written)
-        request->incomplete = tell_losses(timeline_health(request->job.timeline));
+        tell_doubts(request);
     if (written && strcmp(path, request->output) != 0)
         command_fail(0, "wrote %s", path);
     free(path);
+    analysis_close(request->job.analysis);
     timeline_close(request->job.timeline);
     return written;
 }
@@ -212,13 +208,13 @@ static bool serve(struct request *request, struct error *error)
 int page_save(const struct selection *selection, const struct analysis_options *options,
               const char *path, bool strict)
 {
-    struct request request = {*selection, path, "html", .job.options = *options};
+    struct request request = {*selection, path, "html", .strict = strict, .job.options = *options};
     struct error error;
     if (!*path)
         return command_fail(EXIT_BAD_INPUT, "--html needs a file to write");
     if (!serve(&request, &error))
         return command_fail(EXIT_BAD_INPUT, "%s", error.text);
-    return strict && request.incomplete ? EXIT_FINDING : 0;
+    return request.status;
 }
 
 static int run(int argc, char **argv)

@@ -109,12 +109,32 @@ static bool take(struct report *report, int option, const char *value, struct er
     }
 }
 
+static void write_notes(struct json_writer *json, const char *view, const struct table *table)
+{
+    for (size_t i = 0; i < table->notes.count; i++) {
+        const struct table_note *note = &table->notes.items[i];
+        json_begin_object(json);
+        json_text(json_key(json, "view"), view);
+        json_text(json_key(json, "level"), note->level == NOTE_WARNING ? "warning" : "info");
+        json_text(json_key(json, "text"), note->text);
+        json_end_object(json);
+    }
+    for (size_t i = 0; i < table->nested.count; i++)
+        write_notes(json, view, table->nested.items[i]);
+}
+
 static void print_json(struct reading *reading)
 {
     struct json_writer json = {.stream = stdout, .line_depth = 2};
     json_begin_object(&json);
     VECTOR_EACH (result, &reading->results)
         table_write_json(result->table, json_key(&json, result->view->name));
+    json_begin_array(json_key(&json, "notes"));
+    if (!reading_table(reading, "health"))
+        write_notes(&json, "health", reading->doubts);
+    VECTOR_EACH (result, &reading->results)
+        write_notes(&json, result->view->name, result->table);
+    json_end_array(&json);
     json_end_object(&json);
 }
 
@@ -137,22 +157,10 @@ static void print_text(struct report *report)
 /* Views that leave out health must not pass a lossy tape off as a whole one. */
 static int judge(struct report *report)
 {
+    if (!reading_table(&report->reading, "health"))
+        print_warnings(report->reading.doubts);
     const struct health *health = timeline_health(report->reading.timeline);
-    if (*health->failure && report->strict)
-        return command_fail(EXIT_FINDING, "the run failed: %s", health->failure);
-    if (*health->failure && !reading_table(&report->reading, "health"))
-        command_fail(0, "the run failed: %s", health->failure);
-    if (health->clean && !health->unfinished && !health->invalid)
-        return 0;
-    if (!report->strict && reading_table(&report->reading, "health"))
-        return 0;
-    return command_fail(report->strict ? EXIT_FINDING : 0,
-                        "the recording is incomplete: %s%s%llu unfinished, %llu dropped, %llu "
-                        "invalid; see --view health",
-                        health->closed ? "" : "not closed, ",
-                        health->damaged_bytes ? "damaged, " : "",
-                        (unsigned long long)health->unfinished, (unsigned long long)health->dropped,
-                        (unsigned long long)health->invalid);
+    return report->strict && !health_is_whole(health) ? fail_strictly(health) : 0;
 }
 
 static int make_report(struct report *report, char **arguments)

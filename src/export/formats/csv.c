@@ -73,7 +73,7 @@ static bool write_csv(struct export_job *job, struct error *error)
                 i + 1 < relation->column_count ? ',' : '\n');
 
     struct csv csv = {.stream = job->stream};
-    struct row_maker *maker = row_maker_open(job->timeline);
+    struct row_maker *maker = row_maker_open(job->analysis);
     const struct cell *cells;
     for (struct event event; export_next(job, &event);)
         if ((cells = row_of_event(maker, relation, &event)))

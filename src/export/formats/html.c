@@ -36,7 +36,7 @@ static void write_views(struct page *page, struct analysis *analysis)
 static bool write_html(struct export_job *job, struct error *error)
 {
     (void)error;
-    struct analysis *analysis = export_analyse(job);
+    struct analysis *analysis = job->analysis;
     for (const struct view *const *view = views; *view; view++)
         analysis_require(analysis, (*view)->fold);
     const struct call_tree *scopes = analysis_require(analysis, &scope_tree_fold);
@@ -67,7 +67,6 @@ static bool write_html(struct export_job *job, struct error *error)
     page_finish_texts(&page);
     json_end_object(json);
     fputs(tail, job->stream);
-    analysis_close(analysis);
     return true;
 }
 

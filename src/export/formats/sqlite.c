@@ -94,7 +94,7 @@ static bool fill(struct database *database, struct export_job *job, struct row_m
 static bool write_sqlite(struct export_job *job, struct error *error)
 {
     struct database database = {0};
-    struct row_maker *maker = row_maker_open(job->timeline);
+    struct row_maker *maker = row_maker_open(job->analysis);
     /* A path that begins with "file:" would be taken for a URI. Nobody else knows of the file yet,
      * so it needs no locks, which some network file systems lack. */
     char *path = text_format("%s%s", job->path[0] == '/' ? "" : "./", job->path);

@@ -1,5 +1,6 @@
 #include "export/scene/moments.h"
 
+#include "analysis/doubts.h"
 #include "base/hash.h"
 
 #include <inttypes.h>
@@ -167,23 +168,16 @@ static void draw_warning(struct tracks *tracks, const char *text, int64_t time_n
     draw_instant(tracks, lanes_first(tracks, lanes), "health", text_of(text), time_ns);
 }
 
-void moments_finish(struct moments *moments, struct tracks *tracks, const struct health *health,
+void moments_finish(struct moments *moments, struct tracks *tracks, struct analysis *analysis,
                     int64_t end_ns)
 {
     VECTOR_EACH (gap, &moments->all_gaps)
         close_gap(tracks, *gap, end_ns);
-    for (const struct health_note *note = health->notes; note; note = note->next)
+    struct table *doubts = doubts_of(analysis);
+    VECTOR_EACH (note, &doubts->notes)
         if (note->level == NOTE_WARNING)
-            draw_warning(tracks, note->text->text, end_ns);
-    for (const struct health_tally *tally = health->tallies; tally; tally = tally->next) {
-        char *text = text_format("Lost: %" PRIu64 " %s", tally->count, tally->name->text);
-        if (tally->lost)
-            draw_warning(tracks, text, end_ns);
-        free(text);
-    }
-    if (!health->closed || health->damaged_bytes)
-        draw_warning(tracks, health->closed ? "The tape is damaged." : "The tape was not closed.",
-                     end_ns);
+            draw_warning(tracks, note->text, end_ns);
+    table_free(doubts);
 
     MAP_EACH (slot, &moments->allocations)
         free(slot->value);

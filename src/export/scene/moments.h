@@ -2,6 +2,7 @@
 #ifndef GPUTAPE_EXPORT_SCENE_MOMENTS_H
 #define GPUTAPE_EXPORT_SCENE_MOMENTS_H
 
+#include "analysis/analysis.h"
 #include "analysis/frame_tracker.h"
 #include "base/macros.h"
 #include "export/scene/counter_tracks.h"
@@ -24,7 +25,7 @@ void moments_draw(struct moments *moments, struct tracks *tracks, const struct t
 void moments_draw_frame(void *tracks, const struct gpu_frame *frame);
 
 /* Draws the gaps that never closed, and what health warns of. Frees all. */
-void moments_finish(struct moments *moments, struct tracks *tracks, const struct health *health,
+void moments_finish(struct moments *moments, struct tracks *tracks, struct analysis *analysis,
                     int64_t end_ns);
 
 /* Viewers drop what lies before 0. */

@@ -320,7 +320,7 @@ void scene_draw(struct export_job *job, struct canvas *canvas)
     frame_tracker_close(frames);
     MAP_EACH (slot, &scene->fans)
         draw_fan(scene, slot->value);
-    moments_finish(&scene->moments, &scene->tracks, timeline_health(job->timeline), end_ns);
+    moments_finish(&scene->moments, &scene->tracks, job->analysis, end_ns);
     tracks_finish(&scene->tracks);
     texts_free(&scene->texts);
     map_free(&scene->fans);
