@@ -7,9 +7,7 @@
  * Ids belong to one process image. A forked child must not use the parent's: a `gtrt_literal` sees
  * to that, and a back end that keeps other ids compares gtrt_generation().
  *
- * These symbols are private to one build of gputape, but for six that the Python package may find
- * in another release's library, and that must therefore stay as they are: gtrt_attached,
- * gtrt_name_sized, gtrt_range_begin, gtrt_range_end and the two gtrt_attribute functions. */
+ * These symbols are private to one build of gputape, and change freely. */
 #ifndef GPUTAPE_RUNTIME_RUNTIME_H
 #define GPUTAPE_RUNTIME_RUNTIME_H
 

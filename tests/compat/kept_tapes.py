@@ -16,8 +16,10 @@ from pathlib import Path
 from support.harness import dump, gputape
 
 FOLDER = Path(__file__).with_name("tapes")
-# Sentences for people. They stay texts, but may be reworded.
-PROSE = re.compile(r"\.health\.(summary|notes\[\d+\]\.text)|.*\.(evidence|ncu)")
+# These views state what a tape holds. The others judge it, and may come to judge better.
+MEASURED = {"health", "kernels", "passes", "copies", "memory", "source"}
+# For people, so they may be reworded.
+PROSE = re.compile(r"\.health\.(summary|notes)|.*\.(evidence|ncu)")
 
 
 def read_report(tape):
@@ -33,16 +35,16 @@ def rows_of(text):
     return list(csv.DictReader(io.StringIO(text)))
 
 
-def is_same(kept, now, where):
+def is_same(kept, now):
     if {type(kept), type(now)} in ({float}, {float, int}):
         return math.isclose(kept, now, rel_tol=1e-9, abs_tol=1e-12)
-    if type(kept) is not type(now):
-        return False
-    return kept == now or (isinstance(kept, str) and PROSE.fullmatch(where))
+    return type(kept) is type(now) and kept == now
 
 
 def differences(kept, now, where=""):
     """Where `now` lacks or changes anything of `kept`. Objects may gain keys."""
+    if PROSE.fullmatch(where):
+        return
     if isinstance(kept, dict) and isinstance(now, dict):
         for key, value in kept.items():
             if key not in now:
@@ -52,8 +54,20 @@ def differences(kept, now, where=""):
     elif isinstance(kept, list) and isinstance(now, list) and len(kept) == len(now):
         for position, pair in enumerate(zip(kept, now, strict=True)):
             yield from differences(*pair, f"{where}[{position}]")
-    elif not is_same(kept, now, where):
+    elif not is_same(kept, now):
         yield f"{where} was {kept!r} and is {now!r}"
+
+
+def promised_of(report, now):
+    """The measured views whole. Of the others, the fields that each row of `now` must have."""
+    promised = {}
+    for name, view in report.items():
+        if name in MEASURED or name not in now:
+            promised[name] = view
+        else:
+            fields = {field for row in view for field in row}
+            promised[name] = [{field: row.get(field) for field in fields} for row in now[name]]
+    return promised
 
 
 def one_a_line(rows):

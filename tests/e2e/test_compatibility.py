@@ -3,11 +3,12 @@
 import json
 import re
 import shutil
+import sys
 
 import pytest
 from compat import kept_tapes, surface
 from support.binaries import exports, foreign_needs, guests
-from support.harness import BUILD, ROOT, dump, need, run
+from support.harness import BUILD, ROOT, dump, gputape, need, run
 
 PROMISED = surface.PROMISED.read_text().splitlines()
 TAPES = sorted(kept_tapes.FOLDER.glob("*.tape"))
@@ -90,6 +91,7 @@ def test_a_kept_tape_reads_as_it_did(kept):
         "report": kept_tapes.read_report(kept),
         "csv": kept_tapes.rows_of(kept_tapes.export_csv(kept)),
     }
+    expected["report"] = kept_tapes.promised_of(expected["report"], read["report"])
     for output, value in expected.items():
         assert list(kept_tapes.differences(value, read[output])) == [], output
     columns = list(expected["csv"][0])
@@ -104,6 +106,29 @@ def test_fields_may_be_added_but_not_changed_or_removed():
     for row in [{"count": 1}, {"count": 2, "name": "a"}, {"count": True, "name": "a"}]:
         assert differs({"rows": [row]})
     assert differs({"rows": [{"count": 1, "name": "b"}]}) and differs({"rows": []})
+
+
+def test_a_judgement_may_change_but_its_fields_and_what_was_measured_may_not():
+    kept = {"kernels": [{"count": 1}], "idle": [{"cause": "unknown"}]}
+
+    def differs(**views):
+        now = kept | views
+        return any(kept_tapes.differences(kept_tapes.promised_of(kept, now), now))
+
+    assert not differs(idle=[{"cause": "tracing"}, {"cause": "no_launch"}])
+    assert differs(idle=[{"reason": "unknown"}]) and differs(kernels=[{"count": 2}])
+
+
+def test_the_package_calls_nothing_private_in_another_release(tape, tmp_path):
+    other = tmp_path / "other.so"
+    source = 'const char *gputape_version(void) { return "99.0"; }'
+    run("gcc", "-xc", "-", "-shared", "-fPIC", "-o", other, input=source)
+    program = "import gputape\nwith gputape.scope('step'): gputape.mark('ran')"
+    env = {"PYTHONPATH": need(BUILD / "python"), "LD_PRELOAD": other}
+    result = gputape("record", "-o", tape, sys.executable, "-c", program, env=env)
+    assert "the recorder is 99.0, so its scopes are not recorded" in result.stderr
+    events = {record["event"] for record in dump(tape)}
+    assert "mark" in events and "range_begin" not in events
 
 
 def test_every_event_occurs_in_a_kept_tape():

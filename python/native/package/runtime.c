@@ -8,6 +8,9 @@
 
 #define RECORDING_CAPSULE "gputape_recording"
 
+/* Another release's `gputape record` brings its own library, whose gtrt_ functions may differ. */
+static bool is_our_library;
+
 static PyObject *refuse_name(PyObject *name)
 {
     return PyErr_Format(PyExc_TypeError, "a name must be a str, not %R", name);
@@ -18,7 +21,8 @@ static PyObject *begin(PyObject *Py_UNUSED(module), PyObject *const *arguments, 
 {
     if (count != 2 || !PyUnicode_Check(arguments[0]))
         return refuse_name(count ? arguments[0] : Py_None);
-    uint64_t range = gtrt_attached() ? gtrt_range_begin(name_of_text(arguments[0]), SCOPE_USER) : 0;
+    bool is_recorded = is_our_library && gtrt_attached();
+    uint64_t range = is_recorded ? gtrt_range_begin(name_of_text(arguments[0]), SCOPE_USER) : 0;
     if (range)
         attributes_emit(arguments[1]);
     return PyLong_FromUnsignedLongLong(range);
@@ -170,5 +174,10 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "gputape._runt
 
 PyMODINIT_FUNC PyInit__runtime(void)
 {
+    is_our_library = strcmp(gputape_version(), GPUTAPE_VERSION) == 0;
+    if (!is_our_library)
+        PySys_WriteStderr("gputape: this package is %s and the recorder is %.32s, so its scopes are "
+                          "not recorded. Use the command that came with the package.\n",
+                          GPUTAPE_VERSION, gputape_version());
     return PyModuleDef_Init(&definition);
 }

@@ -3,9 +3,7 @@
  *
  *     words      each further line is a whole word that fits, and after a tab what it means
  *     files      the word, or its part after "--option=", is a path
- *     command N  after the first N words, counting "gputape", comes a command of its own
- *
- * Users keep copies of the scripts, so this must not change. */
+ *     command N  after the first N words, counting "gputape", comes a command of its own */
 #include "cli/help_page.h"
 #include "export/export.h"
 #include "export/relations.h"
