@@ -1,5 +1,6 @@
 /* Calls the back ends' hooks: on a timer from the runtime's one thread, on request, and at exit. */
 #include "gputape/tool.h"
+#include "runtime/in_flight.h"
 #include "runtime/state.h"
 
 #include <linux/futex.h>
@@ -89,18 +90,25 @@ void backends_update(void)
     }
 }
 
+static bool flush_backend(const struct gtrt_backend *backend, int64_t deadline_ns)
+{
+    if (backend->flush)
+        return backend->flush(deadline_ns);
+    if (backend->counts_in_flight)
+        return gtrt_in_flight_drain(backend->api, deadline_ns, backend->poll);
+    if (backend->poll)
+        backend->poll();
+    return true;
+}
+
 bool backends_flush(int64_t deadline_ns)
 {
     if (!begin_hooks(GREATER(deadline_ns - clock_monotonic_ns(), POLL_EVERY_NS)))
         return false;
     bool was_patient = gtrt_set_patient(true), complete = true;
     const struct gtrt_backend *backend;
-    for (uint32_t position = 0; (backend = next_backend(&position));) {
-        if (backend->flush)
-            complete &= backend->flush(deadline_ns);
-        else if (backend->poll)
-            backend->poll();
-    }
+    for (uint32_t position = 0; (backend = next_backend(&position));)
+        complete &= flush_backend(backend, deadline_ns);
     gtrt_set_patient(was_patient);
     end_hooks();
     return complete;
@@ -113,6 +121,8 @@ static void poll_all(void)
     for (uint32_t position = 0; (backend = next_backend(&position));) {
         if (backend->poll)
             backend->poll();
+        if (backend->counts_in_flight)
+            gtrt_in_flight_report(backend->api);
         if (stalled && backend->stalled)
             backend->stalled();
     }
@@ -170,8 +180,8 @@ static void finish_backend(void)
         image.backends_finished |= UINT32_C(1) << newest_position;
         if (newest->finish)
             newest->finish();
-        else if (newest->flush)
-            newest->flush(clock_monotonic_ns() + EXIT_FLUSH_NS);
+        else
+            flush_backend(newest, clock_monotonic_ns() + EXIT_FLUSH_NS);
         gtrt_set_patient(was_patient);
     }
     end_hooks();

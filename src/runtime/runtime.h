@@ -154,6 +154,9 @@ struct gtrt_backend {
     /* `record --stall` has seen no progress. A back end that does not report `pending` records by
      * itself names its work in flight now, if need be as operations with invalid times. */
     void (*stalled)(void);
+    /* It counts its work as runtime/in_flight.h says. A watermark then follows each `poll`, and
+     * `flush` may be left out. */
+    bool counts_in_flight;
 };
 
 /* Keeps the pointer. It also registers an exit handler, so call it after the vendor's library has
