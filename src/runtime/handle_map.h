@@ -70,7 +70,8 @@ static inline void *gtrt_map_find_pointer(const struct gtrt_map *map, uint64_t k
 
 /* Three ways to enter a value. Each fails if the map is full or memory is short. */
 
-/* Keeps what the key has. Returns its value afterwards, the earlier one or `value`; 0 on failure. */
+/* Keeps what the key has. Returns its value afterwards, the earlier one or `value`; 0 on failure.
+ */
 GTRT_EXPORT uint64_t gtrt_map_add(struct gtrt_map *map, uint64_t key, uint64_t value);
 
 /* Replaces what the key has. That, or 0, goes to `replaced` unless that is NULL. */

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 
 enum { EPOCHS = 64 }; /* a bit for each in `closed` */
-_Static_assert(API_COUNT * EPOCHS <= 1 << GTRT_TICKET_BITS, "a ticket is an API and an epoch");
+_Static_assert(API_COUNT *EPOCHS <= 1 << GTRT_TICKET_BITS, "a ticket is an API and an epoch");
 
 #define DRAIN_PAUSE_NS (200 * MICROSECOND_NS)
 

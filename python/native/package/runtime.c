@@ -176,8 +176,9 @@ PyMODINIT_FUNC PyInit__runtime(void)
 {
     is_our_library = strcmp(gputape_version(), GPUTAPE_VERSION) == 0;
     if (!is_our_library)
-        PySys_WriteStderr("gputape: this package is %s and the recorder is %.32s, so its scopes are "
-                          "not recorded. Use the command that came with the package.\n",
-                          GPUTAPE_VERSION, gputape_version());
+        PySys_WriteStderr(
+            "gputape: this package is %s and the recorder is %.32s, so its scopes are "
+            "not recorded. Use the command that came with the package.\n",
+            GPUTAPE_VERSION, gputape_version());
     return PyModuleDef_Init(&definition);
 }

@@ -3,7 +3,7 @@
 #include "backends/hsa/agents.h"
 #include "backends/hsa/hooks.h"
 #include "backends/hsa/signal_times.h"
-#include "backends/rocm/pending.h"
+#include "runtime/in_flight.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -12,7 +12,7 @@ struct copy {
     TAILQ_ENTRY(copy) link;
     rocr_signal ours, programs;
     bool is_in_flight;
-    uint32_t epoch;
+    uint32_t ticket;
     struct operation_record operation;
 };
 
@@ -26,7 +26,7 @@ static void relay(struct copy *copy)
     rocr.amd_profiling_get_async_copy_time(copy->ours, &time);
     signal_times_settle(copy->programs, copy->ours, time);
     rocm_report(copy->operation, rocr_interval(time));
-    pending_end(copy->epoch);
+    gtrt_in_flight_remove(copy->ticket, 1);
     rocr.signal_subtract_screlease(copy->programs, 1);
     TAILQ_REMOVE(&in_flight, copy, link);
     copy->is_in_flight = false;
@@ -61,11 +61,11 @@ void copies_collect(void)
 {
     pthread_mutex_lock(&lock);
     relay_up_to(NULL);
-    static struct slow_watch watch;
+    static struct gtrt_oldest watch;
     const struct copy *oldest = TAILQ_FIRST(&in_flight);
-    if (oldest)
-        rocm_watch_oldest(&watch, oldest->operation.launch, oldest->operation.work,
-                          oldest->operation.queue);
+    if (oldest && gtrt_oldest_is_overdue(&watch, oldest->operation.launch))
+        gtrt_report(RECORD(pending, .work = oldest->operation.work,
+                           .launch = oldest->operation.launch, .queue = oldest->operation.queue));
     pthread_mutex_unlock(&lock);
 }
 
@@ -116,7 +116,7 @@ static struct copy *begin_copy(const char *call, struct agent *from, struct agen
                                                 .queue = described.queue,
                                                 .bytes = bytes,
                                                 .launch = gtrt_launch_id()};
-    copy->epoch = pending_begin();
+    copy->ticket = gtrt_in_flight_add(API_HSA);
     gtrt_launch_begin(API_HSA, gtrt_name(call), copy->operation.launch);
     copy->programs = *completion;
     *completion = copy->ours;
@@ -136,7 +136,7 @@ static rocr_status end_copy(struct copy *copy, rocr_status status)
     gtrt_call_end(0, status ? 0 : 1, status ? CALL_FAILED : 0);
     if (status) {
         signal_times_forget(copy->programs);
-        pending_end(copy->epoch);
+        gtrt_in_flight_remove(copy->ticket, 1);
         pthread_mutex_lock(&lock);
         copy->is_in_flight = false;
         TAILQ_REMOVE(&in_flight, copy, link);
@@ -207,7 +207,7 @@ void copies_release(void)
     /* An engine may still write to these, so they are left to the runtime. */
     for (struct copy *copy; (copy = TAILQ_FIRST(&in_flight));) {
         TAILQ_REMOVE(&in_flight, copy, link);
-        pending_end(copy->epoch);
+        gtrt_in_flight_remove(copy->ticket, 1);
     }
     pthread_mutex_unlock(&lock);
 }

@@ -2,7 +2,7 @@
 
 #include "backends/hsa/queues.h"
 #include "backends/hsa/signal_times.h"
-#include "backends/rocm/pending.h"
+#include "runtime/in_flight.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -68,12 +68,12 @@ static void ask_clients(struct dispatch *dispatch)
 }
 
 struct dispatch *dispatch_prepare(struct queue *queue, const struct rocr_packet *packet,
-                                  uint64_t launch, uint32_t epoch)
+                                  uint64_t launch, uint32_t ticket)
 {
     struct dispatch *dispatch = queue_take_spare(queue);
     if (!dispatch && !(dispatch = create(queue))) {
         gtrt_lose("kernels that got no signal", 1);
-        pending_end(epoch);
+        gtrt_in_flight_remove(ticket, 1);
         return NULL;
     }
     struct rocm_shape shape = {
@@ -85,7 +85,7 @@ struct dispatch *dispatch_prepare(struct queue *queue, const struct rocr_packet 
     dispatch->packet = *packet;
     dispatch->work = rocm_kernel_work(packet->kernel_object, &shape);
     dispatch->launch = launch;
-    dispatch->epoch = epoch;
+    dispatch->ticket = ticket;
     dispatch->flags = dispatch->interested = 0;
     dispatch->has_after = dispatch->is_awaited = false;
     dispatch->packet_limit = 2;
@@ -167,11 +167,11 @@ void dispatch_report(struct dispatch *dispatch)
                                           .queue = queue->id,
                                           .flags = dispatch->flags},
                 rocr_interval(time));
-    pending_end(dispatch->epoch);
+    gtrt_in_flight_remove(dispatch->ticket, 1);
 }
 
 void dispatch_abandon(struct dispatch *dispatch)
 {
     conclude(dispatch, (struct rocr_time){0}, false);
-    pending_end(dispatch->epoch);
+    gtrt_in_flight_remove(dispatch->ticket, 1);
 }

@@ -37,8 +37,8 @@ struct dispatch {
     struct rocr_packet packet; /* as the program wrote it */
     struct rocm_work work;
     uint64_t launch;
-    uint32_t flags; /* enum operation_flag */
-    uint32_t epoch;
+    uint32_t flags;  /* enum operation_flag */
+    uint32_t ticket; /* of work in flight */
 
     rocr_signal ended;     /* the kernel's */
     rocr_signal all_ended; /* that of the packets after it */
@@ -55,9 +55,9 @@ struct dispatch {
 void dispatch_add_client(const struct client *client);
 void dispatch_remove_clients(void);
 
-/* NULL, and counted, if memory or signals are short. `launch` and `epoch` come from the caller. */
+/* NULL, and counted, if memory or signals are short. `launch` and `ticket` come from the caller. */
 struct dispatch *dispatch_prepare(struct queue *queue, const struct rocr_packet *packet,
-                                  uint64_t launch, uint32_t epoch);
+                                  uint64_t launch, uint32_t ticket);
 
 /* Returns how many packets it wrote: at most `packet_limit`. `kernel` may have passed through
  * another tool since it was prepared. */

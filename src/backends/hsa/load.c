@@ -4,9 +4,9 @@
 #include "backends/hsa/queues.h"
 #include "backends/hsa/signal_times.h"
 #include "backends/rocm/kernels.h"
-#include "backends/rocm/pending.h"
 #include "backends/rocm/route.h"
 #include "format/counters.h"
+#include "runtime/in_flight.h"
 #include "runtime/tool_hooks.h"
 
 #include <dlfcn.h>
@@ -22,8 +22,9 @@ GTRT_EXPORT const uint32_t HSA_AMD_TOOL_PRIORITY = 1000;
 /* Keeps our own thread out of a runtime that is shutting down. */
 static pthread_mutex_t life_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void collect(void)
+static void poll(void)
 {
+    rocm_clock_poll();
     pthread_mutex_lock(&life_lock);
     if (rocr_is_hooked) {
         copies_collect();
@@ -34,23 +35,9 @@ static void collect(void)
     pthread_mutex_unlock(&life_lock);
 }
 
-static void poll(void)
-{
-    rocm_clock_poll();
-    collect();
-    pending_report_watermark(API_HSA);
-}
-
 static bool flush(int64_t deadline_ns)
 {
-    bool is_drained = !rocr_is_hooked || pending_drain(deadline_ns, collect);
-    poll();
-    return is_drained;
-}
-
-static void finish(void)
-{
-    flush(gtrt_monotonic_ns() + ROCM_DRAIN_LIMIT_NS);
+    return !rocr_is_hooked || gtrt_in_flight_drain(API_HSA, deadline_ns, poll);
 }
 
 static void leave_in_child(void)
@@ -61,7 +48,7 @@ static void leave_in_child(void)
 static void register_backend(void)
 {
     static const struct gtrt_backend backend = {
-        .api = API_HSA, .poll = poll, .flush = flush, .finish = finish};
+        .api = API_HSA, .poll = poll, .flush = flush, .counts_in_flight = true};
     pthread_atfork(NULL, NULL, leave_in_child);
     gtrt_backend_register(&backend);
 }

@@ -153,8 +153,9 @@ void queues_report_slow(void)
             continue;
         pthread_mutex_lock(&queue->lock);
         const struct dispatch *oldest = queue->in_flight;
-        if (oldest)
-            rocm_watch_oldest(&queue->oldest, oldest->launch, oldest->work.id, queue->id);
+        if (oldest && gtrt_oldest_is_overdue(&queue->oldest, oldest->launch))
+            gtrt_report(RECORD(pending, .work = oldest->work.id, .launch = oldest->launch,
+                               .queue = queue->id));
         pthread_mutex_unlock(&queue->lock);
     }
 }

@@ -5,6 +5,7 @@
 #include "backends/hsa/agents.h"
 #include "backends/hsa/dispatch.h"
 #include "backends/hsa/submission.h"
+#include "runtime/in_flight.h"
 
 /* These are used again but never freed, so a pointer to one is always safe to lock. */
 struct queue {
@@ -22,7 +23,7 @@ struct queue {
     struct dispatch *awaited; /* reported, but a barrier may not have seen their signals yet */
     struct dispatch *spare;
     uint64_t packets_given, packets_ended;
-    struct slow_watch oldest;
+    struct gtrt_oldest oldest;
 };
 
 enum collection {

@@ -1,7 +1,7 @@
 #include "backends/hsa/signal_times.h"
 
 #include "backends/hsa/hooks.h"
-#include "backends/rocm/table.h"
+#include "runtime/handle_map.h"
 
 #include <stdlib.h>
 
@@ -10,31 +10,35 @@ struct replacement {
     struct rocr_time time;
 };
 
+/* By the program's signal. The lock is for what the values point to. */
+static struct gtrt_map replacements = {.limit = 1 << 20};
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct pointer_table replacements;
-static atomic_bool any_replaced;
+
+static bool is_replaced(rocr_signal programs)
+{
+    return gtrt_map_find(&replacements, programs);
+}
 
 void signal_times_replace(rocr_signal programs, rocr_signal ours)
 {
     pthread_mutex_lock(&lock);
-    struct replacement *replacement = pointer_table_find(&replacements, programs);
+    struct replacement *replacement = gtrt_map_find_pointer(&replacements, programs);
     if (!replacement && (replacement = malloc(sizeof *replacement)) &&
-        !pointer_table_add(&replacements, programs, replacement)) {
+        !gtrt_map_add(&replacements, programs, (uintptr_t)replacement)) {
         free(replacement);
         replacement = NULL;
     }
     if (replacement)
         *replacement = (struct replacement){.ours = ours};
-    atomic_store_explicit(&any_replaced, true, memory_order_relaxed);
     pthread_mutex_unlock(&lock);
 }
 
 void signal_times_settle(rocr_signal programs, rocr_signal ours, struct rocr_time time)
 {
-    if (!any_replaced)
+    if (!is_replaced(programs))
         return;
     pthread_mutex_lock(&lock);
-    struct replacement *replacement = pointer_table_find(&replacements, programs);
+    struct replacement *replacement = gtrt_map_find_pointer(&replacements, programs);
     if (replacement && replacement->ours == ours)
         *replacement = (struct replacement){.time = time};
     pthread_mutex_unlock(&lock);
@@ -42,10 +46,10 @@ void signal_times_settle(rocr_signal programs, rocr_signal ours, struct rocr_tim
 
 void signal_times_forget(rocr_signal programs)
 {
-    if (!any_replaced || !rocr_is_hooked)
+    if (!rocr_is_hooked || !is_replaced(programs))
         return;
     pthread_mutex_lock(&lock);
-    free(pointer_table_remove(&replacements, programs));
+    free((void *)(uintptr_t)gtrt_map_remove(&replacements, programs));
     pthread_mutex_unlock(&lock);
 }
 
@@ -58,11 +62,11 @@ static rocr_status ask_runtime(rocr_agent gpu, rocr_signal signal, struct rocr_t
 
 static rocr_status get_time(rocr_agent gpu, rocr_signal signal, struct rocr_time *time)
 {
-    if (!any_replaced || !rocr_is_hooked || !time)
+    if (!rocr_is_hooked || !time || !is_replaced(signal))
         return ask_runtime(gpu, signal, time);
     rocr_status status = ROCR_OK;
     pthread_mutex_lock(&lock);
-    const struct replacement *replacement = pointer_table_find(&replacements, signal);
+    const struct replacement *replacement = gtrt_map_find_pointer(&replacements, signal);
     if (replacement && !replacement->ours)
         *time = replacement->time;
     else
@@ -99,6 +103,6 @@ void signal_times_hook(void)
 void signal_times_release(void)
 {
     pthread_mutex_lock(&lock);
-    pointer_table_free(&replacements);
+    gtrt_map_free_values(&replacements);
     pthread_mutex_unlock(&lock);
 }

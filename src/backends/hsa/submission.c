@@ -2,8 +2,8 @@
 
 #include "backends/hsa/queues.h"
 #include "backends/hsa/signal_times.h"
-#include "backends/rocm/pending.h"
 #include "base/clock.h"
+#include "runtime/in_flight.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -86,10 +86,10 @@ static void announce(struct queue *queue, uint64_t index, struct open_launch *la
     struct dispatch *dispatch = NULL;
     if (gtrt_recording()) {
         end_launch(queue, launch);
-        uint32_t epoch = pending_begin();
+        uint32_t ticket = gtrt_in_flight_add(API_HSA);
         uint64_t id = gtrt_launch_id();
         gtrt_launch_begin(API_HSA, GTRT_NAME("hsa_kernel_dispatch"), id);
-        dispatch = dispatch_prepare(queue, packet_at(queue, index), id, epoch);
+        dispatch = dispatch_prepare(queue, packet_at(queue, index), id, ticket);
         *launch = (struct open_launch){.is_open = true, .operations = dispatch != NULL};
     }
     struct announcement *announcement = announcement_at(queue, index);
@@ -223,7 +223,7 @@ static struct dispatch *prepare_unannounced(struct queue *queue, const struct ro
     if (!gtrt_recording())
         return NULL;
     gtrt_count("kernels whose launching thread is not known", 1);
-    return dispatch_prepare(queue, packet, 0, pending_begin());
+    return dispatch_prepare(queue, packet, 0, gtrt_in_flight_add(API_HSA));
 }
 
 static struct dispatch *take_announced(struct queue *queue, uint64_t index,

@@ -2,13 +2,13 @@
 
 #include "base/hash.h"
 #include "base/macros.h"
+#include "runtime/handle_map.h"
 
 #include <inttypes.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MEMBER_SETS = 4096, RANKS_AT_A_TIME = 256 };
+enum { MEMBER_SETS = 1 << 20, RANKS_AT_A_TIME = 256 };
 
 /* What we know hangs on the communicator as an attribute, so MPI tells us when it is freed. */
 static int attribute_key;
@@ -48,7 +48,7 @@ static uint64_t hash_members(const struct mpi_queries *mpi, mpi_word handle, int
     }
     mpi->free_group(&group);
     mpi->free_group(&world);
-    return hash | 1;
+    return hash;
 }
 
 struct communicator *communicator_find(const struct mpi_queries *mpi, mpi_word handle)
@@ -78,18 +78,13 @@ struct communicator *communicator_find(const struct mpi_queries *mpi, mpi_word h
  * is the same on each of those members: they block. */
 static uint32_t count_with_members(uint64_t members)
 {
-    static struct {
-        _Atomic uint64_t members;
-        _Atomic uint32_t count;
-    } sets[MEMBER_SETS];
-    for (size_t step = 0; step < MEMBER_SETS; step++) {
-        size_t at = (members / 2 + step) % MEMBER_SETS;
-        uint64_t present = 0;
-        if (atomic_compare_exchange_strong(&sets[at].members, &present, members) ||
-            present == members)
-            return ++sets[at].count;
-    }
-    return 0;
+    static struct gtrt_map counts = {.limit = MEMBER_SETS};
+    static pthread_mutex_t counting = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&counting);
+    uint64_t count = gtrt_map_find(&counts, members) + 1;
+    gtrt_map_put(&counts, members, count, NULL);
+    pthread_mutex_unlock(&counting);
+    return (uint32_t)count;
 }
 
 uint64_t communicator_count_collective(struct communicator *communicator)

@@ -3,52 +3,38 @@
 #include "base/hash.h"
 #include "base/macros.h"
 #include "base/utf8_encode.h"
+#include "runtime/handle_map.h"
 
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { BUCKETS = 1 << 14, SHORT_NAME_BYTES = 256 };
+enum { SHORT_NAME_BYTES = 256 };
 
 #define UNNAMED "(unnamed)"
 
-/* Entries are only ever added, at the head of their bucket, so nothing needs a lock. */
-static _Atomic(struct entry *) buckets[BUCKETS];
-
-struct entry {
-    struct entry *next;
-    uint64_t key;
-    void *thing;
-};
+/* By a hash of what names them. */
+static struct gtrt_map things = {.limit = LIMIT_NAMES};
 
 static void *find(uint64_t key)
 {
-    struct entry *entry = atomic_load_explicit(&buckets[key % BUCKETS], memory_order_acquire);
-    while (entry && entry->key != key)
-        entry = entry->next;
-    return entry ? entry->thing : NULL;
+    return gtrt_map_find_pointer(&things, key);
 }
 
-static bool has_room(void)
+static bool count_if_refused(bool is_entered)
 {
-    static _Atomic uint32_t count;
-    if (count < LIMIT_NAMES) {
-        count++;
-        return true;
-    }
-    gtrt_count("NVTX registrations past the limit", 1);
-    return false;
+    if (!is_entered)
+        gtrt_count("NVTX registrations past the limit", 1);
+    return is_entered;
 }
 
-static bool add(uint64_t key, void *thing)
+/* Takes a thing from malloc(). Returns it, or the one that another thread added first, or NULL. */
+static void *add_or_free(uint64_t key, void *thing)
 {
-    struct entry *entry = thing && has_room() ? malloc(sizeof *entry) : NULL;
-    if (!entry)
-        return false;
-    *entry = (struct entry){buckets[key % BUCKETS], key, thing};
-    while (!atomic_compare_exchange_weak(&buckets[key % BUCKETS], &entry->next, entry)) {
-    }
-    return true;
+    void *kept = (void *)(uintptr_t)gtrt_map_add(&things, key, (uintptr_t)thing);
+    count_if_refused(kept);
+    if (kept != thing)
+        free(thing);
+    return kept;
 }
 
 static uint64_t numbered_key(enum numbered sort, const struct domain *domain, uint64_t number)
@@ -58,7 +44,8 @@ static uint64_t numbered_key(enum numbered sort, const struct domain *domain, ui
 
 bool numbered_add(enum numbered sort, const struct domain *domain, uint64_t number, void *thing)
 {
-    return add(numbered_key(sort, domain, number), thing);
+    uint64_t key = numbered_key(sort, domain, number);
+    return thing && count_if_refused(gtrt_map_put(&things, key, (uintptr_t)thing, NULL));
 }
 
 void *numbered_find(enum numbered sort, const struct domain *domain, uint64_t number)
@@ -107,10 +94,7 @@ nvtxDomainHandle_t domain_register(const char *name)
     if (!domain && (domain = malloc(sizeof *domain + size))) {
         *domain = (struct domain){memcpy(domain + 1, name, size), is_wanted(name),
                                   .is_nccl = !strcmp(name, "NCCL")};
-        if (!add(key, domain)) {
-            free(domain);
-            return NULL;
-        }
+        domain = add_or_free(key, domain);
     }
     return (nvtxDomainHandle_t)domain;
 }
@@ -135,10 +119,8 @@ struct gtrt_literal *string_register(const struct domain *domain, const char *te
         return &refused;
     join((char *)(string + 1), size, domain, text);
     *string = (struct gtrt_literal){(char *)(string + 1)};
-    if (add(key, string))
-        return string;
-    free(string);
-    return &refused;
+    string = add_or_free(key, string);
+    return string ? string : &refused;
 }
 
 uint32_t name_in_domain(const struct domain *domain, const char *text)

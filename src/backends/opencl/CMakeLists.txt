@@ -8,8 +8,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 gputape_backend(opencl ${sources})
 target_include_directories(gputape-opencl SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
 
-add_library(gputape-opencl-lookout MODULE lookout/lookout.c)
-gputape_make_guest(gputape-opencl-lookout)
-set_target_properties(gputape-opencl-lookout PROPERTIES
+add_library(gputape-opencl-preload MODULE preload/loader_watch.c)
+gputape_make_guest(gputape-opencl-preload)
+set_target_properties(gputape-opencl-preload PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${GPUTAPE_PRIVATE_DIR})
-install(TARGETS gputape-opencl-lookout LIBRARY DESTINATION lib/gputape)
+install(TARGETS gputape-opencl-preload LIBRARY DESTINATION lib/gputape)

@@ -64,7 +64,7 @@ static void enter_icd_file(const char *folder, const char *name)
 
 void drivers_enter_folder(const char *folder)
 {
-    /* Not opendir, which the lookout watches. */
+    /* Not opendir, which the preloaded library watches. */
     struct dirent **entries;
     int count = scandir(folder, &entries, NULL, alphasort);
     if (count < 0)

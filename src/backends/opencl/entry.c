@@ -2,11 +2,11 @@
  *
  *   - a loader with layers finds it in OPENCL_LAYERS;
  *   - the CUDA toolkit's, and Khronos's older ones, take it for a driver in OCL_ICD_FILENAMES;
- *   - for ocl-icd before 2.3, which reads neither, the preloaded lookout loads it;
+ *   - for ocl-icd before 2.3, which reads neither, the preloaded library loads it;
  *   - gputape_start() loads it into a running program. */
 #include "backends/opencl/dispatch.h"
 #include "backends/opencl/drivers.h"
-#include "backends/opencl/lookout/lookout.h"
+#include "backends/opencl/preload/loader_watch.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -10,7 +10,7 @@ void pending_init(struct pending_list *list)
 {
     list->first = list->last = NULL;
     list->overlapped = false;
-    list->oldest_launch = 0;
+    list->oldest = (struct gtrt_oldest){0};
     pthread_mutex_init(&list->collecting, NULL);
 }
 
@@ -25,12 +25,12 @@ struct pending *pending_add(struct pending_list *list)
     if (pending) {
         atomic_store_explicit(&pending->next, NULL, memory_order_relaxed);
         atomic_store_explicit(&pending->state, PENDING_IN_CALL, memory_order_relaxed);
-        pending->added = gtrt_now();
-        if (list->last && list->last->state == PENDING_IN_CALL)
+        pending->ticket = gtrt_in_flight_add(API_OPENCL);
+        struct pending *last = list->last;
+        if (last && last->state == PENDING_IN_CALL)
             list->overlapped = true;
-        atomic_store_explicit(list->last ? &list->last->next : &list->first, pending,
-                              memory_order_release);
-        list->last = pending;
+        atomic_store_explicit(last ? &last->next : &list->first, pending, memory_order_release);
+        atomic_store_explicit(&list->last, pending, memory_order_release);
     }
     pthread_mutex_unlock(&lock);
     return pending;
@@ -43,29 +43,10 @@ void pending_remove(struct pending_list *list, struct pending *previous, struct 
     struct pending *first = *link;
     atomic_store_explicit(link, last->next, memory_order_release);
     if (list->last == last)
-        list->last = previous;
+        atomic_store_explicit(&list->last, previous, memory_order_relaxed);
     atomic_store_explicit(&last->next, spare, memory_order_relaxed);
     spare = first;
     pthread_mutex_unlock(&lock);
-}
-
-int64_t pending_fence(void)
-{
-    pthread_mutex_lock(&lock);
-    int64_t now = gtrt_now();
-    pthread_mutex_unlock(&lock);
-    return now;
-}
-
-int64_t pending_oldest(struct pending_list *list)
-{
-    if (pending_is_empty(list))
-        return INT64_MAX;
-    pthread_mutex_lock(&lock);
-    const struct pending *first = list->first;
-    int64_t added = first ? first->added : INT64_MAX;
-    pthread_mutex_unlock(&lock);
-    return added;
 }
 
 void pending_reset_after_fork(void)

@@ -6,6 +6,7 @@
 #define GPUTAPE_BACKENDS_OPENCL_PENDING_H
 
 #include "backends/opencl/dispatch.h"
+#include "runtime/in_flight.h"
 
 #include <stdatomic.h>
 
@@ -15,8 +16,8 @@ enum pending_state { PENDING_IN_CALL, PENDING_ENQUEUED, PENDING_REFUSED };
 
 struct pending {
     _Atomic(struct pending *) next;
-    int64_t added; /* no later than its launch began */
     _Atomic enum pending_state state;
+    uint32_t ticket; /* of work in flight */
 
     /* The launching thread's, until the state changes: */
     uint32_t work, queue, generation;
@@ -26,13 +27,10 @@ struct pending {
 };
 
 struct pending_list {
-    _Atomic(struct pending *) first;
-    struct pending *last;
+    _Atomic(struct pending *) first, last;
     atomic_bool overlapped; /* threads have raced to enqueue, so the driver's order may differ */
     pthread_mutex_t collecting;
-    /* Under that lock: the launch that was oldest at the last poll, and when to say so. */
-    uint64_t oldest_launch;
-    int64_t overdue_ns;
+    struct gtrt_oldest oldest; /* under that lock */
 };
 
 void pending_init(struct pending_list *list);
@@ -47,12 +45,6 @@ struct pending *pending_add(struct pending_list *list);
 
 /* Removes the launches after `previous` (or from the first) up to and including `last`. */
 void pending_remove(struct pending_list *list, struct pending *previous, struct pending *last);
-
-/* The time now. Launches that began before it are on their lists by now, or gone. */
-int64_t pending_fence(void);
-
-/* When the list's oldest launch was added, or INT64_MAX. */
-int64_t pending_oldest(struct pending_list *list);
 
 void pending_reset_after_fork(void);
 

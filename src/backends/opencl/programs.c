@@ -1,55 +1,34 @@
 #include "backends/opencl/programs.h"
 
 #include "base/hash.h"
+#include "runtime/handle_map.h"
 
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 enum {
-    CACHED_PROGRAMS = 4096,
-    WAYS = 4,
+    KNOWN_PROGRAMS = 1 << 16,
     OPTIONS_SIZE = 4096,
     CODE_NAME_SIZE = 32,
     MAX_PROGRAM_DEVICES = 256
 };
 
-/* The hash of each recent program's contents, by its address. It is taken at creation, because
- * asking a driver for a binary can make it compile. */
-static struct contents {
-    _Atomic(cl_program) program;
-    _Atomic uint32_t hash;
-    atomic_bool announced; /* to tools, as loaded */
-} cache[CACHED_PROGRAMS / WAYS][WAYS];
+#define IS_KNOWN (UINT64_C(1) << 32)
 
-static struct contents *set_of(cl_program program)
-{
-    return cache[hash_mix(0, (uintptr_t)program) % COUNT_OF(cache)];
-}
-
-static struct contents *cached(cl_program program)
-{
-    for (struct contents *entry = set_of(program), *end = entry + WAYS; entry < end; entry++)
-        if (entry->program == program)
-            return entry;
-    return NULL;
-}
+/* The hash of each program's contents, with IS_KNOWN. It is taken at creation, because asking a
+ * driver for a binary can make it compile. Kernels keep a released program alive, so an entry stays
+ * until another program gets its address. */
+static struct gtrt_map hashes = {.limit = KNOWN_PROGRAMS};
+/* Those that tools know as loaded. */
+static struct gtrt_map announced = {.limit = KNOWN_PROGRAMS};
 
 static cl_program remember(cl_program program, uint64_t hash)
 {
-    static _Atomic unsigned turn;
-    if (!program)
-        return NULL;
-    struct contents *entry = cached(program);
-    for (int way = 0; !entry && way < WAYS; way++)
-        if (!set_of(program)[way].program)
-            entry = &set_of(program)[way];
-    if (!entry)
-        entry = &set_of(program)[turn++ % WAYS];
-    entry->program = NULL;
-    entry->hash = (uint32_t)hash;
-    entry->announced = false;
-    entry->program = program;
+    if (program && !gtrt_map_put(&hashes, (uintptr_t)program, IS_KNOWN | (uint32_t)hash, NULL)) {
+        gtrt_map_sweep(&hashes, NULL, NULL);
+        gtrt_map_put(&hashes, (uintptr_t)program, IS_KNOWN | (uint32_t)hash, NULL);
+    }
+    gtrt_map_remove(&announced, (uintptr_t)program);
     return program;
 }
 
@@ -70,9 +49,9 @@ static uint32_t hash_source(cl_program program)
 
 static uint32_t contents_hash(cl_program program)
 {
-    const struct contents *entry = cached(program);
-    if (entry)
-        return entry->hash;
+    uint64_t known = gtrt_map_find(&hashes, (uintptr_t)program);
+    if (known)
+        return (uint32_t)known;
     uint32_t hash = hash_source(program);
     remember(program, hash);
     return hash;
@@ -96,8 +75,7 @@ uint32_t program_code(cl_program program, cl_device_id device)
 
 static void announce_unloading(cl_program program)
 {
-    struct contents *entry = cached(program);
-    if (entry && atomic_exchange(&entry->announced, false))
+    if (gtrt_map_remove(&announced, (uintptr_t)program))
         gtrt_tools_code(API_OPENCL, false, (uintptr_t)program, NULL, NULL, 0);
 }
 
@@ -112,9 +90,7 @@ static void announce_loading(cl_program program)
                                        NULL);
     gtrt_tools_code(API_OPENCL, true, (uintptr_t)program, name_code(program, devices[0], name),
                     NULL, 0);
-    struct contents *entry = cached(program);
-    if (entry)
-        entry->announced = true;
+    gtrt_map_add(&announced, (uintptr_t)program, true);
 }
 
 void program_will_be_released(cl_program program)

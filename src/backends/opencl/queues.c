@@ -1,12 +1,12 @@
 #include "backends/opencl/queues.h"
 
 #include "backends/opencl/reporting.h"
-#include "base/hash.h"
+#include "runtime/handle_map.h"
 
 #include <errno.h>
+#include <string.h>
 
 enum {
-    HINTS = 1024,
     /* Events outlive their queue and still must not show times, so slots are not reused at once. */
     SLOTS_BEFORE_REUSE = 64,
     MAX_CONTEXTS = 256,
@@ -14,9 +14,7 @@ enum {
 
 static struct queue queues[MAX_QUEUES];
 static _Atomic size_t used;
-/* Handles lie apart from their slots, to be searched quickly and with no lock. */
-static _Atomic(cl_command_queue) handles[MAX_QUEUES];
-static _Atomic uint16_t hints[HINTS];
+static struct gtrt_map by_handle = {.limit = MAX_QUEUES};
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 size_t queue_count(void)
@@ -31,19 +29,14 @@ struct queue *queue_at(size_t position)
 
 struct queue *queue_find(cl_command_queue handle)
 {
-    if (!handle)
-        return NULL;
-    _Atomic uint16_t *hint = &hints[hash_mix(0, (uintptr_t)handle) % HINTS];
-    size_t position = atomic_load_explicit(hint, memory_order_relaxed);
-    if (LIKELY(handles[position] == handle))
-        return &queues[position];
-    for (position = used; position--;) {
-        if (handles[position] == handle) {
-            atomic_store_explicit(hint, position, memory_order_relaxed);
-            return &queues[position];
-        }
-    }
-    return NULL;
+    return gtrt_map_find_pointer(&by_handle, (uintptr_t)handle);
+}
+
+/* Call with the lock. A newer queue may have its address by now. */
+static void unlist(const struct queue *queue)
+{
+    if (queue_find(queue->handle) == queue)
+        gtrt_map_remove(&by_handle, (uintptr_t)queue->handle);
 }
 
 /* Call with the lock. Takes the slots in turn, so that those released longest ago go first. */
@@ -101,12 +94,12 @@ static struct queue *add_queue(cl_command_queue handle, const struct request *re
     struct queue *queue = queue_find(handle);
     if (queue && request) {
         /* The driver has given a dead queue's address to a new one. */
-        handles[queue - queues] = NULL;
+        unlist(queue);
         queue->references = 0;
         queue = NULL;
     }
     if (!queue && (queue = free_slot())) {
-        handles[queue - queues] = NULL;
+        unlist(queue);
         queue->handle = handle;
         queue->cl = cl;
         queue->device = device;
@@ -121,7 +114,10 @@ static struct queue *add_queue(cl_command_queue handle, const struct request *re
         queue->finished = 0;
         queue->defined = 0;
         queue->references = 1;
-        handles[queue - queues] = handle;
+        if (!gtrt_map_add(&by_handle, (uintptr_t)handle, (uintptr_t)queue)) {
+            queue->references = 0;
+            queue = NULL;
+        }
     }
     pthread_mutex_unlock(&lock);
     return queue;
@@ -150,8 +146,7 @@ uint32_t queue_id(struct queue *queue)
 void queues_reset_after_fork(void)
 {
     pthread_mutex_init(&lock, NULL);
-    for (size_t i = 0; i < used; i++)
-        handles[i] = NULL;
+    gtrt_map_sweep(&by_handle, NULL, NULL);
     used = 0;
 }
 

@@ -11,7 +11,6 @@ enum {
     RUN_LENGTH = 1024,
 };
 
-#define OVERDUE_NS (250 * MILLISECOND_NS)
 #define LOCK_LIMIT_NS (2 * SECOND_NS)
 
 static atomic_bool queues_linked;
@@ -57,6 +56,14 @@ static bool report_if_ended(struct queue *queue, const struct pending *pending, 
     return true;
 }
 
+/* The launches of a run have one ticket. */
+static void remove_run(struct pending_list *list, struct pending *previous, struct pending *last,
+                       uint32_t length)
+{
+    gtrt_in_flight_remove(last->ticket, length);
+    pending_remove(list, previous, last);
+}
+
 /* Stops at the first unfinished command of an in-order queue, and else after `lookahead`. It
  * leaves alone what is launched meanwhile, or a busy thread could keep it here for ever. */
 static void collect(struct queue *queue, size_t lookahead, bool wait_for_lock)
@@ -67,31 +74,30 @@ static void collect(struct queue *queue, size_t lookahead, bool wait_for_lock)
     if (!queue->out_of_order)
         lookahead = list->overlapped ? WAIT_LOOKAHEAD : 0;
 
-    int64_t began = gtrt_now();
-    struct pending *kept = NULL, *run_end = NULL;
-    size_t run_length = 0;
-    for (struct pending *pending = list->first, *next; pending && pending->added <= began;
-         pending = next) {
-        next = pending->next;
+    struct pending *newest = list->last, *kept = NULL, *run_end = NULL;
+    uint32_t run_length = 0;
+    for (struct pending *pending = newest ? list->first : NULL, *next; pending; pending = next) {
+        next = pending == newest ? NULL : pending->next;
         enum pending_state state = pending->state;
         bool done = state == PENDING_REFUSED ||
                     (state == PENDING_ENQUEUED &&
                      report_if_ended(queue, pending, pending->call_end < queue->finished));
-        if (done)
-            run_end = pending;
-        if (run_end && (!done || ++run_length == RUN_LENGTH)) {
-            pending_remove(list, kept, run_end);
+        if (run_end && (!done || pending->ticket != run_end->ticket || run_length == RUN_LENGTH)) {
+            remove_run(list, kept, run_end, run_length);
             run_end = NULL;
             run_length = 0;
         }
-        if (!done) {
+        if (done) {
+            run_end = pending;
+            run_length++;
+        } else {
             kept = pending;
             if (state == PENDING_ENQUEUED && !lookahead--)
                 break;
         }
     }
     if (run_end)
-        pending_remove(list, kept, run_end);
+        remove_run(list, kept, run_end, run_length);
     pthread_mutex_unlock(&list->collecting);
 }
 
@@ -140,45 +146,25 @@ bool reporting_holds(struct queue *queue, cl_event event)
     return pending;
 }
 
-/* Returns the time before which every launch has been reported. */
-static int64_t report_all(bool pair_now)
-{
-    int64_t watermark = pending_fence();
-    collect_all(SIZE_MAX, true);
-    for (size_t i = 0; i < queue_count(); i++) {
-        int64_t oldest = pending_oldest(&queue_at(i)->pending);
-        watermark = LESSER(watermark, oldest);
-    }
-    devices_pair_clocks(pair_now);
-    gtrt_report(RECORD(watermark, .api = API_OPENCL, .time = watermark));
-    return watermark;
-}
-
 /* Names a queue's oldest work once, if it stays so for long: it may never report. */
-static void report_overdue(struct pending_list *list, int64_t now_ns)
+static void report_overdue(struct pending_list *list)
 {
     if (pending_is_empty(list) || !lock_list(list, false))
         return;
     const struct pending *oldest = list->first;
-    if (oldest && oldest->state == PENDING_ENQUEUED) {
-        if (oldest->launch != list->oldest_launch) {
-            list->oldest_launch = oldest->launch;
-            list->overdue_ns = now_ns + OVERDUE_NS;
-        } else if (now_ns >= list->overdue_ns) {
-            list->overdue_ns = INT64_MAX;
-            gtrt_report(RECORD(pending, .work = oldest->work, .launch = oldest->launch,
-                               .queue = oldest->queue));
-        }
-    }
+    if (oldest && oldest->state == PENDING_ENQUEUED &&
+        gtrt_oldest_is_overdue(&list->oldest, oldest->launch))
+        gtrt_report(RECORD(pending, .work = oldest->work, .launch = oldest->launch,
+                           .queue = oldest->queue));
     pthread_mutex_unlock(&list->collecting);
 }
 
 static void poll_queues(void)
 {
-    report_all(false);
-    int64_t now_ns = gtrt_monotonic_ns();
+    collect_all(SIZE_MAX, true);
+    devices_pair_clocks(false);
     for (size_t i = 0; i < queue_count(); i++)
-        report_overdue(&queue_at(i)->pending, now_ns);
+        report_overdue(&queue_at(i)->pending);
 }
 
 /* A driver may keep commands back until it is told to flush. */
@@ -195,18 +181,19 @@ static void flush_driver(struct queue *queue)
 
 static bool flush(int64_t deadline_ns)
 {
-    int64_t asked = pending_fence();
     for (size_t i = 0; i < queue_count(); i++)
         flush_driver(queue_at(i));
-    while (report_all(false) < asked && gtrt_monotonic_ns() < deadline_ns)
-        clock_sleep_ns(MILLISECOND_NS);
-    return report_all(true) >= asked;
+    bool is_drained = gtrt_in_flight_drain(API_OPENCL, deadline_ns, poll_queues);
+    devices_pair_clocks(true);
+    return is_drained;
 }
 
 /* Waiting here would let a driver compile and run kernels while its libraries are torn down. */
 static void finish(void)
 {
-    report_all(true);
+    collect_all(SIZE_MAX, true);
+    devices_pair_clocks(true);
+    gtrt_in_flight_report(API_OPENCL);
 }
 
 /* The parent's queues are dead in a child: the driver's threads did not come along. */
@@ -219,8 +206,11 @@ static void forget_parent(void)
 
 static void register_backend(void)
 {
-    static const struct gtrt_backend backend = {
-        .api = API_OPENCL, .poll = poll_queues, .flush = flush, .finish = finish};
+    static const struct gtrt_backend backend = {.api = API_OPENCL,
+                                                .poll = poll_queues,
+                                                .flush = flush,
+                                                .finish = finish,
+                                                .counts_in_flight = true};
     pthread_atfork(NULL, NULL, forget_parent);
     gtrt_backend_register(&backend);
 }

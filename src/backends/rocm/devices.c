@@ -97,16 +97,6 @@ struct rocm_copy rocm_copy_describe(struct rocm_device *from, struct rocm_device
     return (struct rocm_copy){work, queue};
 }
 
-void rocm_watch_oldest(struct slow_watch *watch, uint64_t launch, uint32_t work, uint32_t queue)
-{
-    int64_t now_ns = gtrt_monotonic_ns();
-    if (watch->launch != launch)
-        *watch = (struct slow_watch){launch, now_ns};
-    else if (launch && !watch->was_named && now_ns - watch->since_ns >= ROCM_SLOW_NS)
-        watch->was_named =
-            gtrt_report(RECORD(pending, .work = work, .launch = launch, .queue = queue));
-}
-
 void rocm_report(struct operation_record operation, struct rocm_interval time)
 {
     operation.header = (struct record)RECORD_HEADER(operation);

@@ -7,11 +7,8 @@
 
 enum { ROCM_DEVICE_LIMIT = 256 };
 
-/* How long exit, shutting down and destroying a queue wait for work in flight. */
+/* How long shutting down and destroying a queue wait for work in flight. */
 #define ROCM_DRAIN_LIMIT_NS INT64_C(2000000000)
-
-/* Work that has been a queue's oldest for so long is named in the tape, in case it never ends. */
-#define ROCM_SLOW_NS INT64_C(250000000)
 
 struct rocm_device {
     bool is_gpu;
@@ -41,15 +38,6 @@ struct rocm_copy {
     uint32_t work, queue;
 };
 struct rocm_copy rocm_copy_describe(struct rocm_device *from, struct rocm_device *to);
-
-/* Follows the oldest unfinished operation of a queue from poll to poll, and names it if it is slow.
- */
-struct slow_watch {
-    uint64_t launch;
-    int64_t since_ns;
-    bool was_named;
-};
-void rocm_watch_oldest(struct slow_watch *watch, uint64_t launch, uint32_t work, uint32_t queue);
 
 /* Sets the operation's times, flags them if they are unusable, and reports it. */
 void rocm_report(struct operation_record operation, struct rocm_interval time);

@@ -1,7 +1,7 @@
 #include "backends/rocm/kernels.h"
 
 #include "backends/rocm/counter_choice.h"
-#include "backends/rocm/table.h"
+#include "runtime/handle_map.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +15,7 @@ struct kernel {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct pointer_table kernels;
+static struct gtrt_map kernels = {.limit = 1 << 20};
 
 void rocm_kernel_add(uint64_t key, const char *symbol, size_t length, uint32_t code,
                      uint32_t registers)
@@ -24,8 +24,8 @@ void rocm_kernel_add(uint64_t key, const char *symbol, size_t length, uint32_t c
         length -= 3;
     struct kernel *kernel = calloc(1, sizeof *kernel + length + 1);
     pthread_mutex_lock(&lock);
-    free(pointer_table_remove(&kernels, key));
-    if (kernel && pointer_table_add(&kernels, key, kernel)) {
+    free((void *)(uintptr_t)gtrt_map_remove(&kernels, key));
+    if (kernel && gtrt_map_add(&kernels, key, (uintptr_t)kernel)) {
         kernel->code = code;
         kernel->registers = registers;
         memcpy(kernel->symbol, symbol, length);
@@ -39,14 +39,14 @@ void rocm_kernel_add(uint64_t key, const char *symbol, size_t length, uint32_t c
 void rocm_kernel_remove(uint64_t key)
 {
     pthread_mutex_lock(&lock);
-    free(pointer_table_remove(&kernels, key));
+    free((void *)(uintptr_t)gtrt_map_remove(&kernels, key));
     pthread_mutex_unlock(&lock);
 }
 
 void rocm_kernels_clear(void)
 {
     pthread_mutex_lock(&lock);
-    pointer_table_free(&kernels);
+    gtrt_map_free_values(&kernels);
     pthread_mutex_unlock(&lock);
 }
 
@@ -92,7 +92,7 @@ static struct rocm_work work_of(struct kernel *kernel, const struct rocm_shape *
 struct rocm_work rocm_kernel_work(uint64_t key, const struct rocm_shape *shape)
 {
     pthread_mutex_lock(&lock);
-    struct kernel *kernel = pointer_table_find(&kernels, key);
+    struct kernel *kernel = gtrt_map_find_pointer(&kernels, key);
     struct rocm_work work = kernel ? work_of(kernel, shape) : (struct rocm_work){0};
     pthread_mutex_unlock(&lock);
     if (!kernel) {

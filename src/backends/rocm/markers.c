@@ -1,18 +1,16 @@
 #include "backends/rocm/markers.h"
 
-#include "backends/rocm/table.h"
+#include "runtime/handle_map.h"
 #include "runtime/runtime.h"
 
 static _Thread_local int depth;
 
-/* The runtime's ids by ROCTx's plus one, since those may start at 0. */
-static struct pointer_table ranges;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* The runtime's ids by ROCTx's. */
+static struct gtrt_map ranges = {.limit = 1 << 20};
 
 static void forget_in_child(void)
 {
-    ranges = (struct pointer_table){0};
-    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    gtrt_map_sweep(&ranges, NULL, NULL);
 }
 
 __attribute__((constructor)) static void prepare_for_forks(void)
@@ -43,12 +41,7 @@ int marker_pop(void)
 void marker_start(uint64_t id, const char *text)
 {
     uint64_t range = gtrt_range_begin(gtrt_name(text), SCOPE_USER);
-    if (!range)
-        return;
-    pthread_mutex_lock(&lock);
-    bool is_kept = pointer_table_add(&ranges, id + 1, (void *)(uintptr_t)range);
-    pthread_mutex_unlock(&lock);
-    if (!is_kept) {
+    if (range && gtrt_map_add(&ranges, id, range) != range) {
         gtrt_range_end(range);
         gtrt_count("ROCTx ranges cut short, of too many open", 1);
     }
@@ -56,9 +49,7 @@ void marker_start(uint64_t id, const char *text)
 
 void marker_stop(uint64_t id)
 {
-    pthread_mutex_lock(&lock);
-    uint64_t range = (uintptr_t)pointer_table_remove(&ranges, id + 1);
-    pthread_mutex_unlock(&lock);
+    uint64_t range = gtrt_map_remove(&ranges, id);
     if (range)
         gtrt_range_end(range);
 }

@@ -1,22 +1,18 @@
 /* Code objects and their kernels. Nothing is forgotten at unloading: buffered records come later,
  * and the SDK never uses an id twice. */
-#include "backends/rocm/table.h"
 #include "backends/rocprofiler/services.h"
+#include "runtime/handle_map.h"
 #include "runtime/tool_hooks.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct pointer_table names;
+static struct gtrt_map names = {.limit = 1 << 20};
 
 uint32_t code_name(uint64_t code_id)
 {
-    pthread_mutex_lock(&lock);
-    uint32_t name = (uint32_t)(uintptr_t)pointer_table_find(&names, code_id);
-    pthread_mutex_unlock(&lock);
-    return name;
+    return (uint32_t)gtrt_map_find(&names, code_id);
 }
 
 static void add_code(const struct sdk_code_payload *code)
@@ -25,9 +21,7 @@ static void add_code(const struct sdk_code_payload *code)
     char label[48];
     snprintf(label, sizeof label, "code object %" PRIu64, code->id);
     uint32_t name = gtrt_name(code->uri && strncmp(code->uri, "file:", 5) == 0 ? code->uri : label);
-    pthread_mutex_lock(&lock);
-    pointer_table_add(&names, code->id, (void *)(uintptr_t)name);
-    pthread_mutex_unlock(&lock);
+    gtrt_map_add(&names, code->id, name);
 }
 
 static void on_object(const struct sdk_code_payload *code, bool is_loaded)

@@ -1,9 +1,9 @@
 /* Counts of each dispatch. They and its record arrive on different threads and in either order, so
  * the first waits here for the second, by dispatch id. */
-#include "backends/rocm/table.h"
 #include "backends/rocprofiler/counter_config.h"
 #include "backends/rocprofiler/services.h"
 #include "base/macros.h"
+#include "runtime/handle_map.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -26,7 +26,7 @@ TAILQ_HEAD(counted_list, counted);
 
 static bool is_counting;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct pointer_table expected;
+static struct gtrt_map expected = {.limit = 1 << 20};
 static struct counted_list halves = TAILQ_HEAD_INITIALIZER(halves);
 
 static void conclude(struct counted *counted)
@@ -49,7 +49,7 @@ static void advance(struct counted *counted, int64_t wait_ns)
     bool is_whole = counted->has_record && counted->has_counts;
     if (is_whole) {
         TAILQ_REMOVE(&halves, counted, link);
-        pointer_table_remove(&expected, counted->dispatch_id);
+        gtrt_map_remove(&expected, counted->dispatch_id);
     } else {
         counted->deadline_ns = gtrt_monotonic_ns() + wait_ns;
         TAILQ_INSERT_TAIL(&halves, counted, link);
@@ -64,7 +64,7 @@ bool counters_join(const struct sdk_dispatch_record *record)
     if (!is_counting)
         return false;
     pthread_mutex_lock(&lock);
-    struct counted *counted = pointer_table_find(&expected, record->info.id);
+    struct counted *counted = gtrt_map_find_pointer(&expected, record->info.id);
     if (counted && !counted->has_record) {
         counted->record = *record;
         counted->has_record = true;
@@ -82,7 +82,7 @@ static void take_counts(uint64_t dispatch_id, const void *counts, size_t count)
     if (!sdk_is_active)
         return;
     pthread_mutex_lock(&lock);
-    struct counted *counted = pointer_table_find(&expected, dispatch_id);
+    struct counted *counted = gtrt_map_find_pointer(&expected, dispatch_id);
     if (!counted || counted->has_counts) {
         pthread_mutex_unlock(&lock);
         return;
@@ -102,7 +102,7 @@ void counters_give_up(bool all)
         next = TAILQ_NEXT(counted, link);
         if (all || counted->deadline_ns < now_ns) {
             TAILQ_REMOVE(&halves, counted, link);
-            pointer_table_remove(&expected, counted->dispatch_id);
+            gtrt_map_remove(&expected, counted->dispatch_id);
             TAILQ_INSERT_TAIL(&overdue, counted, link);
         }
     }
@@ -123,7 +123,7 @@ static void expect(const struct sdk_dispatch_info *info, uint64_t external_id, s
         return;
     struct counted *counted = calloc(1, sizeof *counted + config->count * sizeof(double));
     pthread_mutex_lock(&lock);
-    if (counted && pointer_table_add(&expected, info->id, counted)) {
+    if (counted && gtrt_map_add(&expected, info->id, (uintptr_t)counted) == (uintptr_t)counted) {
         counted->dispatch_id = info->id;
         counted->config = config;
         *handle = config->handle;

@@ -1,14 +1,14 @@
 /* HIP's calls, and the external ids that tie work to them. The SDK asks for an id on the thread
  * that submits each dispatch or copy, so a launch knows exactly how many records it is owed. */
-#include "backends/rocm/pending.h"
 #include "backends/rocprofiler/hip_calls.h"
 #include "backends/rocprofiler/recent.h"
 #include "backends/rocprofiler/services.h"
+#include "runtime/in_flight.h"
 #include "runtime/tool_hooks.h"
 
 #include <string.h>
 
-enum { HIP_FUNCTION_LIMIT = 2048, LAUNCH_BITS = 64 - PENDING_EPOCH_BITS };
+enum { HIP_FUNCTION_LIMIT = 2048, LAUNCH_BITS = 64 - GTRT_TICKET_BITS };
 
 static struct hip_function {
     enum hip_role role;
@@ -32,7 +32,7 @@ uint64_t external_launch(uint64_t external_id)
     return external_id & ((UINT64_C(1) << LAUNCH_BITS) - 1);
 }
 
-uint32_t external_epoch(uint64_t external_id)
+uint32_t external_ticket(uint64_t external_id)
 {
     return (uint32_t)(external_id >> LAUNCH_BITS);
 }
@@ -40,7 +40,7 @@ uint32_t external_epoch(uint64_t external_id)
 static uint64_t begin_launch(uint32_t name)
 {
     uint64_t external_id =
-        (uint64_t)pending_begin() << LAUNCH_BITS | external_launch(++last_launch);
+        (uint64_t)gtrt_in_flight_add(API_HIP) << LAUNCH_BITS | external_launch(++last_launch);
     gtrt_launch_begin(API_HIP, name, external_launch(external_id));
     return external_id;
 }
@@ -52,7 +52,7 @@ static int give_external_id(uint64_t thread, sdk_context context, int kind, int 
     *external_id = open_launch.external_id;
     if (open_launch.external_id) {
         open_launch.operations++;
-        pending_add(external_epoch(*external_id));
+        gtrt_in_flight_share(external_ticket(*external_id));
     } else if (sdk_recording()) {
         bool is_dispatch = kind == SDK_REQUEST_DISPATCH;
         *external_id = begin_launch(is_dispatch ? GTRT_NAME("hsa_kernel_dispatch")
@@ -107,7 +107,7 @@ static void end_launch(enum hip_role role, bool failed)
             flags |= CALL_OPTIONAL;
     }
     gtrt_call_end(0, open_launch.operations, flags);
-    pending_end(external_epoch(open_launch.external_id));
+    gtrt_in_flight_remove(external_ticket(open_launch.external_id), 1);
     open_launch.external_id = 0;
 }
 

@@ -1,7 +1,7 @@
 /* Dispatches and copies, which arrive in buffers on a thread of the SDK's. */
-#include "backends/rocm/pending.h"
 #include "backends/rocprofiler/recent.h"
 #include "backends/rocprofiler/services.h"
+#include "runtime/in_flight.h"
 
 static sdk_buffer buffer;
 
@@ -12,7 +12,7 @@ static void report(const struct sdk_record *record, struct operation_record oper
         rocm_report(operation, (struct rocm_interval){record->start_ns, record->end_ns});
     else
         gtrt_lose("operations of an unknown device", 1);
-    pending_end(external_epoch(record->external_id));
+    gtrt_in_flight_remove(external_ticket(record->external_id), 1);
 }
 
 void operations_report_dispatch(const struct sdk_dispatch_record *record, uint32_t flags)

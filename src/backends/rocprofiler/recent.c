@@ -1,7 +1,7 @@
 #include "backends/rocprofiler/recent.h"
 
-#include "backends/rocm/devices.h"
 #include "base/macros.h"
+#include "runtime/in_flight.h"
 
 enum { REMEMBERED = 1 << 15, QUEUES_NAMED = 64 };
 
@@ -63,7 +63,7 @@ void recent_report_slow(void)
     static uint64_t first_id, newest_then;
     static int64_t then_ns;
     int64_t now_ns = gtrt_monotonic_ns();
-    if (now_ns - then_ns < ROCM_SLOW_NS)
+    if (now_ns - then_ns < GTRT_OVERDUE_NS)
         return;
     pthread_mutex_lock(&lock);
     if (newest_id > REMEMBERED)

@@ -20,9 +20,9 @@ sdk_status launches_configure(sdk_context context);
 /* Counts the launches of kernels that the SDK saw no dispatch for. */
 void launches_report_silent(void);
 
-/* An external id holds a launch and its epoch. It is 0 for work that is not recorded. */
+/* An external id holds a launch and its ticket. It is 0 for work that is not recorded. */
 uint64_t external_launch(uint64_t external_id);
-uint32_t external_epoch(uint64_t external_id);
+uint32_t external_ticket(uint64_t external_id);
 
 /* ---- operations.c ---- */
 

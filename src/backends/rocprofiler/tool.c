@@ -1,10 +1,10 @@
 /* The SDK route: rocprofiler-sdk configures, initialises and finalises this as one of its tools. */
 #include "backends/rocm/counter_choice.h"
-#include "backends/rocm/pending.h"
 #include "backends/rocm/route.h"
 #include "backends/rocprofiler/recent.h"
 #include "backends/rocprofiler/services.h"
 #include "base/clock.h"
+#include "runtime/in_flight.h"
 
 GTRT_EXPORT const struct sdk_tool *rocprofiler_configure(uint32_t version, const char *version_text,
                                                          uint32_t priority, void *client);
@@ -27,10 +27,11 @@ static void flush_buffers(void)
     sampling_flush();
 }
 
-static void collect(void)
+static void poll(void)
 {
     pthread_mutex_lock(&flush_lock);
     if (sdk_is_active && sdk_has_hsa) {
+        rocm_clock_poll();
         flush_buffers();
         counters_give_up(false);
         recent_report_slow();
@@ -38,26 +39,11 @@ static void collect(void)
     pthread_mutex_unlock(&flush_lock);
 }
 
-static void poll(void)
-{
-    if (!sdk_is_active || !sdk_has_hsa)
-        return;
-    rocm_clock_poll();
-    collect();
-    pending_report_watermark(API_HIP);
-}
-
 static bool flush(int64_t deadline_ns)
 {
-    bool is_drained = !sdk_is_active || pending_drain(deadline_ns, collect);
-    poll();
+    bool is_drained = !sdk_is_active || gtrt_in_flight_drain(API_HIP, deadline_ns, poll);
     launches_report_silent();
     return is_drained;
-}
-
-static void finish(void)
-{
-    flush(gtrt_monotonic_ns() + ROCM_DRAIN_LIMIT_NS);
 }
 
 static void leave_in_child(void)
@@ -90,7 +76,7 @@ static void on_hsa_table(int table, uint64_t version, uint64_t instance, void **
 static int initialize(void *finalize_now, void *unused)
 {
     static const struct gtrt_backend backend = {
-        .api = API_HIP, .poll = poll, .flush = flush, .finish = finish};
+        .api = API_HIP, .poll = poll, .flush = flush, .counts_in_flight = true};
     (void)finalize_now, (void)unused;
     sdk_context context = 0;
     if (!sdk_check(agents_discover(), "list the devices") ||

@@ -8,6 +8,7 @@
 
 #include "backends/vulkan/handles.h"
 #include "backends/vulkan/queries.h"
+#include "runtime/in_flight.h"
 #include "runtime/zones/batch.h"
 
 #include <stdatomic.h>
@@ -113,13 +114,13 @@ struct queue {
     struct label_stack queue_labels, command_labels;
 
     pthread_mutex_t retiring; /* is held while taking from `running` */
-    pthread_mutex_t lock;     /* for the next five, and never held over a call into the driver */
+    pthread_mutex_t lock;     /* for the next four, and never held over a call into the driver */
     struct submission_list running, finished;
     struct carrier *spare_carriers;
     struct submission *spare_submissions;
-    struct host_moment submitting_since; /* or zeros */
 
     /* Used only while reporting: */
+    struct gtrt_oldest oldest;
     struct track track;
     struct tree_room tree_room;
     struct work_record known_works[KNOWN_WORKS]; /* with their ids, by a quick hash */

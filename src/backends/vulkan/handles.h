@@ -12,8 +12,8 @@
 
 /* The first member of all that is kept. */
 struct object {
-    struct object *next;
-    const void *owner; /* the device, or NULL for a dispatchable handle, which is unique */
+    struct object *next; /* in what objects_remove_all() returns */
+    const void *owner;   /* the device, or NULL for a dispatchable handle, which is unique */
     uint64_t handle;
     VkObjectType type;
     _Atomic uint32_t name; /* that the program gave it */

@@ -8,7 +8,6 @@
 enum { CALIBRATION_TRIES = 3 };
 #define IDLE_CALIBRATION_INTERVAL_NS SECOND_NS
 #define BUSY_CALIBRATION_INTERVAL_NS (20 * MILLISECOND_NS)
-#define PENDING_AFTER_NS (250 * MILLISECOND_NS)
 #define LAST_WAIT_NS (2 * SECOND_NS)
 #define FLUSH_STEP_NS (200 * MICROSECOND_NS)
 
@@ -76,6 +75,8 @@ static void report_finished(struct queue *queue)
             submission_report(queue, submission);
         else if (submission->launch && !submission->named_as_pending)
             submission_report_pending(queue, submission);
+        if (submission->ticket)
+            gtrt_in_flight_remove(submission->ticket, 1);
         submission_recycle(queue, submission);
     }
 }
@@ -86,27 +87,11 @@ static void report_pending(struct queue *queue)
     pthread_mutex_lock(&queue->lock);
     struct submission *oldest = queue->running.first;
     pthread_mutex_unlock(&queue->lock);
-    if (oldest && oldest->launch && !oldest->named_as_pending &&
-        gtrt_monotonic_ns() - oldest->submitted_ns > PENDING_AFTER_NS) {
+    if (oldest && gtrt_oldest_is_overdue(&queue->oldest, oldest->launch)) {
         oldest->named_as_pending = true;
         submission_report_pending(queue, oldest);
     }
     pthread_mutex_unlock(&queue->retiring);
-}
-
-static int64_t oldest_unreported(struct queue *queue, int64_t oldest)
-{
-    pthread_mutex_lock(&queue->lock);
-    const struct submission *lists[] = {queue->finished.first, queue->running.first};
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        const struct submission *first = lists[i];
-        while (first && !first->launch)
-            first = first->next;
-        oldest = first ? LESSER(oldest, first->launched.time) : oldest;
-    }
-    oldest = queue->submitting_since.time ? LESSER(oldest, queue->submitting_since.time) : oldest;
-    pthread_mutex_unlock(&queue->lock);
-    return oldest;
 }
 
 static void free_device(struct device *device)
@@ -118,19 +103,15 @@ static void free_device(struct device *device)
     free(device);
 }
 
-/* Returns the watermark. */
-static int64_t collect(void)
+static void poll_devices(void)
 {
-    int64_t oldest = gtrt_now();
     pthread_mutex_lock(&devices_lock);
-    bool had_devices = devices;
     for (struct device **link = &devices, *device; (device = *link);) {
         for (struct queue *queue = device->queues; queue; queue = queue->next) {
             if (!exiting)
                 queue_retire(queue);
             report_finished(queue);
             report_pending(queue);
-            oldest = oldest_unreported(queue, oldest);
         }
         if (device->destroyed) {
             *link = device->next_device;
@@ -141,25 +122,11 @@ static int64_t collect(void)
         }
     }
     pthread_mutex_unlock(&devices_lock);
-    if (had_devices)
-        gtrt_report(RECORD(watermark, .api = API_VULKAN, .time = oldest));
-    return oldest;
-}
-
-static void poll_devices(void)
-{
-    collect();
 }
 
 static bool flush_devices(int64_t deadline_ns)
 {
-    int64_t wanted = gtrt_now();
-    while (collect() < wanted) {
-        if (exiting || gtrt_monotonic_ns() >= deadline_ns)
-            return false;
-        clock_sleep_ns(FLUSH_STEP_NS);
-    }
-    return true;
+    return gtrt_in_flight_drain(API_VULKAN, exiting ? 0 : deadline_ns, poll_devices);
 }
 
 static bool is_running(struct queue *queue)
@@ -229,7 +196,8 @@ static void forget_devices(void)
 
 static void register_backend(void)
 {
-    static const struct gtrt_backend backend = {API_VULKAN, poll_devices, flush_devices};
+    static const struct gtrt_backend backend = {
+        .api = API_VULKAN, .poll = poll_devices, .flush = flush_devices, .counts_in_flight = true};
     pthread_atfork(NULL, NULL, forget_devices);
     gtrt_backend_register(&backend);
     gtrt_zones_shadow(API_VULKAN);

@@ -21,6 +21,7 @@ struct submission {
     struct submission *next;
     struct carrier *carrier; /* NULL once it has run */
     uint64_t launch;         /* 0 if it is not to be reported */
+    uint32_t ticket;         /* of work in flight, held from `running` until it is reported */
     struct host_moment launched;
     bool named_as_pending;
     int64_t submitted_ns, finished_ns;

@@ -23,6 +23,13 @@ struct survey {
     struct label_stack labels_before;
 };
 
+/* All 0 for a submit that is not recorded. */
+struct launch {
+    uint64_t id;
+    uint32_t ticket;
+    struct host_moment began;
+};
+
 /* Memory that lasts until the driver's call returns. */
 struct scratch {
     struct scratch *next;
@@ -184,6 +191,8 @@ static VkResult submit_with_fence(struct wrapping *wrapping, const struct submit
     /* Should this fail, the submission waits unfinished until the device goes. */
     if (call->fence)
         device_check(device, device->next.QueueSubmit(call->handle, 0, NULL, own));
+    if (submission->ticket)
+        gtrt_in_flight_share(submission->ticket);
     pthread_mutex_lock(&queue->lock);
     submission_list_add(&queue->running, submission);
     pthread_mutex_unlock(&queue->lock);
@@ -192,7 +201,8 @@ static VkResult submit_with_fence(struct wrapping *wrapping, const struct submit
 
 /* Queries must be reset before they are written even when nobody wants the results. */
 static VkResult submit_timed(struct queue *queue, const struct submit_call *given,
-                             const struct survey *survey, uint64_t launch, struct scratch **scratch)
+                             const struct survey *survey, const struct launch *launch,
+                             struct scratch **scratch)
 {
     struct device *device = queue->device;
     struct wrapping wrapping = {
@@ -203,10 +213,11 @@ static VkResult submit_timed(struct queue *queue, const struct submit_call *give
     struct submit_call call = *given;
     VkResult result;
     if (wrapping.submission && wrap_call(&call, &wrapping, survey->buffers, scratch)) {
-        wrapping.submission->launch = launch;
-        wrapping.submission->launched = queue->submitting_since;
+        wrapping.submission->launch = launch->id;
+        wrapping.submission->ticket = launch->ticket;
+        wrapping.submission->launched = launch->began;
         wrapping.submission->labels = survey->labels_before;
-        if (launch && gtrt_has_tools())
+        if (launch->id && gtrt_has_tools())
             submission_announce(queue, wrapping.submission);
         result = submit_with_fence(&wrapping, &call);
     } else {
@@ -232,13 +243,6 @@ static void count_untimed(const struct queue *queue, const struct survey *survey
     }
 }
 
-static void set_submitting(struct queue *queue, bool submitting)
-{
-    pthread_mutex_lock(&queue->lock);
-    queue->submitting_since = submitting ? host_moment_now() : (struct host_moment){0};
-    pthread_mutex_unlock(&queue->lock);
-}
-
 static VkResult submit(const struct submit_call *call, uint32_t name)
 {
     struct queue *queue = queue_of(call->handle);
@@ -246,21 +250,23 @@ static VkResult submit(const struct submit_call *call, uint32_t name)
         return call_driver(device_of(call->handle), call, call->fence);
     struct scratch *scratch = NULL;
     struct survey survey = survey_call(queue, call, &scratch);
-    uint64_t launch = survey.buffer_count && gtrt_recording() ? gtrt_launch_id() : 0;
-    if (launch) {
-        set_submitting(queue, true);
-        gtrt_launch_begin(API_VULKAN, name, launch);
+    struct launch launch = {0};
+    if (survey.buffer_count && gtrt_recording()) {
+        launch.id = gtrt_launch_id();
+        launch.ticket = gtrt_in_flight_add(API_VULKAN);
+        launch.began = host_moment_now();
+        gtrt_launch_begin(API_VULKAN, name, launch.id);
         count_untimed(queue, &survey);
     }
-    bool timed = queue->family->clock && (launch || survey.has_queries);
+    bool timed = queue->family->clock && (launch.id || survey.has_queries);
     VkResult result = timed && !queue->device->lost
-                          ? submit_timed(queue, call, &survey, launch, &scratch)
+                          ? submit_timed(queue, call, &survey, &launch, &scratch)
                           : call_driver(queue->device, call, call->fence);
-    if (launch) {
+    if (launch.id) {
         bool failed = result != VK_SUCCESS;
         gtrt_call_end(queue->id, timed && !failed ? OPERATIONS_UNKNOWN : 0,
                       failed ? CALL_FAILED : 0);
-        set_submitting(queue, false);
+        gtrt_in_flight_remove(launch.ticket, 1);
     }
     scratch_free(scratch);
     results_prepare_exit();

@@ -109,14 +109,14 @@ static bool prepare(struct environment *environment, struct error *error)
     if (!choose_library(environment, &loader, error))
         return false;
     char *back_end = installed_file(BACK_END);
-    char *lookout = installed_file("libgputape-opencl-lookout.so");
+    char *preload = installed_file("libgputape-opencl-preload.so");
     if (back_end) {
         environment_append(environment, "OPENCL_LAYERS", back_end, ':');
         environment_append(environment, "OCL_ICD_FILENAMES", back_end, ':');
     }
-    if (lookout && loader && kind_of_library(loader) == LIBRARY_CLOSED_LOADER)
-        environment_preload(environment, lookout);
-    free(lookout);
+    if (preload && loader && kind_of_library(loader) == LIBRARY_CLOSED_LOADER)
+        environment_preload(environment, preload);
+    free(preload);
     free(back_end);
     free(loader);
     return true;

@@ -3,6 +3,7 @@
 #include <gputape/gpu.h>
 
 #include "base/macros.h"
+#include "runtime/in_flight.h"
 #include "runtime/zones/batch.h"
 
 #include <errno.h>
@@ -20,7 +21,8 @@ enum {
 };
 
 struct zone_frame {
-    uint64_t id; /* 0 if it is free */
+    uint64_t id;     /* 0 if it is free */
+    uint32_t ticket; /* of work in flight, from its launch until it is free */
     uint32_t capacity;
     int64_t first_zone_ns;
     struct batch batch;
@@ -139,6 +141,25 @@ struct gputape_gpu *gputape_gpu_create(const struct gputape_gpu_options *options
     return gpu;
 }
 
+static void release_frame(struct zone_frame *frame)
+{
+    if (frame->ticket)
+        gtrt_in_flight_remove(frame->ticket, 1);
+    frame->id = frame->ticket = 0;
+}
+
+/* Also those of timers that are never used again, which would hold the watermark back. */
+static void release_earlier_frames(void)
+{
+    for (struct gputape_gpu *gpu = gpus; gpu; gpu = gpu->next) {
+        if (gpu->generation == gtrt_generation())
+            continue;
+        gpu->open = NULL;
+        for (uint32_t i = 0; i < gpu->options.frames_in_flight; i++)
+            release_frame(&gpu->frames[i]);
+    }
+}
+
 /* Makes the definitions for the present recording. What an earlier one left is forgotten. */
 static bool join_recording(struct gputape_gpu *gpu)
 {
@@ -147,10 +168,8 @@ static bool join_recording(struct gputape_gpu *gpu)
     if (gpu->device && gpu->generation == gtrt_generation())
         return true;
     const struct gputape_gpu_options *options = &gpu->options;
+    release_earlier_frames();
     gpu->generation = gtrt_generation();
-    gpu->open = NULL;
-    for (uint32_t i = 0; i < options->frames_in_flight; i++)
-        gpu->frames[i].id = 0;
     uint32_t name = gtrt_name(options->device_name);
     gpu->device = gtrt_define(RECORD(device, .api = api_of(gpu), .name = name));
     gtrt_device_clock_define(&gpu->clock, api_of(gpu), options->valid_bits, options->period_ns);
@@ -163,23 +182,10 @@ static bool join_recording(struct gputape_gpu *gpu)
     return true;
 }
 
-static void report_watermark(enum api api)
-{
-    int64_t oldest = gtrt_now();
-    for (const struct gputape_gpu *gpu = gpus; gpu; gpu = gpu->next) {
-        if (api_of(gpu) != api || gpu->generation != gtrt_generation())
-            continue;
-        for (uint32_t i = 0; i < gpu->options.frames_in_flight; i++)
-            if (gpu->frames[i].id && gpu->frames[i].batch.launch)
-                oldest = LESSER(oldest, gpu->frames[i].batch.launched.time);
-    }
-    gtrt_report(RECORD(watermark, .api = api, .time = oldest));
-}
-
 static void lose_frame(struct zone_frame *frame, const char *why)
 {
     gtrt_lose(why, 1);
-    frame->id = 0;
+    release_frame(frame);
 }
 
 void gputape_gpu_destroy(struct gputape_gpu *gpu)
@@ -187,6 +193,7 @@ void gputape_gpu_destroy(struct gputape_gpu *gpu)
     if (!gpu)
         return;
     take_lock();
+    release_earlier_frames();
     struct gputape_gpu **link = &gpus;
     while (*link != gpu)
         link = &(*link)->next;
@@ -195,7 +202,7 @@ void gputape_gpu_destroy(struct gputape_gpu *gpu)
         for (uint32_t i = 0; i < gpu->options.frames_in_flight; i++)
             if (gpu->frames[i].id)
                 lose_frame(&gpu->frames[i], "frames in flight at shutdown");
-        report_watermark(api_of(gpu));
+        gtrt_in_flight_report(api_of(gpu));
     }
     release_lock();
     free_gpu(gpu);
@@ -314,6 +321,7 @@ static void launch_frame(struct gputape_gpu *gpu)
     if (frame->batch.launch || frame->batch.span_count == 1)
         return;
     frame->batch.launch = gtrt_launch_id();
+    frame->ticket = gtrt_in_flight_add(api_of(gpu));
     frame->batch.launched = host_moment_now();
     gtrt_launch_begin(api_of(gpu), GTRT_NAME("submit"), frame->batch.launch);
     gtrt_call_end(gpu->track.queue, OPERATIONS_UNKNOWN, 0);
@@ -449,7 +457,7 @@ uint32_t gputape_gpu_frame_end(struct gputape_gpu *gpu)
         launch_frame(gpu);
         queries = 2 * (gpu->open->batch.span_count - 1);
         if (!queries)
-            gpu->open->id = 0;
+            release_frame(gpu->open);
     }
     if (gpu->zones_lost)
         gtrt_lose("zones past the number of queries", gpu->zones_lost);
@@ -476,7 +484,7 @@ static void report_frame(struct gputape_gpu *gpu, struct zone_frame *frame, cons
     if (gpu->options.flags & GPUTAPE_GPU_ON_VULKAN && zones_are_shadowed(API_VULKAN))
         batch->flags = OPERATION_SHADOW;
     gtrt_batch_report(batch, &gpu->track, &gpu->clock);
-    frame->id = 0;
+    release_frame(frame);
 }
 
 void gputape_gpu_frame_resolve(struct gputape_gpu *gpu, uint64_t frame, const uint64_t *ticks,
@@ -491,7 +499,7 @@ void gputape_gpu_frame_resolve(struct gputape_gpu *gpu, uint64_t frame, const ui
             report_frame(gpu, found, ticks, count);
         else
             lose_frame(found, "frames that could not be read back");
-        report_watermark(api_of(gpu));
+        gtrt_in_flight_report(api_of(gpu));
     }
     release_lock();
 }

@@ -1,7 +1,7 @@
 /* Preloaded only where the OpenCL loader is ocl-icd before 2.3, as on Ubuntu 22.04, which has no
  * way to add a library. It gives itself away by listing its drivers, whether the program linked it
  * or opened it; a wrapper of clGetPlatformIDs would see only the first kind. */
-#include "backends/opencl/lookout/lookout.h"
+#include "backends/opencl/preload/loader_watch.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
