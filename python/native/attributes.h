@@ -8,6 +8,7 @@
 
 /* The id of a str, or 0. */
 uint32_t name_of_text(PyObject *text);
+uint32_t passing_name_of_text(PyObject *text); /* see gtrt_passing_name() */
 
 struct scope_attribute {
     uint32_t key;

@@ -123,6 +123,18 @@ static void wait_for_news(struct collector *collector, int descriptor)
     poll(collector->watched.items, collector->watched.count, step_ms);
 }
 
+/* A sweep takes as long as there are definitions, so it waits for a share as many new ones. */
+static void forget_unused_definitions(struct collector *collector, int64_t now_ns)
+{
+    enum { FEWEST_NEW = 4096 };
+    const struct definitions *definitions = reel_definitions(collector->reel);
+    if (definitions->loose_since_sweep < FEWEST_NEW + definitions->by_content.count / 4)
+        return;
+    LIST_EACH (struct image, image, &collector->images)
+        image_mark(image, now_ns);
+    reel_sweep(collector->reel);
+}
+
 static bool is_awaited(const struct collector *collector, const struct recording *recording)
 {
     LIST_EACH (struct client, client, &collector->clients)
@@ -138,7 +150,7 @@ void collector_step(struct collector *collector, int descriptor)
     LIST_EACH (struct image, image, &collector->images)
         if (!image_is_alive(image))
             collector_end_image(collector, image, false);
-    collector_drain(collector);
+    forget_unused_definitions(collector, collector_drain(collector));
 
     int64_t now_ns = host_clock_now_ns(&collector->clock);
     LIST_EACH (struct recording, recording, &collector->recordings) {

@@ -14,9 +14,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Evictions make a process define the same thing again, under a new id. */
-enum { MAX_IDS = 4 * LIMIT_DEFINITIONS };
-
 /* What must be done to each record of a kind, worked out once. */
 struct translation {
     uint16_t words; /* 0 unless a thread may append it, and all are of this size */
@@ -84,23 +81,17 @@ struct image *image_open(const struct request *request, int descriptor, pid_t pi
     image->scale = scale;
     image->resolver = frame_resolver_open(reel_definitions(reel), pid);
     image->serial = ++serials;
-    image->first_id = request->first_id;
+    image->ids.first_id = request->first_id;
     image->chunk_read = memory_zeroed(image->shape.chunk_count, sizeof *image->chunk_read);
     return image;
 }
 
-static inline uint32_t tape_id(const struct image *image, uint32_t id)
-{
-    uint32_t position = id - image->first_id;
-    return position < image->ids.count ? image->ids.items[position] : 0;
-}
-
-static inline void translate(const struct image *image, struct record *record)
+static inline void translate(struct image *image, struct record *record)
 {
     const struct translation *plan = &translations[record->kind];
     for (unsigned i = 0; i < plan->reference_count; i++) {
         uint32_t *id = (uint32_t *)(void *)((char *)record + plan->references[i]);
-        *id = tape_id(image, *id);
+        *id = process_ids_get(&image->ids, *id);
     }
     for (unsigned i = 0; i < plan->time_count; i++) {
         int64_t *time = (int64_t *)(void *)((char *)record + plan->times[i]);
@@ -128,8 +119,8 @@ static uint32_t spokesman(struct image *image)
 
 static void take_definition(struct image *image, struct record *record)
 {
-    uint32_t position = RECORD_AS(definition, record)->id - image->first_id, id;
-    if (position > image->ids.count || position >= MAX_IDS) {
+    uint32_t own_id = RECORD_AS(definition, record)->id, id;
+    if (!process_ids_allow(&image->ids, own_id)) {
         image->malformed++;
         return;
     }
@@ -142,7 +133,7 @@ static void take_definition(struct image *image, struct record *record)
         id = image->process ? image->process : define_process(image, (void *)record);
     else
         id = reel_define(image->reel, record);
-    *VECTOR_AT(&image->ids, position) = id;
+    process_ids_set(&image->ids, own_id, id);
 }
 
 static void take_from_ring(struct image *image, struct record *record)
@@ -150,6 +141,10 @@ static void take_from_ring(struct image *image, struct record *record)
     translate(image, record);
     if (record_is_definition(record->kind)) {
         take_definition(image, record);
+        return;
+    }
+    if (record->kind == RECORD_id_released) {
+        process_ids_release(&image->ids, image->reel, RECORD_AS(id_released, record));
         return;
     }
     uint32_t thread = spokesman(image);
@@ -260,7 +255,7 @@ static void read_records(struct image *image, uint32_t thread, char *bytes, size
 static void read_chunk(struct image *image, const struct pending_chunk *chunk)
 {
     uint32_t from = image->chunk_read[chunk->position], to = chunk->length & ~CHUNK_SEALED;
-    uint32_t thread = tape_id(image, chunk->thread);
+    uint32_t thread = process_ids_get(&image->ids, chunk->thread);
     bool sound = from <= to && to <= CHUNK_BYTES && (from | to) % RECORD_ALIGNMENT == 0;
     size_t offset = channel_chunk_offset(image->shape, chunk->position);
     char *bytes = sound ? copy_out(image, offset + from, to - from) : NULL;
@@ -325,6 +320,9 @@ static void read_counts(struct image *image)
     if (image->malformed)
         tally(image, "stretches of shared memory that were overwritten", true, image->malformed);
     image->malformed = 0;
+    if (image->ids.forgotten)
+        tally(image, "names and threads that had been forgotten", true, image->ids.forgotten);
+    image->ids.forgotten = 0;
 }
 
 double image_drain(struct image *image)
@@ -336,7 +334,14 @@ double image_drain(struct image *image)
         VECTOR_EACH (chunk, &image->pending[lane])
             read_chunk(image, chunk);
     read_counts(image);
+    image->ids.drains++;
     return (double)full / image->shape.chunk_count;
+}
+
+void image_mark(struct image *image, int64_t now_ns)
+{
+    process_ids_mark(&image->ids, image->reel, now_ns);
+    definitions_mark(reel_definitions(image->reel), image->spokesman);
 }
 
 void image_set_state(struct image *image, enum channel_state state, int64_t now_ns)
@@ -373,7 +378,7 @@ void image_close(struct image *image, bool outlived, int64_t now_ns)
         close(image->pid_descriptor);
     for (enum lane_kind lane = LANE_HOST; lane < LANE_COUNT; lane++)
         VECTOR_FREE(&image->pending[lane]);
-    VECTOR_FREE(&image->ids);
+    process_ids_free(&image->ids);
     VECTOR_FREE(&image->copy);
     free(image->chunk_read);
     free(image);

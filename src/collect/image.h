@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/list.h"
 #include "collect/host_clock.h"
+#include "collect/process_ids.h"
 #include "format/requests.h"
 #include "timeline/reel.h"
 
@@ -29,9 +30,9 @@ struct image {
     struct channel_shape shape;
     struct tick_scale scale;
     struct frame_resolver *resolver;
-    uint32_t serial, first_id;
+    uint32_t serial;
     uint32_t spokesman; /* a thread to which its ring's records are put down */
-    VECTOR(uint32_t) ids;
+    struct process_ids ids;
     uint64_t ring_read;
     uint32_t *chunk_read;
     VECTOR(struct pending_chunk) pending[LANE_COUNT];
@@ -46,6 +47,9 @@ struct image *image_open(const struct request *request, int descriptor, pid_t pi
 
 /* Passes on all that has been appended. Returns the share of its chunks that were full. */
 double image_drain(struct image *image);
+
+/* Marks the definitions that the process may still use: see process_ids_mark(). */
+void image_mark(struct image *image, int64_t now_ns);
 
 void image_set_state(struct image *image, enum channel_state state, int64_t now_ns);
 void image_tell_stalled(struct image *image);

@@ -29,6 +29,10 @@ enum {
 
 #define CHUNK_SEALED (UINT32_C(1) << 31)
 
+/* Most ids last as long as their process. Those of threads and of names that the program makes up
+ * have this bit and are released, so that neither side need keep them for ever. */
+#define ID_PASSING (UINT32_C(1) << 31)
+
 enum lane_kind { LANE_HOST, LANE_DEVICE, LANE_COUNT };
 
 /* The other fields are valid once `length` is not 0. The collector clears it to free the chunk. */

@@ -14,10 +14,17 @@ static struct record *blank(struct definitions *definitions, unsigned kind, size
     return record;
 }
 
-static uint32_t enter(struct definitions *definitions, const struct record *record)
+static uint32_t take_id(struct definitions *definitions)
+{
+    if (definitions->free_ids.count)
+        return definitions->free_ids.items[--definitions->free_ids.count];
+    return definitions->by_id.count ? (uint32_t)definitions->by_id.count : 1;
+}
+
+static uint32_t enter(struct definitions *definitions, const struct record *record, enum hold hold)
 {
     bool is_name = record->kind == RECORD_name;
-    bool full = definitions->by_id.count > LIMIT_DEFINITIONS ||
+    bool full = (definitions->by_id.count > LIMIT_DEFINITIONS && !definitions->free_ids.count) ||
                 (is_name && definitions->name_count >= LIMIT_NAMES);
     struct dictionary_entry *entry =
         full ? dictionary_find(&definitions->by_content, record, record_size(record))
@@ -27,15 +34,18 @@ static uint32_t enter(struct definitions *definitions, const struct record *reco
         return 0;
     }
     if (!entry->value) {
-        size_t id = definitions->by_id.count ? definitions->by_id.count : 1;
+        uint32_t id = take_id(definitions);
         *VECTOR_AT(&definitions->by_id, id) = (const struct record *)(void *)entry->key;
         entry->value = (void *)(uintptr_t)id;
         definitions->name_count += is_name;
     }
-    return (uint32_t)(uintptr_t)entry->value;
+    uint32_t id = (uint32_t)(uintptr_t)entry->value;
+    *VECTOR_AT(&definitions->holds, id) |= hold;
+    return id;
 }
 
-uint32_t definitions_name(struct definitions *definitions, const char *text, size_t length)
+static uint32_t add_name(struct definitions *definitions, const char *text, size_t length,
+                         enum hold hold)
 {
     if (!length)
         return 0;
@@ -47,7 +57,12 @@ uint32_t definitions_name(struct definitions *definitions, const char *text, siz
         memcpy((char *)(name + 1) + kept - strlen(cut_mark), cut_mark, sizeof cut_mark - 1);
         definitions->cut_names++;
     }
-    return enter(definitions, &name->header);
+    return enter(definitions, &name->header, hold);
+}
+
+uint32_t definitions_name(struct definitions *definitions, const char *text, size_t length)
+{
+    return add_name(definitions, text, length, HOLD_LASTING);
 }
 
 uint32_t definitions_text(struct definitions *definitions, const char *text)
@@ -55,11 +70,12 @@ uint32_t definitions_text(struct definitions *definitions, const char *text)
     return text ? definitions_name(definitions, text, strlen(text)) : 0;
 }
 
-uint32_t definitions_add(struct definitions *definitions, const struct record *definition)
+static uint32_t add_record(struct definitions *definitions, const struct record *definition,
+                           enum hold hold)
 {
     if (definition->kind == RECORD_name) {
         const struct name_record *name = RECORD_AS(name, definition);
-        return definitions_name(definitions, RECORD_BYTES(name), name->length);
+        return add_name(definitions, RECORD_BYTES(name), name->length, hold);
     }
     const struct record_layout *layout = record_layout(definition->kind);
     struct record *copy = blank(definitions, definition->kind, record_size(definition));
@@ -70,12 +86,82 @@ uint32_t definitions_add(struct definitions *definitions, const struct record *d
             memcpy((char *)copy + layout->size, (const char *)definition + layout->size,
                    field_get(definition, field));
     }
-    return enter(definitions, copy);
+    return enter(definitions, copy, hold);
+}
+
+uint32_t definitions_add(struct definitions *definitions, const struct record *definition)
+{
+    return add_record(definitions, definition, HOLD_LASTING);
+}
+
+uint32_t definitions_add_loose(struct definitions *definitions, const struct record *definition)
+{
+    definitions->loose_since_sweep++;
+    return add_record(definitions, definition, HOLD_NONE);
+}
+
+/* Whether it marked one that nothing held before. */
+static bool hold_references(struct definitions *definitions, const struct record *record)
+{
+    const struct record_layout *layout = record_layout(record->kind);
+    bool found = false;
+    for (unsigned i = 0; i < layout->field_count; i++) {
+        if (!field_is_reference(layout->fields[i].type))
+            continue;
+        uint32_t id = (uint32_t)field_get(record, &layout->fields[i]);
+        found |= definitions_get(definitions, id) && !definitions->holds.items[id];
+        definitions_mark(definitions, id);
+    }
+    return found;
+}
+
+void definitions_mark_references(struct definitions *definitions, const struct record *record)
+{
+    hold_references(definitions, record);
+}
+
+/* Chains of loose definitions are short: from a queue to its device, process and host. */
+static void spread_marks(struct definitions *definitions)
+{
+    for (bool found = true; found;) {
+        found = false;
+        for (size_t id = definitions->by_id.count; id--;) {
+            const struct record *record = definitions->by_id.items[id];
+            if (record && record->kind != RECORD_name && definitions->holds.items[id])
+                found |= hold_references(definitions, record);
+        }
+    }
+}
+
+void definitions_sweep(struct definitions *definitions)
+{
+    spread_marks(definitions);
+    struct dictionary kept = {0};
+    definitions->free_ids.count = 0;
+    definitions->loose_since_sweep = 0;
+    /* Downwards, so that the lowest ids, which are the shortest in a tape, are given out first. */
+    for (size_t id = definitions->by_id.count; id-- > 1;) {
+        const struct record **record = &definitions->by_id.items[id];
+        if (*record && definitions->holds.items[id]) {
+            struct dictionary_entry *entry = dictionary_enter(&kept, *record, record_size(*record));
+            entry->value = (void *)(uintptr_t)id;
+            *record = (const struct record *)(void *)entry->key;
+        } else {
+            definitions->name_count -= *record && (*record)->kind == RECORD_name;
+            *record = NULL;
+            VECTOR_PUSH(&definitions->free_ids, (uint32_t)id);
+        }
+        definitions->holds.items[id] &= HOLD_LASTING;
+    }
+    dictionary_free(&definitions->by_content);
+    definitions->by_content = kept;
 }
 
 void definitions_free(struct definitions *definitions)
 {
     dictionary_free(&definitions->by_content);
     VECTOR_FREE(&definitions->by_id);
+    VECTOR_FREE(&definitions->holds);
+    VECTOR_FREE(&definitions->free_ids);
     VECTOR_FREE(&definitions->scratch);
 }

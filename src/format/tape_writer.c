@@ -14,6 +14,7 @@ enum {
     SEGMENT_MIN_BYTES = 1 << 20,
     SHORT_SEGMENTS = 2, /* each a quarter of the next */
     SEGMENT_TO_RESTATEMENT = 64,
+    SEGMENT_MOST_NAMES = LIMIT_NAMES / 8, /* besides its restatement's */
     /* A part this long pays for entropy tables of its own. */
     OWN_TABLES_BYTES = 256,
     COMPRESSION_LEVEL = 1,
@@ -41,7 +42,7 @@ struct tape_writer {
     enum block_type filling;
     VECTOR(uint32_t) segment_of; /* the last segment that holds a definition, by id */
     VECTOR(uint32_t) wanted;
-    size_t segment_bytes, restatement_bytes;
+    size_t segment_bytes, restatement_bytes, segment_names;
     uint64_t lost_records;
     bool segment_broken;
 };
@@ -147,7 +148,8 @@ static inline uint32_t find_missing(struct tape_writer *writer, const struct rec
         uint32_t id;
         memcpy(&id, (const char *)record + references->offsets[i], sizeof id);
         if (id && id < writer->definitions->by_id.count &&
-            *VECTOR_AT(&writer->segment_of, id) != writer->segment)
+            *VECTOR_AT(&writer->segment_of, id) != writer->segment &&
+            definitions_get(writer->definitions, id))
             return id;
     }
     return 0;
@@ -160,6 +162,7 @@ static void encode_definition(struct tape_writer *writer, uint32_t id)
         tape_writer_flush(writer);
     writer->block.count = 0;
     buffer_append(&writer->block, stored, record_size(stored));
+    writer->segment_names += stored->kind == RECORD_name;
     struct definition_record *copy = (void *)writer->block.items;
     copy->id = id;
     column_encoder_add(&writer->encoder, &copy->header);
@@ -238,7 +241,20 @@ void tape_writer_end_restatement(struct tape_writer *writer)
 {
     tape_writer_flush(writer);
     writer->restatement_bytes = writer->segment_bytes;
+    writer->segment_names = 0;
     writer->filling = BLOCK_RECORDS;
+}
+
+void tape_writer_mark(const struct tape_writer *writer, struct definitions *definitions)
+{
+    for (uint32_t id = 1; id < writer->segment_of.count; id++)
+        if (writer->segment_of.items[id] == writer->segment)
+            definitions_mark(definitions, id);
+}
+
+bool tape_writer_has_many_names(const struct tape_writer *writer)
+{
+    return writer->segment_names > SEGMENT_MOST_NAMES;
 }
 
 uint64_t tape_writer_take_losses(struct tape_writer *writer)

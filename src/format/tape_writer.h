@@ -36,6 +36,12 @@ void tape_writer_make_end(struct tape_writer *writer, struct buffer *block);
 void tape_writer_begin_segment(struct tape_writer *writer, int64_t time_ns);
 void tape_writer_end_restatement(struct tape_writer *writer);
 
+/* Marks the definitions in this segment, since an id has one meaning throughout a segment. */
+void tape_writer_mark(const struct tape_writer *writer, struct definitions *definitions);
+
+/* Whether the segment has so many names that another should begin, to let them be forgotten. */
+bool tape_writer_has_many_names(const struct tape_writer *writer);
+
 /* How many records were in lost blocks since the last call. */
 uint64_t tape_writer_take_losses(struct tape_writer *writer);
 

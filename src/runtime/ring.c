@@ -12,8 +12,8 @@
 
 enum { MAX_TEXT_BYTES = 2048 };
 
-/* It goes on counting through a fork, so that an id kept from the parent is seen to be stale. */
-static _Atomic uint32_t next_id = 1;
+/* They go on counting through a fork, so that an id kept from the parent is seen to be stale. */
+static _Atomic uint32_t next_id = 1, next_passing_id;
 
 static __thread bool holds_ring;
 
@@ -101,21 +101,53 @@ bool definitions_have_device(void)
     return atomic_load(&image.has_device);
 }
 
+static void forget_sets(struct known_definition (*sets)[NAME_WAYS], size_t count)
+{
+    for (size_t set = 0; set < count; set++)
+        for (size_t way = 0; way < NAME_WAYS; way++)
+            if (LOAD(sets[set][way].hash))
+                atomic_store(&sets[set][way].hash, 0);
+}
+
 void definitions_forget(void)
 {
     if (!lock_ring(RECORD_name))
         return;
-    for (size_t set = 0; set < NAME_SETS; set++)
-        for (size_t way = 0; way < NAME_WAYS; way++)
-            if (LOAD(image.known[set][way].hash))
-                atomic_store(&image.known[set][way].hash, 0);
+    forget_sets(image.known, NAME_SETS);
+    forget_sets(image.passing, PASSING_SETS);
     atomic_store(&image.first_id, atomic_load(&next_id));
     unlock_ring();
 }
 
-static inline uint32_t look_up(uint64_t hash)
+/* With the lock held. */
+static void release(uint32_t id)
 {
-    struct known_definition *set = image.known[hash % NAME_SETS];
+    const struct record *placed =
+        place(RECORD(id_released, .id = id, .time = ticks_now()), NULL, 0);
+    if (placed)
+        publish(placed);
+}
+
+void definitions_release(uint32_t id)
+{
+    BE_A_GUEST;
+    if (id && lock_ring(RECORD_id_released)) {
+        release(id);
+        unlock_ring();
+    }
+}
+
+/* The two have tables of their own, so that a flood of passing names evicts nothing that lasts. */
+enum lifetime { LASTING, PASSING };
+
+static inline struct known_definition *set_for(uint64_t hash, enum lifetime lifetime)
+{
+    return lifetime == PASSING ? image.passing[hash % PASSING_SETS] : image.known[hash % NAME_SETS];
+}
+
+static inline uint32_t look_up(uint64_t hash, enum lifetime lifetime)
+{
+    struct known_definition *set = set_for(hash, lifetime);
     for (struct known_definition *known = set; known < set + NAME_WAYS; known++) {
         if (atomic_load_explicit(&known->hash, memory_order_acquire) == hash) {
             uint32_t id = atomic_load_explicit(&known->id, memory_order_acquire);
@@ -126,45 +158,57 @@ static inline uint32_t look_up(uint64_t hash)
     return 0;
 }
 
-static void remember(uint64_t hash, uint32_t id)
+static void remember(uint64_t hash, enum lifetime lifetime, uint32_t id)
 {
-    struct known_definition *set = image.known[hash % NAME_SETS], *known = set;
+    struct known_definition *set = set_for(hash, lifetime), *known = set;
     while (known < set + NAME_WAYS && atomic_load(&known->hash))
         known++;
     if (known == set + NAME_WAYS) {
         known = &set[hash_mix(hash, id) % NAME_WAYS];
-        count_condition(COUNTER_EVICTIONS);
+        if (lifetime == LASTING)
+            count_condition(COUNTER_EVICTIONS);
         atomic_store(&known->hash, 0);
     }
-    atomic_store(&known->id, id);
+    uint32_t evicted = atomic_exchange(&known->id, id);
     atomic_store(&known->hash, hash);
+    if (evicted & ID_PASSING)
+        release(evicted);
 }
 
-static __attribute__((noinline)) uint32_t define(uint64_t hash, const struct record *record,
-                                                 const void *bytes, size_t length)
+/* With a hash of 0 it is neither looked for nor remembered. */
+static __attribute__((noinline)) uint32_t define(uint64_t hash, enum lifetime lifetime,
+                                                 const struct record *record, const void *bytes,
+                                                 size_t length)
 {
     if (!gtrt_attached())
         return 0;
     BE_A_GUEST;
     if (!lock_ring(record->kind))
         return 0;
-    uint32_t id = look_up(hash);
+    uint32_t id = hash ? look_up(hash, lifetime) : 0;
     struct record *placed = id ? NULL : place(record, bytes, length);
     if (placed) {
-        id = ((struct definition_record *)(void *)placed)->id = atomic_fetch_add(&next_id, 1);
+        id = lifetime == PASSING ? atomic_fetch_add(&next_passing_id, 1) | ID_PASSING
+                                 : atomic_fetch_add(&next_id, 1);
+        ((struct definition_record *)(void *)placed)->id = id;
         if (record->kind == RECORD_device)
             atomic_store(&image.has_device, true);
         if (gtrt_has_tools())
             tools_keep_definition(placed);
         publish(placed);
         /* A fork in between has left this image without the definition. */
-        if (image.has_channel)
-            remember(hash, id);
+        if (hash && image.has_channel)
+            remember(hash, lifetime, id);
     }
     unlock_ring();
     if (placed && record->kind == RECORD_device && gtrt_has_tools())
         tools_announce_device(id);
     return id;
+}
+
+uint32_t definitions_add_thread(const struct record *thread)
+{
+    return define(0, PASSING, thread, NULL, 0);
 }
 
 /* 0 marks an empty place in the table. */
@@ -173,7 +217,7 @@ static inline uint64_t never_zero(uint64_t hash)
     return hash | UINT64_C(1) << 63;
 }
 
-uint32_t gtrt_name_sized(const char *text, size_t length)
+static inline uint32_t define_name(const char *text, size_t length, enum lifetime lifetime)
 {
     if (UNLIKELY(!text || !length))
         return 0;
@@ -183,8 +227,25 @@ uint32_t gtrt_name_sized(const char *text, size_t length)
         count_condition(COUNTER_CUT_NAMES);
     }
     uint64_t hash = never_zero(hash_bytes(0, text, length));
-    uint32_t id = look_up(hash);
-    return LIKELY(id) ? id : define(hash, RECORD(name, .length = (uint32_t)length), text, length);
+    uint32_t id = look_up(hash, lifetime);
+    return LIKELY(id)
+               ? id
+               : define(hash, lifetime, RECORD(name, .length = (uint32_t)length), text, length);
+}
+
+uint32_t gtrt_name_sized(const char *text, size_t length)
+{
+    return define_name(text, length, LASTING);
+}
+
+uint32_t gtrt_passing_name_sized(const char *text, size_t length)
+{
+    return define_name(text, length, PASSING);
+}
+
+uint32_t gtrt_passing_name(const char *text)
+{
+    return text ? gtrt_passing_name_sized(text, strlen(text)) : 0;
 }
 
 uint32_t gtrt_name(const char *text)
@@ -205,8 +266,8 @@ uint32_t gtrt_define_bytes(const struct record *definition, const void *bytes, s
     for (unsigned i = 1; i < layout->field_count; i++)
         hash = hash_mix(hash, field_get(definition, &layout->fields[i]));
     hash = never_zero(length ? hash_bytes(hash, bytes, length) : hash);
-    uint32_t id = look_up(hash);
-    return LIKELY(id) ? id : define(hash, definition, bytes, length);
+    uint32_t id = look_up(hash, LASTING);
+    return LIKELY(id) ? id : define(hash, LASTING, definition, bytes, length);
 }
 
 uint32_t gtrt_define(const struct record *definition)
@@ -219,7 +280,7 @@ static uint32_t formatted_name(const char *format, va_list arguments)
     BE_A_GUEST;
     char text[MAX_TEXT_BYTES];
     vsnprintf(text, sizeof text, format, arguments);
-    return gtrt_name(text);
+    return gtrt_passing_name(text);
 }
 
 void gtrt_property(uint32_t subject, const char *key, const char *format, ...)

@@ -50,6 +50,11 @@ GTRT_EXPORT int64_t gtrt_monotonic_ns(void);
 GTRT_EXPORT uint32_t gtrt_name(const char *text); /* NULL gives 0 */
 GTRT_EXPORT uint32_t gtrt_name_sized(const char *text, size_t length);
 
+/* For text that a program makes up as it runs, such as a scope's name with a request's id in it.
+ * Put the id in a record or a scope at once, and never keep it: the collector will forget it. */
+GTRT_EXPORT uint32_t gtrt_passing_name(const char *text);
+GTRT_EXPORT uint32_t gtrt_passing_name_sized(const char *text, size_t length);
+
 /* A name whose text never changes, and which is hashed only once. */
 struct gtrt_literal {
     const char *text;

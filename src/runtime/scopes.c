@@ -122,7 +122,7 @@ void gputape_scope_begin_at(struct gputape_site *site)
 static uint32_t name_given(const char *name)
 {
     if (LIKELY(name))
-        return gtrt_name_sized(name, strlen(name));
+        return gtrt_passing_name_sized(name, strlen(name));
     uint32_t stand_in = GTRT_NAME("(null)");
     count_condition(COUNTER_NULL_NAMES);
     return stand_in;

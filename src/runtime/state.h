@@ -16,7 +16,8 @@
 #define LARGEST_PAGE_BYTES 65536
 #endif
 
-enum { MAX_BACKENDS = 16, MAX_RECORDINGS = 32, NAME_SETS = 1 << 15, NAME_WAYS = 4 };
+enum { MAX_BACKENDS = 16, MAX_RECORDINGS = 32 };
+enum { NAME_SETS = 1 << 15, PASSING_SETS = 1 << 13, NAME_WAYS = 4 };
 
 enum connection { CONNECTION_UNTRIED, CONNECTION_MADE, CONNECTION_NONE };
 
@@ -65,6 +66,7 @@ struct image {
     _Atomic bool keeper_started;
 
     alignas(CACHE_LINE_BYTES) struct known_definition known[NAME_SETS][NAME_WAYS];
+    struct known_definition passing[PASSING_SETS][NAME_WAYS];
 };
 
 /* This outlasts a fork, which may come from a signal handler that then returns into our code. In
@@ -160,6 +162,9 @@ bool ring_emit(const struct record *record);
 bool ring_is_held(void); /* by this thread */
 uint32_t definitions_next_id(void);
 bool definitions_have_device(void);
+/* The id is a passing one. */
+uint32_t definitions_add_thread(const struct record *thread);
+void definitions_release(uint32_t id);
 /* Makes names be defined anew when they are next used. */
 void definitions_forget(void);
 

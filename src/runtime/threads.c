@@ -113,6 +113,7 @@ static void end_thread(void *argument)
         for (enum lane_kind lane = 0; lane < LANE_COUNT; lane++)
             if (thread->lanes[lane].chunk)
                 lane_append(thread, lane, RECORD(thread_end, .time = ticks_now()));
+        definitions_release(thread->id);
     }
     for (enum lane_kind lane = 0; lane < LANE_COUNT; lane++)
         leave_chunk(&thread->lanes[lane]);
@@ -203,7 +204,7 @@ static struct thread *bind_thread(uint32_t epoch)
     }
     if (!thread->id) {
         STORE(thread->tid, (uint64_t)syscall(SYS_gettid));
-        thread->id = gtrt_define(
+        thread->id = definitions_add_thread(
             RECORD(thread, .serial = atomic_fetch_add(&serials, 1) + 1, .tid = LOAD(thread->tid)));
         if (!thread->id)
             return NULL;

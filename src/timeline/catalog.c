@@ -1,9 +1,13 @@
 #include "timeline/catalog.h"
 
+#include "base/hash.h"
 #include "base/macros.h"
+#include "base/serials.h"
 #include "timeline/demangle.h"
 
 #include <string.h>
+
+enum { ENDLESS_EXACT_NAMES = 50000, ENDLESS_NAMES = 200000, ENDLESS_THREADS = 10000 };
 
 const struct name empty_name = {0, 0, ""};
 
@@ -32,6 +36,32 @@ const struct name *catalog_name(struct catalog *catalog, const char *text, size_
     return length ? intern(catalog, FIELD_NAME, text, length, &name, sizeof name) : &empty_name;
 }
 
+static const struct name *define_name(struct catalog *catalog, const struct name_record *record)
+{
+    const char *text = RECORD_BYTES(record);
+    size_t length = LESSER(record->length, LIMIT_NAME_BYTES);
+    const struct dictionary *known = &catalog->by_content[FIELD_NAME];
+    if (!catalog->endless || known->count < ENDLESS_EXACT_NAMES ||
+        dictionary_find(known, text, length))
+        return catalog_name(catalog, text, length);
+
+    char *exact = text_format("%.*s", (int)length, text);
+    struct buffer folded = {0};
+    for (const char *at = exact; *at;) {
+        size_t serial = serial_length(exact, at);
+        VECTOR_PUSH(&folded, serial ? 'N' : *at);
+        at += serial ? serial : 1;
+    }
+    if (known->count >= ENDLESS_NAMES && !dictionary_find(known, folded.items, folded.count)) {
+        folded.count = 0;
+        buffer_append_text(&folded, "(further names)");
+    }
+    const struct name *name = catalog_name(catalog, folded.items, folded.count);
+    VECTOR_FREE(&folded);
+    free(exact);
+    return name;
+}
+
 static const struct name *demangled(struct catalog *catalog, const struct name *symbol)
 {
     struct buffer readable = {0};
@@ -39,6 +69,23 @@ static const struct name *demangled(struct catalog *catalog, const struct name *
         symbol = catalog_name(catalog, readable.items, readable.count);
     VECTOR_FREE(&readable);
     return symbol;
+}
+
+static uint64_t meaning_of(const struct bindings *bindings, const struct record *definition)
+{
+    const struct record_layout *layout = record_layout(definition->kind);
+    uint64_t hash = definition->kind;
+    for (unsigned i = 0; i < layout->field_count; i++) {
+        enum field_type type = layout->fields[i].type;
+        uint64_t value = field_get(definition, &layout->fields[i]);
+        if (type == FIELD_BYTES)
+            hash = hash_bytes(hash, (const char *)definition + layout->size, value);
+        else if (field_is_reference(type) && type != FIELD_CLOCK)
+            hash = hash_mix(hash, (uintptr_t)bindings_get(bindings, type, (uint32_t)value));
+        else
+            hash = hash_mix(hash, value);
+    }
+    return hash;
 }
 
 static void *define_frame(struct bindings *bindings, const struct frame_record *record)
@@ -80,7 +127,7 @@ static void *define_process(struct bindings *bindings, const struct process_reco
         .host = bindings_name(bindings, record->host),
         .command = bindings_name(bindings, record->command),
     };
-    return INTERN(bindings, FIELD_PROCESS, process, bindings->input, record->id);
+    return INTERN(bindings, FIELD_PROCESS, process, bindings->input, record->id, record->serial);
 }
 
 static void *define_thread(struct bindings *bindings, const struct thread_record *record)
@@ -89,7 +136,11 @@ static void *define_thread(struct bindings *bindings, const struct thread_record
         {.tid = record->tid, .process = bindings_get(bindings, FIELD_PROCESS, record->process)}};
     if (!entry.thread.process)
         return NULL;
-    return INTERN(bindings, FIELD_THREAD, entry, bindings->input, record->id);
+    /* An id is given out again only when its thread has ended. */
+    const struct catalog *catalog = bindings->catalog;
+    bool by_id_alone = catalog->endless && catalog->by_index[FIELD_THREAD].count >= ENDLESS_THREADS;
+    return INTERN(bindings, FIELD_THREAD, entry, entry.thread.process->index, record->id,
+                  by_id_alone ? 0 : record->serial);
 }
 
 static void *define_device(struct bindings *bindings, const struct device_record *record)
@@ -123,7 +174,7 @@ static void *define_queue(struct bindings *bindings, const struct queue_record *
          .device = use->device},
         .clock = record->clock,
     };
-    return INTERN(bindings, FIELD_QUEUE, entry, bindings->input, record->id);
+    return INTERN(bindings, FIELD_QUEUE, entry, use->process->index, record->id);
 }
 
 static enum memory_kind known_memory(uint32_t kind)
@@ -166,8 +217,7 @@ static void *define(struct bindings *bindings, const struct record *record)
 {
     switch (record->kind) {
     case RECORD_name:
-        return (void *)catalog_name(bindings->catalog, RECORD_BYTES(RECORD_AS(name, record)),
-                                    LESSER(RECORD_AS(name, record)->length, LIMIT_NAME_BYTES));
+        return (void *)define_name(bindings->catalog, RECORD_AS(name, record));
     case RECORD_frame:
         return define_frame(bindings, RECORD_AS(frame, record));
     case RECORD_stack:
@@ -190,12 +240,15 @@ static void *define(struct bindings *bindings, const struct record *record)
 void bindings_define(struct bindings *bindings, const struct record *definition)
 {
     uint32_t id = RECORD_AS(definition, definition)->id;
-    if (!id || id > LIMIT_DEFINITIONS || VECTOR_AT(&bindings->by_id, id)->thing)
+    if (!id || id > LIMIT_DEFINITIONS)
+        return;
+    uint64_t meaning = meaning_of(bindings, definition);
+    const struct binding *known = VECTOR_AT(&bindings->by_id, id);
+    if (known->thing && known->meaning == meaning)
         return;
     void *thing = define(bindings, definition);
-    if (thing)
-        bindings->by_id.items[id] =
-            (struct binding){thing, record_layout(definition->kind)->defines};
+    bindings->by_id.items[id] =
+        (struct binding){thing, thing ? record_layout(definition->kind)->defines : 0, meaning};
 }
 
 uint32_t bindings_index(const struct bindings *bindings, enum field_type type, uint32_t id)

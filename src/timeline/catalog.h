@@ -33,11 +33,13 @@ struct catalog {
     struct arena arena;
     struct dictionary by_content[CATALOG_TYPES];
     VECTOR(void *) by_index[CATALOG_TYPES]; /* index 1 is at 0 */
+    bool endless;                           /* see struct timeline_options */
 };
 
 struct binding {
     void *thing;
     enum field_type type;
+    uint64_t meaning; /* a hash of its definition, with the things that it refers to */
 };
 
 /* One input's ids. */
@@ -55,7 +57,8 @@ void catalog_set_property(struct catalog *catalog, struct property **properties,
                           const struct name *key, const struct name *value);
 void catalog_free(struct catalog *catalog);
 
-/* An id keeps its first meaning. A definition that lacks one that it needs is ignored. */
+/* A later segment may give an id another meaning. A definition that lacks one that it needs is
+ * ignored. */
 void bindings_define(struct bindings *bindings, const struct record *definition);
 
 /* NULL if the id is unknown or of another type, or there are no bindings. */

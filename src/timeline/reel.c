@@ -1,5 +1,6 @@
 #include "timeline/reel.h"
 
+#include "timeline/open_ids.h"
 #include "timeline/restate.h"
 
 #include <string.h>
@@ -70,7 +71,7 @@ static struct record *copy_of(struct reel *reel, const struct record *record)
 
 uint32_t reel_define(struct reel *reel, const struct record *definition)
 {
-    uint32_t id = definitions_add(&reel->definitions, definition);
+    uint32_t id = definitions_add_loose(&reel->definitions, definition);
     if (definition->kind != RECORD_name) {
         struct definition_record *copy = (void *)copy_of(reel, definition);
         copy->id = id;
@@ -172,6 +173,8 @@ static void begin_segment(struct reel_tape *tape)
 
 static bool segment_is_due(const struct reel_tape *tape, int64_t now_ns)
 {
+    if (tape_writer_has_many_names(tape->writer))
+        return true;
     if (tape->segment_ns)
         return now_ns - tape->segment_began_ns >= tape->segment_ns ||
                tape_writer_is_broken(tape->writer);
@@ -304,6 +307,37 @@ void reel_end_scopes(struct reel *reel, uint32_t process_id, int64_t time_ns)
     if (process)
         LIST_EACH (struct thread_state, thread, &process->threads)
             reel_append(reel, thread->id, RECORD(scope_end, .depth = 1, .time = time_ns));
+}
+
+void reel_forget_thread_name(struct reel *reel, uint32_t thread)
+{
+    struct process_state *process =
+        map_get(&reel->joiner.processes_by_id, joiner_process_of(&reel->joiner, thread));
+    if (process)
+        map_remove(&process->properties,
+                   (uint64_t)thread << 32 | definitions_text(&reel->definitions, "name"));
+}
+
+void reel_sweep(struct reel *reel)
+{
+    struct definitions *definitions = &reel->definitions;
+    open_ids_mark(&reel->joiner, definitions);
+    for (uint32_t left = reel->open; left;) {
+        const struct reel_tape *tape = take_tape(reel, &left);
+        definitions_mark(definitions, tape->process);
+        tape_writer_mark(tape->writer, definitions);
+        for (size_t at = 0; at < tape->own_records.count;) {
+            const struct record *record = (const void *)(tape->own_records.items + at);
+            definitions_mark_references(definitions, record);
+            at += record_size(record);
+        }
+    }
+    definitions_sweep(definitions);
+    open_ids_drop_freed(&reel->joiner, definitions);
+    for (uint32_t left = reel->observed; left;) {
+        struct reel_observer *observer = take_tape(reel, &left)->observer;
+        observer->swept(observer);
+    }
 }
 
 void reel_tape_append(struct reel_tape *tape, const struct record *record, bool lasting)

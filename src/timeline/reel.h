@@ -15,6 +15,7 @@ struct reel *reel_open(int64_t origin_unix_ns);
 void reel_close(struct reel *reel); /* after its tapes */
 
 struct definitions *reel_definitions(struct reel *reel);
+/* The definition is loose: whoever keeps its id marks it before each reel_sweep(). */
 uint32_t reel_define(struct reel *reel, const struct record *definition);
 void reel_append(struct reel *reel, uint32_t thread, const struct record *record);
 void reel_note(struct reel *reel, enum note_level level, const char *text);
@@ -22,6 +23,12 @@ void reel_visit_warnings(const struct reel *reel, void (*visit)(const char *text
 
 /* Ends the scopes, though not the ranges, that a process has open. */
 void reel_end_scopes(struct reel *reel, uint32_t process, int64_t time_ns);
+
+/* Later segments no longer restate this thread's name. */
+void reel_forget_thread_name(struct reel *reel, uint32_t thread);
+
+/* Frees the loose definitions that are not marked, open, or in a tape's current segment. */
+void reel_sweep(struct reel *reel);
 
 struct call_instance;
 struct joiner;
@@ -35,6 +42,8 @@ struct reel_observer {
     void (*scope_ended)(struct reel_observer *observer, const struct scope *scope);
     /* This one may append to the tape. */
     void (*segment_begun)(struct reel_observer *observer, int64_t time_ns);
+    /* Ids that are no longer defined will get other meanings. */
+    void (*swept)(struct reel_observer *observer);
 };
 
 const struct joiner *reel_joiner(const struct reel *reel);

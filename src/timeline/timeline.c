@@ -292,6 +292,7 @@ struct timeline *timeline_open(const char *const *paths, size_t path_count,
     timeline->from_ns = options->from_ns ? options->from_ns : INT64_MIN;
     timeline->to_ns = options->to_ns ? options->to_ns : INT64_MAX;
     timeline->follow = options->follow;
+    timeline->stage.catalog.endless = options->endless;
     timeline->given_ns = INT64_MIN;
     size_t count = 0;
     if ((options->match && !(timeline->matcher = matcher_open(options->match, error))) ||

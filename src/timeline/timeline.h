@@ -21,6 +21,9 @@ struct timeline_options {
     const char *match;
     /* Tapes that are not closed are still growing: wait for more instead of ending. */
     bool follow;
+    /* For reading without end in bounded memory. Once there are many names, further ones have N for
+     * their numbers and ids; and once there are many threads, a new one passes for an ended one. */
+    bool endless;
 };
 
 enum event_kind {

@@ -134,8 +134,8 @@ def test_the_package_calls_nothing_private_in_another_release(tape, tmp_path):
 def test_every_event_occurs_in_a_kept_tape():
     table = "".join(path.read_text() for path in (ROOT / "src/format/events").glob("*.def"))
     entries = re.findall(r"^(?:EVENT|DEFINITION)\(\d+, (\w+),\s*(LOCAL)?", table, re.M)
-    # The collector resolves local definitions, and never writes them.
-    stored = {name for name, is_local in entries if not is_local}
+    # The collector resolves local definitions and releases, and never writes them.
+    stored = {name for name, is_local in entries if not is_local} - {"id_released"}
     records = [record for kept in TAPES for record in dump(kept)]
     found = {record["event"] for record in records}
     # The reader turns this one into a field of the others.

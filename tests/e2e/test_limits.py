@@ -69,13 +69,11 @@ def test_scopes_past_1024_deep_are_counted_as_dropped(tape, depth):
     assert kernels(tape) == {"after": 1}
 
 
-def test_names_past_a_million_are_empty_and_counted(tape):
-    steps = ["launch", "early", 1, "wait", "names", 1_000_500, "launch", "early", 1]
+def test_a_kernel_has_its_name_after_a_million_others(tape):
+    steps = ["launch", "early", 1, "wait", "names", 1_000_500, "launch", "late", 1]
     record(tape, SCENES, *steps, flags=["-q", "--buffer", "64MiB"], preexec_fn=caps)
-    # The recording's own few dozen names count towards the million.
-    assert 500 < view(tape, "health")["dropped"] < 600
-    assert 500 < tallies(tape)["names and stacks past the tape's limit"] < 600
-    assert [row["count"] for row in view(tape, "kernels")] == [2]
+    assert view(tape, "health")["dropped"] == 0
+    assert kernels(tape) == {"early": 1, "late": 1}
 
 
 def test_the_33rd_recording_is_refused(tmp_path):

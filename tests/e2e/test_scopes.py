@@ -44,7 +44,7 @@ def test_more_names_than_the_process_remembers_all_arrive(tape):
     record(tape, SCENES, "names", 150000)
     assert count_records(tape, "mark") == 150000
     assert len({name["text"] for name in dump(tape, "name")}) > 150000
-    assert list(tallies(tape)) == ["names evicted from a process's table"]
+    assert not tallies(tape)
 
 
 def test_a_signal_handler_may_use_scopes_and_errno_is_kept(tape):

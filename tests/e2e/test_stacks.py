@@ -221,6 +221,7 @@ def test_backward_kernels_belong_to_their_caller(tape):
         ("checkpoint", "reentrant"),
         ("checkpoint", "reentrant"),
         ("other", "another thread"),
+        ("epoch", "old scope"),
         ("grad", "grad"),
     ]
     functions = [function for function, _ in places(rows[0])]

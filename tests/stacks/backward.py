@@ -58,6 +58,14 @@ def reentrant():
     launch()
 
 
+def outlive_many_names():
+    """Long enough for the collector to forget a name that the process has evicted."""
+    for burst in range(3):
+        for number in range(200_000):
+            gputape.gputape_mark(b"request %d %d" % (burst, number))
+        time.sleep(1)
+
+
 def other_caller(output):
     with scope("other"):
         output.backward(on_device())  # another thread
@@ -74,6 +82,9 @@ with scope("waiting"):
     caller = threading.Thread(target=other_caller, args=[forward(launch)])
     caller.start()
     caller.join()
+with scope("epoch"):
+    outlive_many_names()
+    forward(launch).backward(on_device())  # old scope
 with scope("grad"):
     x = torch.ones(2, requires_grad=True)
     torch.autograd.grad(Operator.apply(x, launch), x, on_device())  # grad

@@ -199,7 +199,7 @@ static void begin_operator(const struct torch_call *call)
     size_t length = torch_call_shapes(call, shapes, sizeof shapes);
     if (length)
         gtrt_attribute_text(ATTRIBUTE_OF_SCOPE, GTRT_NAME("shapes"),
-                            gtrt_name_sized(shapes, length));
+                            gtrt_passing_name_sized(shapes, length));
 }
 
 static void *on_operator(struct torch_context **result, const struct torch_call *call)
@@ -255,7 +255,7 @@ static void *on_range(struct torch_context **result, const struct torch_call *ca
     if (STARTS_WITH(name, OPTIMISER_PREFIX) && strchr(name, '#'))
         name = strchr(name, '#') + 1;
     if ((*result = torch_context_new(0)))
-        (*result)->value = gtrt_range_begin(gtrt_name(name), kind);
+        (*result)->value = gtrt_range_begin(gtrt_passing_name(name), kind);
     return (void *)result;
 }
 

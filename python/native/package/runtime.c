@@ -22,7 +22,8 @@ static PyObject *begin(PyObject *Py_UNUSED(module), PyObject *const *arguments, 
     if (count != 2 || !PyUnicode_Check(arguments[0]))
         return refuse_name(count ? arguments[0] : Py_None);
     bool is_recorded = is_our_library && gtrt_attached();
-    uint64_t range = is_recorded ? gtrt_range_begin(name_of_text(arguments[0]), SCOPE_USER) : 0;
+    uint64_t range =
+        is_recorded ? gtrt_range_begin(passing_name_of_text(arguments[0]), SCOPE_USER) : 0;
     if (range)
         attributes_emit(arguments[1]);
     return PyLong_FromUnsignedLongLong(range);

@@ -42,7 +42,7 @@ static uint32_t name_of(const struct nvtx_event *event, const struct payload_val
 {
     for (size_t i = 0; i < values->count; i++)
         if (values->items[i].is_message && values->items[i].text)
-            return gtrt_name_sized(values->items[i].text, values->items[i].length);
+            return gtrt_passing_name_sized(values->items[i].text, values->items[i].length);
     if (registered_message(event))
         return gtrt_literal_name(registered_message(event));
     if (event->message_type == NVTX_MESSAGE_TYPE_UNICODE)
@@ -71,7 +71,7 @@ static void annotate(const struct nvtx_event *event, const struct payload_values
             continue;
         uint32_t key = gtrt_literal_name(value->key);
         if (value->text)
-            gtrt_attribute_text(scope, key, gtrt_name_sized(value->text, value->length));
+            gtrt_attribute_text(scope, key, gtrt_passing_name_sized(value->text, value->length));
         else
             gtrt_attribute_number(scope, key, value->number);
     }

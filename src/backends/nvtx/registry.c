@@ -129,15 +129,15 @@ uint32_t name_in_domain(const struct domain *domain, const char *text)
         gtrt_count("NVTX ranges and marks with no name", 1);
     text = text ? text : UNNAMED;
     if (!*domain->name)
-        return gtrt_name(text);
+        return gtrt_passing_name(text);
     size_t head = strlen(domain->name), tail = strlen(text), length = head + 1 + tail;
     char nearby[SHORT_NAME_BYTES], *name = length < sizeof nearby ? nearby : malloc(length + 1);
     if (!name)
-        return gtrt_name(text);
+        return gtrt_passing_name(text);
     memcpy(name, domain->name, head);
     name[head] = ':';
     memcpy(name + head + 1, text, tail + 1);
-    uint32_t id = gtrt_name_sized(name, length);
+    uint32_t id = gtrt_passing_name_sized(name, length);
     if (name != nearby)
         free(name);
     return id;

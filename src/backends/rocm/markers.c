@@ -21,12 +21,12 @@ __attribute__((constructor)) static void prepare_for_forks(void)
 void marker_mark(const char *text)
 {
     if (gtrt_recording())
-        gtrt_emit(RECORD(mark, .name = gtrt_name(text), .time = gtrt_now()));
+        gtrt_emit(RECORD(mark, .name = gtrt_passing_name(text), .time = gtrt_now()));
 }
 
 int marker_push(const char *text)
 {
-    gtrt_scope_begin(gtrt_name(text), SCOPE_USER);
+    gtrt_scope_begin(gtrt_passing_name(text), SCOPE_USER);
     return depth++;
 }
 
@@ -40,7 +40,7 @@ int marker_pop(void)
 
 void marker_start(uint64_t id, const char *text)
 {
-    uint64_t range = gtrt_range_begin(gtrt_name(text), SCOPE_USER);
+    uint64_t range = gtrt_range_begin(gtrt_passing_name(text), SCOPE_USER);
     if (range && gtrt_map_add(&ranges, id, range) != range) {
         gtrt_range_end(range);
         gtrt_count("ROCTx ranges cut short, of too many open", 1);

@@ -14,8 +14,7 @@ enum { MAX_NESTING = 100 };
 
 struct dump {
     struct json_writer json;
-    struct arena arena;
-    VECTOR(const struct record *) definitions;
+    VECTOR(struct record *) definitions;
 };
 
 static void print_fields(struct dump *dump, const struct record *record, unsigned nesting);
@@ -72,8 +71,10 @@ static void print_fields(struct dump *dump, const struct record *record, unsigne
 static void keep_definition(struct dump *dump, const struct record *record)
 {
     uint32_t id = RECORD_AS(definition, record)->id;
-    if (id <= LIMIT_DEFINITIONS && !*VECTOR_AT(&dump->definitions, id))
-        dump->definitions.items[id] = arena_copy(&dump->arena, record, record_size(record));
+    if (id > LIMIT_DEFINITIONS)
+        return;
+    struct record **kept = VECTOR_AT(&dump->definitions, id);
+    *kept = memcpy(memory_resize(*kept, 1, record_size(record)), record, record_size(record));
 }
 
 static void dump_source(struct record_source *source, unsigned only_kind)
@@ -96,8 +97,9 @@ static void dump_source(struct record_source *source, unsigned only_kind)
             json_boolean(json_key(&dump.json, "restated"), true);
         json_end_object(&dump.json);
     }
+    VECTOR_EACH (kept, &dump.definitions)
+        free(*kept);
     VECTOR_FREE(&dump.definitions);
-    arena_free(&dump.arena);
 }
 
 static const struct option_spec specs[] = {

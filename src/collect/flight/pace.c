@@ -1,6 +1,7 @@
 #include "collect/flight/pace.h"
 
 #include "base/macros.h"
+#include "base/serials.h"
 #include "collect/flight/wording.h"
 
 #include <ctype.h>
@@ -11,6 +12,7 @@ enum { RECENT = 64, WARM_UP = 24, MAX_SERIES = 4096 };
 struct series {
     uint64_t count;
     int64_t last_ns; /* for one of intervals */
+    uint32_t owner;  /* a definition without which it cannot go on, or 0 */
     int64_t recent_ns[RECENT];
 };
 
@@ -29,9 +31,12 @@ static struct series *series_of(struct pace *pace, const void *key, size_t size)
 
 static void append_without_digits(struct buffer *key, const char *text)
 {
-    for (; *text; text++)
-        if (!isdigit((unsigned char)*text) && *text != ' ')
-            VECTOR_PUSH(key, *text);
+    for (const char *at = text; *at;) {
+        size_t serial = serial_length(text, at);
+        if (!serial && !isdigit((unsigned char)*at) && *at != ' ')
+            VECTOR_PUSH(key, *at);
+        at += serial ? serial : 1;
+    }
 }
 
 static struct series *series_named(struct pace *pace, uint32_t name)
@@ -111,14 +116,32 @@ void pace_take_record(struct pace *pace, uint32_t thread, const struct record *r
     } else if (record->kind == RECORD_present && !pace->step_name) {
         struct series *series =
             series_of(pace, (uint32_t[]){0, present->name}, 2 * sizeof(uint32_t));
+        series->owner = present->name;
         weigh_interval(pace, series, present->time, "a frame of", present->name, alarm);
         pace->has_named_steps |= series->count >= WARM_UP;
     } else if (record->kind == RECORD_call_begin && call->kind == CALL_WAIT && !pace->step_name &&
                !pace->has_named_steps) {
         uint32_t place[] = {0, thread, call->name, call->stack};
-        weigh_interval(pace, series_of(pace, place, sizeof place), call->time,
-                       "the step that ended with", call->name, alarm);
+        struct series *series = series_of(pace, place, sizeof place);
+        series->owner = thread;
+        weigh_interval(pace, series, call->time, "the step that ended with", call->name, alarm);
     }
+}
+
+void pace_forget_ids(struct pace *pace)
+{
+    struct dictionary all = pace->series;
+    pace->series = (struct dictionary){0};
+    pace->by_name.count = 0;
+    MAP_EACH (slot, &all.by_hash) {
+        for (struct dictionary_entry *entry = slot->value; entry; entry = entry->same_hash) {
+            const struct series *series = entry->value;
+            bool gone = series->owner && !definitions_get(pace->definitions, series->owner);
+            if (!gone && (series->count > 1 || all.count < MAX_SERIES))
+                *series_of(pace, entry->key, entry->size) = *series;
+        }
+    }
+    dictionary_free(&all);
 }
 
 void pace_free(struct pace *pace)

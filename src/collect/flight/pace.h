@@ -27,6 +27,9 @@ void pace_take_scope(struct pace *pace, const struct scope *scope, struct buffer
 void pace_take_record(struct pace *pace, uint32_t thread, const struct record *record,
                       struct buffer *alarm);
 
+/* After a sweep of the definitions. It also makes room, by dropping names that never repeated. */
+void pace_forget_ids(struct pace *pace);
+
 void pace_free(struct pace *pace);
 
 #endif

@@ -1,7 +1,9 @@
 #include "collect/flight/segment_ring.h"
 
+#include "base/clock.h"
 #include "base/files.h"
 #include "base/vector.h"
+#include "collect/flight/earlier_runs.h"
 #include "collect/tape_path.h"
 #include "format/segment_files.h"
 
@@ -18,13 +20,28 @@ struct segment_ring {
     uint64_t oldest_number;
     VECTOR(struct segment) segments;
     int64_t bytes;
+    struct earlier_runs earlier;
 };
+
+/* By size, room is left for the segment that is about to be written. */
+static void push_out_earlier_runs(struct segment_ring *ring)
+{
+    int64_t last_bytes = ring->segments.items[ring->segments.count - 1].bytes;
+    int64_t room = GREATER(last_bytes, ring->keep.bytes / SEGMENTS_A_STRETCH);
+    if (ring->keep.duration_ns)
+        earlier_runs_drop_before(&ring->earlier,
+                                 clock_read_ns(CLOCK_REALTIME) - ring->keep.duration_ns);
+    else
+        earlier_runs_shrink_to(&ring->earlier, ring->keep.bytes - ring->bytes - room);
+}
 
 struct segment_ring *segment_ring_open(const char *first_path, struct stretch keep)
 {
     struct segment_ring *ring = NEW(struct segment_ring);
     *ring = (struct segment_ring){text_copy(first_path), keep, segment_file_number(first_path)};
     VECTOR_PUSH(&ring->segments, (struct segment){0});
+    ring->earlier = earlier_runs_find(first_path);
+    push_out_earlier_runs(ring);
     return ring;
 }
 
@@ -32,12 +49,12 @@ void segment_ring_close(struct segment_ring *ring)
 {
     if (!ring)
         return;
+    earlier_runs_free(&ring->earlier);
     VECTOR_FREE(&ring->segments);
     free(ring->path);
     free(ring);
 }
 
-/* By size, room is left for the segment that is about to be written. */
 static bool needs_oldest(const struct segment_ring *ring, int64_t now_ns)
 {
     if (ring->segments.count < 2)
@@ -49,6 +66,7 @@ static bool needs_oldest(const struct segment_ring *ring, int64_t now_ns)
 
 int segment_ring_turn(struct segment_ring *ring, const struct block_header *header)
 {
+    push_out_earlier_runs(ring);
     while (!needs_oldest(ring, header->time_ns)) {
         char *path = segment_file_path(ring->path, ring->oldest_number++);
         unlink(path);

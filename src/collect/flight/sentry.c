@@ -100,13 +100,20 @@ static void observe_segment(struct reel_observer *observer, int64_t time_ns)
     totals_write(&sentry->totals, sentry->tape, time_ns);
 }
 
+static void observe_sweep(struct reel_observer *observer)
+{
+    struct sentry *sentry = CONTAINER_OF(observer, struct sentry, observer);
+    totals_forget_ids(&sentry->totals);
+    pace_forget_ids(&sentry->pace);
+}
+
 struct sentry *sentry_open(struct reel *reel, const struct record_options *options,
                            const char *first_segment, struct tape_file *file)
 {
     struct sentry *sentry = NEW(struct sentry);
     struct definitions *definitions = reel_definitions(reel);
     *sentry = (struct sentry){
-        .observer = {observe_record, observe_scope, observe_segment},
+        .observer = {observe_record, observe_scope, observe_segment, observe_sweep},
         .definitions = definitions,
         .file = file,
         .keep = options->keep,

@@ -65,6 +65,13 @@ void totals_write(const struct totals *totals, struct reel_tape *tape, int64_t t
     }
 }
 
+void totals_forget_ids(struct totals *totals)
+{
+    for (uint32_t work = 0; work < totals->by_work.count; work++)
+        if (!definitions_get(totals->definitions, work))
+            totals->by_work.items[work] = NULL;
+}
+
 void totals_free(struct totals *totals)
 {
     MAP_EACH (slot, &totals->by_name)

@@ -13,6 +13,7 @@ struct totals {
 
 void totals_add(struct totals *totals, const struct operation_record *operation);
 void totals_write(const struct totals *totals, struct reel_tape *tape, int64_t time_ns);
+void totals_forget_ids(struct totals *totals); /* after a sweep of the definitions */
 void totals_free(struct totals *totals);
 
 #endif

@@ -15,8 +15,12 @@ struct last_pair {
 
 typedef struct record *_Atomic kept_page[PAGE_IDS];
 
-static kept_page *_Atomic pages[MAX_PAGES];
-static size_t kept_bytes;
+/* Passing ids have a shelf of their own, so that scopes' names cannot crowd out kernels'. */
+static struct shelf {
+    kept_page *_Atomic pages[MAX_PAGES];
+    size_t bytes;
+} shelves[2];
+
 static struct gputape_device devices[MAX_DEVICES];
 static _Atomic uint32_t device_count;
 static int64_t first_ticks, first_ns;
@@ -27,9 +31,15 @@ void kept_start(void)
     first_ns = clock_monotonic_ns();
 }
 
+static struct shelf *shelf_of(uint32_t id)
+{
+    return &shelves[(id & ID_PASSING) != 0];
+}
+
 static const void *find(uint32_t id, enum record_kind kind)
 {
-    kept_page *page = id / PAGE_IDS < MAX_PAGES ? atomic_load(&pages[id / PAGE_IDS]) : NULL;
+    uint32_t number = (id & ~ID_PASSING) / PAGE_IDS;
+    kept_page *page = number < MAX_PAGES ? atomic_load(&shelf_of(id)->pages[number]) : NULL;
     const struct record *record = page ? atomic_load(&(*page)[id % PAGE_IDS]) : NULL;
     return record && record->kind == kind ? record : NULL;
 }
@@ -67,10 +77,12 @@ uint32_t kept_device_id(uint32_t device)
 void tools_keep_definition(const struct record *definition)
 {
     unsigned kind = definition->kind;
-    uint32_t id = RECORD_AS(definition, definition)->id, page = id / PAGE_IDS;
+    uint32_t id = RECORD_AS(definition, definition)->id, page = (id & ~ID_PASSING) / PAGE_IDS;
+    struct shelf *shelf = shelf_of(id);
+    kept_page *_Atomic *pages = shelf->pages;
     bool is_plentiful = kind == RECORD_name || kind == RECORD_work;
     if (page >= MAX_PAGES ||
-        (is_plentiful ? kept_bytes > MAX_KEPT_BYTES
+        (is_plentiful ? shelf->bytes > MAX_KEPT_BYTES
                       : kind != RECORD_device && kind != RECORD_queue && kind != RECORD_clock))
         return;
     if (!atomic_load(&pages[page]))
@@ -83,7 +95,7 @@ void tools_keep_definition(const struct record *definition)
     if (!copy)
         return;
     memcpy(copy, definition, size);
-    kept_bytes += size + sizeof(struct last_pair);
+    shelf->bytes += size + sizeof(struct last_pair);
     if (kind == RECORD_device)
         list_device((struct device_record *)(void *)copy);
     atomic_store(&(*atomic_load(&pages[page]))[id % PAGE_IDS], copy);

@@ -1,0 +1,48 @@
+/* What one process's ids stand for in the tape. A zeroed table, given its `first_id`, is empty.
+ *
+ * A passing id (format/channel.h) is still understood for a while after its release: a thread may
+ * have looked it up just before, and chunks are read later than the ring. */
+#ifndef GPUTAPE_COLLECT_PROCESS_IDS_H
+#define GPUTAPE_COLLECT_PROCESS_IDS_H
+
+#include "base/macros.h"
+#include "format/channel.h"
+#include "timeline/reel.h"
+
+struct released_id {
+    uint32_t id, drain;
+    int64_t time_ns;
+};
+
+struct process_ids {
+    uint32_t first_id;
+    VECTOR(uint32_t) lasting;
+    struct map passing; /* to the tape's id plus one */
+    VECTOR(struct released_id) released;
+    uint32_t drains;    /* the caller counts them */
+    uint64_t forgotten; /* uses of a passing id that came too late */
+};
+
+/* The tape's id, or 0. */
+static inline uint32_t process_ids_get(struct process_ids *ids, uint32_t id)
+{
+    uint32_t position = id - ids->first_id;
+    if (LIKELY(!(id & ID_PASSING)))
+        return position < ids->lasting.count ? ids->lasting.items[position] : 0;
+    uintptr_t known = (uintptr_t)map_get(&ids->passing, id);
+    ids->forgotten += !known;
+    return known ? (uint32_t)(known - 1) : 0;
+}
+
+/* Whether a process could have defined this id next. */
+bool process_ids_allow(const struct process_ids *ids, uint32_t id);
+void process_ids_set(struct process_ids *ids, uint32_t id, uint32_t tape_id);
+void process_ids_release(struct process_ids *ids, struct reel *reel,
+                         const struct id_released_record *record);
+
+/* Forgets the released ids that can no longer be used, and marks what all others stand for. */
+void process_ids_mark(struct process_ids *ids, struct reel *reel, int64_t now_ns);
+
+void process_ids_free(struct process_ids *ids);
+
+#endif
