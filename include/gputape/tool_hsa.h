@@ -1,5 +1,5 @@
 /* What a tool can see and do on an HSA queue: the dispatch's own packet, and packets of the tool's
- * before and after it. This needs the HSA route: `gputape record --amd-route hsa`.
+ * before and after it. This needs the HSA route, which is the default.
  *
  * It includes none of ROCm's headers, and can be used with or without them. */
 #ifndef GPUTAPE_TOOL_HSA_H

@@ -254,6 +254,43 @@ static void ranges(void)
     finish(queue);
 }
 
+static hsa_queue_t *cooperative_queue(void)
+{
+    hsa_queue_t *shared;
+    CHECK(hsa_queue_create(gpus[0], QUEUE_SLOTS, HSA_QUEUE_TYPE_COOPERATIVE, NULL, NULL, UINT32_MAX,
+                           UINT32_MAX, &shared));
+    REQUIRE(shared->type == HSA_QUEUE_TYPE_COOPERATIVE);
+    return shared;
+}
+
+static void launch_and_destroy(hsa_queue_t *shared, const char *name)
+{
+    dispatch(shared, kernel(name), 1000, NO_SIGNAL);
+    finish(shared);
+    CHECK(hsa_queue_destroy(shared));
+}
+
+/* Two users at once, one after them, and one in a runtime that has started again. */
+static void cooperative(void)
+{
+    hsa_queue_t *one = cooperative_queue(), *other = cooperative_queue();
+    REQUIRE(one == other);
+    launch_and_destroy(one, "first");
+    launch_and_destroy(other, "second");
+    launch_and_destroy(cooperative_queue(), "third");
+    tear_down();
+    set_up();
+    launch_and_destroy(cooperative_queue(), "first");
+}
+
+static void blocking_transfers(void)
+{
+    uint32_t *on_gpu = allocate(gpus[0], MEGABYTE), *on_host = allocate(cpu, MEGABYTE);
+    CHECK(hsa_amd_memory_fill(on_gpu, 7, MEGABYTE / sizeof *on_gpu));
+    CHECK(hsa_memory_copy(on_host, on_gpu, MEGABYTE));
+    REQUIRE(on_host[1000] == 7);
+}
+
 static void restart(void)
 {
     three();
@@ -370,6 +407,8 @@ int main(int argument_count, char **arguments)
         SCENARIO(never_ending),
         SCENARIO(memory_use),
         SCENARIO(overstaying),
+        SCENARIO(cooperative),
+        SCENARIO(blocking_transfers),
 
         SCENARIO(one_more_executable),
         SCENARIO(launch_slow_and_wait),

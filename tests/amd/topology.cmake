@@ -40,7 +40,8 @@ function(amd_write_topology root)
             fw_version=90 sdma_fw_version=8 max_engine_clk_fcompute=1700 num_xcc=1
             cpu_cores_count=0 simd_count=16 simd_id_base=${first_simd} simd_per_cu=4
             array_count=1 simd_arrays_per_engine=1 cu_per_simd_array=4 max_waves_per_simd=8
-            wave_front_size=64 max_slots_scratch_cu=32 lds_size_in_kb=64 gds_size_in_kb=0 num_gws=0
+            wave_front_size=64 max_slots_scratch_cu=32 lds_size_in_kb=64 gds_size_in_kb=0
+            num_gws=64
             num_cp_queues=24 num_sdma_engines=2 num_sdma_xgmi_engines=0 num_sdma_queues_per_engine=8
             local_mem_size=0 mem_banks_count=1 caches_count=1 io_links_count=1)
         amd_write_properties(${nodes}/${node}/mem_banks/0/properties

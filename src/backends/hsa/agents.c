@@ -86,3 +86,11 @@ struct agent *agent_of_host(void)
             return &agents[i];
     return NULL;
 }
+
+bool agents_share_ring(const struct rocr_queue *ring)
+{
+    for (unsigned i = 0; ring && i < agent_count; i++)
+        if (agents[i].cooperative_ring == ring)
+            return true;
+    return false;
+}

@@ -11,6 +11,7 @@ struct agent {
     unsigned index; /* below ROCM_DEVICE_LIMIT */
     struct rocm_device device;
     rocr_pool pools[AGENT_POOL_LIMIT];
+    struct rocr_queue *_Atomic cooperative_ring; /* see queues.c */
 };
 
 void agents_discover(void);
@@ -19,5 +20,8 @@ void agents_discover(void);
 struct agent *agent_of(rocr_agent handle);
 struct agent *agent_of_pool(rocr_pool pool);
 struct agent *agent_of_host(void);
+
+/* Whether it is some agent's `cooperative_ring`. */
+bool agents_share_ring(const struct rocr_queue *ring);
 
 #endif

@@ -255,41 +255,90 @@ static bool follow(struct agent *agent, struct rocr_queue *ring)
     return true;
 }
 
+/* The arguments of hsa_queue_create. */
+struct queue_request {
+    struct agent *agent;
+    uint32_t size, type;
+    void *on_error, *context;
+    uint32_t private_bytes, group_bytes;
+    struct rocr_queue **ring;
+};
+
+static rocr_status create_with(rocr_queue_creator *creator, const struct queue_request *request)
+{
+    return creator(request->agent->handle, request->size, request->type, request->on_error,
+                   request->context, request->private_bytes, request->group_bytes, request->ring);
+}
+
+static bool create_through_other_tool(const struct queue_request *request)
+{
+    if (!follows_another_tool || create_with(rocr.queue_create, request) != ROCR_OK)
+        return false;
+    if (!follow(request->agent, *request->ring)) {
+        rocr.queue_destroy(*request->ring);
+        return false;
+    }
+    gtrt_note(NOTE_WARNING,
+              "Kernels may have no times: %s stands between gputape and the GPU. If that is "
+              "rocprofiler-sdk, record with --amd-route sdk.",
+              rocm_library_at((const void *)rocr.queue_create));
+    return true;
+}
+
+static void lose_queue(void)
+{
+    gtrt_lose("queues that could not be intercepted", 1);
+    gtrt_note(NOTE_WARNING, "The kernels of a queue that could not be intercepted are not "
+                            "recorded. --amd-route sdk may see them.");
+}
+
+static rocr_status create_followed(const struct queue_request *request)
+{
+    if (create_through_other_tool(request))
+        return ROCR_OK;
+    rocr_status status = create_with(rocr.amd_queue_intercept_create, request);
+    if (status == ROCR_OK && follow(request->agent, *request->ring))
+        return ROCR_OK;
+    /* A cooperative one must stay as it is: see below. */
+    if (status != ROCR_OK || request->type != ROCR_QUEUE_COOPERATIVE) {
+        if (status == ROCR_OK)
+            rocr.queue_destroy(*request->ring);
+        status = create_with(rocr.queue_create, request);
+    }
+    if (status == ROCR_OK)
+        lose_queue();
+    return status;
+}
+
+/* All who ask a GPU for a cooperative queue get the same one, and HIP does on any that has one.
+ * An intercepted queue must be the only writer of what it wraps, and frees that when it is
+ * destroyed, though the runtime still owns it. So one is made, shared, and never destroyed. */
+static rocr_status create_cooperative(const struct queue_request *request)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    struct agent *agent = request->agent;
+    rocr_status status = ROCR_OK;
+    pthread_mutex_lock(&lock);
+    if (agent->cooperative_ring)
+        *request->ring = agent->cooperative_ring;
+    else if ((status = create_followed(request)) == ROCR_OK)
+        agent->cooperative_ring = *request->ring;
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
 static rocr_status create_queue(rocr_agent handle, uint32_t size, uint32_t type, void *on_error,
                                 void *context, uint32_t private_bytes, uint32_t group_bytes,
                                 struct rocr_queue **ring)
 {
     struct agent *agent = rocr_is_hooked ? agent_of(handle) : NULL;
-    bool is_wanted = agent && agent->device.is_gpu && ring;
-    /* All who ask for a cooperative queue share one, which interception would take over. */
-    rocr_queue_creator *creators[] = {follows_another_tool ? rocr.queue_create : NULL,
-                                      rocr.amd_queue_intercept_create};
-    for (size_t i = 0; is_wanted && type != ROCR_QUEUE_COOPERATIVE && i < COUNT_OF(creators); i++) {
-        if (!creators[i] ||
-            creators[i](handle, size, type, on_error, context, private_bytes, group_bytes, ring))
-            continue;
-        if (!follow(agent, *ring)) {
-            rocr.queue_destroy(*ring);
-            continue;
-        }
-        if (i == 0)
-            gtrt_note(
-                NOTE_WARNING,
-                "Kernel times may be missing or too short: %s stands between gputape and the GPU. "
-                "If that is rocprofiler-sdk, name it with --library amd=PATH.",
-                rocm_library_at((const void *)rocr.queue_create));
-        return ROCR_OK;
-    }
-    rocr_status status =
-        rocr.queue_create(handle, size, type, on_error, context, private_bytes, group_bytes, ring);
-    if (is_wanted && status == ROCR_OK) {
-        gtrt_count("queues not recorded", 1);
-        gtrt_note(NOTE_WARNING,
-                  "The kernels of a %s are not recorded. The rocprofiler-sdk route may see them.",
-                  type == ROCR_QUEUE_COOPERATIVE ? "cooperative queue"
-                                                 : "queue that could not be intercepted");
-    }
-    return status;
+    if (!agent || !agent->device.is_gpu || !ring)
+        return rocr.queue_create(handle, size, type, on_error, context, private_bytes, group_bytes,
+                                 ring);
+    struct queue_request request = {agent,   size,          type,        on_error,
+                                    context, private_bytes, group_bytes, ring};
+    return type == ROCR_QUEUE_COOPERATIVE ? create_cooperative(&request)
+                                          : create_followed(&request);
 }
 
 /* A tool that was loaded after us makes the program's queues this way. */
@@ -301,7 +350,7 @@ static rocr_status create_intercepted(rocr_agent handle, uint32_t size, uint32_t
                                                          private_bytes, group_bytes, ring);
     struct agent *agent = rocr_is_hooked ? agent_of(handle) : NULL;
     if (status == ROCR_OK && agent && !follow(agent, *ring))
-        gtrt_count("queues not recorded", 1);
+        lose_queue();
     return status;
 }
 
@@ -357,12 +406,15 @@ static void close_queue(struct listing *listing, bool is_gone)
 static rocr_status destroy_queue(struct rocr_queue *ring)
 {
     struct listing *listing = rocr_is_hooked ? listing_of(ring) : NULL;
+    bool is_shared = rocr_is_hooked && agents_share_ring(ring);
     if (!listing)
-        return rocr.queue_destroy(ring);
+        return is_shared ? ROCR_OK : rocr.queue_destroy(ring);
     int64_t deadline_ns = gtrt_monotonic_ns() + ROCM_DRAIN_LIMIT_NS;
     while ((queue_backlog(listing->queue) || submission_has_waiting(listing->queue)) &&
            gtrt_monotonic_ns() < deadline_ns)
         clock_sleep_ns(DRAIN_PAUSE_NS);
+    if (is_shared)
+        return ROCR_OK;
     /* First, since another thread's new queue may get the same address. */
     unlist(listing);
     rocr_status status = rocr.queue_destroy(ring);

@@ -94,8 +94,35 @@ static uint32_t wait_for_any(uint32_t count, rocr_signal *signals, int *conditio
     return index;
 }
 
+/* The runtime does these on the host or on queues of its own, and tells no times. */
+static rocr_status end_untimed_transfer(rocr_status status)
+{
+    gtrt_call_end(0, 0, status ? CALL_FAILED : 0);
+    if (status == ROCR_OK)
+        gtrt_count("blocking HSA copies and fills, timed only as the host's waits", 1);
+    return status;
+}
+
+static rocr_status copy_and_wait(void *to, const void *from, size_t bytes)
+{
+    if (!rocr_recording())
+        return rocr.memory_copy(to, from, bytes);
+    gtrt_call_begin(API_HSA, GTRT_NAME("hsa_memory_copy"), CALL_WAIT);
+    return end_untimed_transfer(rocr.memory_copy(to, from, bytes));
+}
+
+static rocr_status fill_and_wait(void *memory, uint32_t value, size_t count)
+{
+    if (!rocr_recording())
+        return rocr.amd_memory_fill(memory, value, count);
+    gtrt_call_begin(API_HSA, GTRT_NAME("hsa_amd_memory_fill"), CALL_WAIT);
+    return end_untimed_transfer(rocr.amd_memory_fill(memory, value, count));
+}
+
 void waits_hook(void)
 {
+    ROCR_HOOK(memory_copy, copy_and_wait);
+    ROCR_HOOK(amd_memory_fill, fill_and_wait);
     ROCR_HOOK(signal_wait_relaxed, wait_relaxed);
     ROCR_HOOK(signal_wait_scacquire, wait_acquiring);
     ROCR_HOOK(signal_group_wait_any_relaxed, wait_for_group_relaxed);

@@ -146,6 +146,7 @@ typedef rocr_status rocr_group_waiter(uint64_t group, const int *conditions, con
     FUNCTION(24, queue_add_write_index_screlease, rocr_index_adder)                                \
     FUNCTION(33, memory_allocate, ROCR_TYPE(rocr_status, rocr_pool, size_t, void **))              \
     FUNCTION(34, memory_free, ROCR_TYPE(rocr_status, void *))                                      \
+    FUNCTION(35, memory_copy, ROCR_TYPE(rocr_status, void *, const void *, size_t))                \
     FUNCTION(37, signal_create,                                                                    \
              ROCR_TYPE(rocr_status, int64_t, uint32_t, const rocr_agent *, rocr_signal *))         \
     FUNCTION(38, signal_destroy, ROCR_TYPE(rocr_status, rocr_signal))                              \
@@ -194,6 +195,7 @@ typedef rocr_status rocr_group_waiter(uint64_t group, const int *conditions, con
                        uint32_t, const rocr_signal *, rocr_signal, int, bool))                     \
     FUNCTION(19, amd_agents_allow_access,                                                          \
              ROCR_TYPE(rocr_status, uint32_t, const rocr_agent *, const uint32_t *, const void *)) \
+    FUNCTION(24, amd_memory_fill, ROCR_TYPE(rocr_status, void *, uint32_t, size_t))                \
     FUNCTION(37, amd_queue_intercept_create, rocr_queue_creator)                                   \
     FUNCTION(38, amd_queue_intercept_register,                                                     \
              ROCR_TYPE(rocr_status, struct rocr_queue *, rocr_packet_handler *, void *))           \

@@ -1,5 +1,5 @@
-/* Offers a program both routes to AMD GPUs. Which one a process takes depends on its HSA runtime:
- * see backends/hsa/load.c. */
+/* Offers a program the HSA route to AMD GPUs, and where it is wanted the SDK's too. Which one a
+ * process then takes depends on its HSA runtime: see backends/hsa/load.c. */
 #include "base/memory.h"
 #include "format/counters.h"
 #include "inject/injection.h"
@@ -67,15 +67,37 @@ static void load_sdk(const struct environment *environment, struct sdk_search *s
                  path_of(library));
 }
 
+static bool has_other_sdk_tools(const struct environment *environment)
+{
+    const char *tools = environment_get(environment, "ROCP_TOOL_LIBRARIES");
+    return tools && *tools;
+}
+
+/* The SDK changes the program: it takes the times out of its signals, and waits for its kernels
+ * without a limit. So it is brought in only for what it alone can do, or if it comes anyway.
+ * Returns why it is not wanted, or NULL. */
+static const char *reason_against_sdk(const struct environment *environment)
+{
+    const char *route = environment_get(environment, ROUTE_VARIABLE);
+    if (route && strcmp(route, "auto") != 0)
+        return strcmp(route, "hsa") == 0 ? "--amd-route asks for it" : NULL;
+    bool is_wanted = environment_get(environment, LIBRARY_VARIABLE) ||
+                     environment_get(environment, COUNTERS_EXACT_VARIABLE) ||
+                     environment_get(environment, PC_SAMPLING_VARIABLE) ||
+                     has_other_sdk_tools(environment);
+    return is_wanted ? NULL : "nothing asks for rocprofiler-sdk";
+}
+
 /* ROCm aborts a program that is told of a tool and cannot load the SDK, so only loading it is proof
  * enough. A child does that, and takes the consequences. */
 static void find_sdk(const struct environment *environment, struct sdk_search *search)
 {
-    const char *route = environment_get(environment, ROUTE_VARIABLE);
-    int ends[2];
-    *search = (struct sdk_search){.reason = "--amd-route asks for it"};
-    if (route && strcmp(route, "hsa") == 0)
+    const char *reason = reason_against_sdk(environment);
+    if (reason) {
+        snprintf(search->reason, sizeof search->reason, "%s", reason);
         return;
+    }
+    int ends[2];
     *search = (struct sdk_search){.reason = "rocprofiler-sdk crashes or hangs as it loads"};
     if (pipe2(ends, O_CLOEXEC) != 0)
         return;
@@ -217,7 +239,7 @@ static void diagnose(const struct environment *environment, struct diagnosis *di
     diagnosis->state = DIAGNOSIS_UNAVAILABLE;
     if (!diagnose_driver(diagnosis))
         return;
-    struct sdk_search search;
+    struct sdk_search search = {0};
     find_sdk(environment, &search);
     void *runtime = load_rocm_library(environment, "libhsa-runtime64.so.1");
     if (!runtime) {
@@ -251,9 +273,10 @@ static void diagnose(const struct environment *environment, struct diagnosis *di
 }
 
 static const struct injection_option options[] = {
-    {{"amd-route", "auto|hsa", "hsa records AMD GPUs without rocprofiler-sdk, even where it works"},
+    {{"amd-route", "auto|hsa|sdk",
+      "sdk records AMD GPUs through rocprofiler-sdk, with HIP's calls; hsa never does"},
      ROUTE_VARIABLE,
-     "auto|hsa"},
+     "auto|hsa|sdk"},
     {{0}},
 };
 

@@ -106,6 +106,7 @@ static int serve(unsigned number, void *request)
     case REQUEST(SET_TRAP_HANDLER):
     case REQUEST(SET_CU_MASK):
     case REQUEST(UPDATE_QUEUE):
+    case REQUEST(ALLOC_QUEUE_GWS):
     case RUNTIME_ENABLE:
         return 0;
     default:
