@@ -139,7 +139,7 @@ def test_transfer_queues_and_queues_with_no_timestamps(tape):
         "submits to queues with no timestamps": 2,
         "commands timed only with their pass or submit": 1,
     }
-    assert "family 2 has no timestamps" in gputape("report", "--strict", tape).stdout
+    assert "family 2 has no timestamps" in gputape("report", "--strict", tape, status=1).stdout
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,15 @@ def test_a_simultaneous_command_buffer_on_two_queues(tape):
     env = validated(skewed(queues=1))
     assert "Validation" not in record_unchanged(tape, SCENES, "roaming", env=env)
     assert outline(operations(tape)) == ["submit(kernel spin)"] * 4
-    assert "several queues" in gputape("report", "--strict", tape).stdout
+    assert "two queues" not in gputape("report", "--strict", tape).stdout
+
+
+def test_one_that_may_have_run_on_both_at_once_has_no_times_of_the_others(tape):
+    record(tape, need(SCENES), "colliding", env=skewed(queues=1))
+    assert (health(tape)["invalid"], health(tape)["unfinished"]) == (2, 0)
+    kernels = report(tape)["kernels"]
+    assert [(row["count"], row["invalid"]) for row in kernels if row["name"] == "spin"] == [(3, 2)]
+    assert "two queues at once" in gputape("report", "--strict", tape, status=1).stdout
 
 
 def counted(tape, *scene, env):

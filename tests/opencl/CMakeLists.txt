@@ -20,7 +20,11 @@ gputape_program(tests opencl_from_inside from_inside.c)
 gputape_use_internals(tests-opencl_from_inside)
 target_link_libraries(tests-opencl_from_inside PRIVATE gputape_runtime ${OPENCL_LIBRARY})
 
-foreach(name clock_layer faulty_driver watching_tool)
+gputape_program(tests opencl_extensions extensions.c)
+gputape_use_internals(tests-opencl_extensions)
+target_link_libraries(tests-opencl_extensions PRIVATE ${OPENCL_LIBRARY})
+
+foreach(name clock_layer unified_layer faulty_driver watching_tool)
     add_library(opencl_${name} MODULE ${name}.c)
     gputape_use_internals(opencl_${name})
     set_target_properties(opencl_${name} PROPERTIES

@@ -157,6 +157,31 @@ static VkSemaphore new_timeline(const struct rig *rig)
     return semaphore;
 }
 
+/* One command buffer is in flight on two queues at once, and afterwards on one. */
+static void scene_colliding(struct rig *rig, const long *numbers)
+{
+    (void)numbers;
+    VkSemaphore gate = new_timeline(rig);
+    VkCommandBuffer commands = rig_begin(rig, SIMULTANEOUS);
+    spin(rig, commands);
+    ended(commands);
+    VkTimelineSemaphoreSubmitInfo value = {VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO, NULL,
+                                           1, &(uint64_t){1}};
+    VkPipelineStageFlags stage = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
+    VkSubmitInfo batch = {VK_STRUCTURE_TYPE_SUBMIT_INFO, &value, 1, &gate, &stage, 1, &commands};
+    for (uint32_t i = 0; i < 2; i++) {
+        VkQueue queue;
+        vkGetDeviceQueue(rig->device, 0, i, &queue);
+        CHECK(vkQueueSubmit(queue, 1, &batch, NULL));
+    }
+    CHECK(vkSignalSemaphore(
+        rig->device,
+        &(VkSemaphoreSignalInfo){VK_STRUCTURE_TYPE_SEMAPHORE_SIGNAL_INFO, NULL, gate, 1}));
+    CHECK(vkDeviceWaitIdle(rig->device));
+    CHECK(rig_run(rig, rig->queue, 1, &commands));
+    vkDestroySemaphore(rig->device, gate, NULL);
+}
+
 /* held [LONGER_MS]: nothing can run until every submit has returned. A layer that waited would
  * hang. */
 static void scene_held(struct rig *rig, const long *numbers)
@@ -326,6 +351,7 @@ static const struct {
     SCENE(spanning),  SCENE(queues), SCENE(pulses),          SCENE(devices),   SCENE(abandoned),
     SCENE(hazard),    SCENE(passes), SCENE(secondary_draws), SCENE(multiview), SCENE(suspended),
     SCENE(misnested), SCENE(window), SCENE(counted),         SCENE(roaming),   SCENE(paused),
+    SCENE(colliding),
 };
 
 int main(int argc, char **argv)

@@ -52,7 +52,7 @@ struct device *device_find(cl_device_id handle)
     }
     pthread_mutex_unlock(&lock);
     if (!device)
-        gtrt_count("uses of OpenCL devices past the limit of 256", 1);
+        gtrt_lose("uses of OpenCL devices past the limit of 256", 1);
     return device;
 }
 

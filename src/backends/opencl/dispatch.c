@@ -39,16 +39,6 @@ const cl_icd_dispatch *beneath(const void *object)
     return &drivers[0].original;
 }
 
-/* Extension functions come straight from the driver, past any table. */
-static void *traced_extension_address(cl_platform_id platform, const char *name)
-{
-    void *function = beneath(platform)->clGetExtensionFunctionAddressForPlatform(platform, name);
-    if (function && name && strncmp(name, "clEnqueue", strlen("clEnqueue")) == 0)
-        gtrt_note(NOTE_INFO, "Work that OpenCL extension functions enqueue is not recorded, and "
-                             "the program asked for such functions.");
-    return function;
-}
-
 /* Call with the lock. */
 static const cl_icd_dispatch *wrappers(void)
 {
@@ -61,7 +51,7 @@ static const cl_icd_dispatch *wrappers(void)
         wrap_kernels(&table);
         wrap_transfers(&table);
         wrap_allocations(&table);
-        table.clGetExtensionFunctionAddressForPlatform = traced_extension_address;
+        wrap_extensions(&table);
     }
     return &table;
 }

@@ -36,6 +36,7 @@ void wrap_programs(cl_icd_dispatch *table);
 void wrap_kernels(cl_icd_dispatch *table);
 void wrap_transfers(cl_icd_dispatch *table);
 void wrap_allocations(cl_icd_dispatch *table);
+void wrap_extensions(cl_icd_dispatch *table);
 
 /* Bracket a host call that launches nothing. */
 static inline bool call_begin(uint32_t name, enum call_kind kind)

@@ -51,6 +51,7 @@ struct device {
     bool reads_on_host; /* where it can, since the driver does that without waiting */
     bool calibrates, calibrates_with_host_clock;
     atomic_bool lost;
+    _Atomic uint32_t collisions; /* submits whose queries another queue may have been using */
 
     uint32_t id, context;
     VkPhysicalDeviceMemoryProperties memory;
@@ -113,6 +114,8 @@ struct queue {
     VkCommandPool pool;
     struct label_stack queue_labels, command_labels;
 
+    _Atomic uint32_t
+        simultaneous;         /* submissions that are so, from their wrapping until they have run */
     pthread_mutex_t retiring; /* is held while taking from `running` */
     pthread_mutex_t lock;     /* for the next four, and never held over a call into the driver */
     struct submission_list running, finished;

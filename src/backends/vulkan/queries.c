@@ -150,6 +150,7 @@ void query_block_give(struct device *device, struct query_block *block)
         return;
     pthread_mutex_lock(&device->queries.lock);
     atomic_store_explicit(&block->queue, NULL, memory_order_relaxed);
+    atomic_store_explicit(&block->has_moved, false, memory_order_relaxed);
     block->next_spare = device->queries.spare_blocks[block->kind];
     device->queries.spare_blocks[block->kind] = block;
     pthread_mutex_unlock(&device->queries.lock);

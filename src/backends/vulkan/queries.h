@@ -6,6 +6,7 @@
 #include "backends/vulkan/functions.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 struct device;
 struct queue;
@@ -28,6 +29,7 @@ struct query_block {
     enum query_kind kind;
     _Atomic uint64_t run;              /* the last run of command buffers that it was reset for */
     const struct queue *_Atomic queue; /* the last that ran it, if it may run on two at once */
+    atomic_bool has_moved;             /* from one queue to another */
 };
 
 /* Room for one block's results. */

@@ -78,6 +78,51 @@ struct submission *submission_new(struct queue *queue)
     return NULL;
 }
 
+void submission_add_simultaneous(struct queue *queue, struct submission *submission)
+{
+    if (submission->is_simultaneous)
+        return;
+    submission->is_simultaneous = true;
+    submission->collisions = queue->device->collisions;
+    queue->simultaneous++;
+}
+
+static void end_simultaneous(struct queue *queue, struct submission *submission)
+{
+    if (submission->is_simultaneous)
+        queue->simultaneous--;
+    submission->is_simultaneous = false;
+}
+
+/* Our fence may lag behind the program's. The end of its last batch is copied out before both. */
+static bool has_copied_stamps(const struct submission *submission)
+{
+    const struct chunk *chunks = submission->carrier->chunks.items;
+    for (uint32_t i = submission->carrier->chunks.count; i--;)
+        if (!chunks[i].borrowed)
+            return chunks[i].page && chunks[i].page->stamps[BATCH_END_QUERY];
+    return false;
+}
+
+static bool may_run_simultaneous(struct queue *queue)
+{
+    pthread_mutex_lock(&queue->retiring);
+    pthread_mutex_lock(&queue->lock);
+    uint32_t count = queue->simultaneous;
+    for (const struct submission *running = queue->running.first; running; running = running->next)
+        count -= running->is_simultaneous && has_copied_stamps(running);
+    pthread_mutex_unlock(&queue->lock);
+    pthread_mutex_unlock(&queue->retiring);
+    return count;
+}
+
+void queue_look_for_collisions(const struct queue *queue)
+{
+    for (struct queue *other = queue->device->queues; other; other = other->next)
+        if (other != queue && other->simultaneous && may_run_simultaneous(other))
+            queue->device->collisions++;
+}
+
 static void shed_arrays(struct submission *submission)
 {
     free(submission->marks.items);
@@ -88,6 +133,7 @@ static void shed_arrays(struct submission *submission)
 /* Without shedding, each would in the end have room for the program's largest submit. */
 void submission_recycle(struct queue *queue, struct submission *submission)
 {
+    end_simultaneous(queue, submission);
     if (submission->carrier)
         give_carrier(queue, submission->carrier);
     if (submission->marks.capacity > SMALL_SUBMISSION_MARKS + 4 * (size_t)submission->marks.count)
@@ -116,10 +162,20 @@ static void read_stamps(struct device *device, struct submission *submission)
     if (!ARRAY_RESERVE(&submission->stamps, carrier->chunks.count * BLOCK_VALUES))
         return;
     submission->stamps.count = carrier->chunks.count * BLOCK_VALUES;
+    bool may_be_mixed = submission->is_simultaneous && submission->collisions != device->collisions;
+    if (may_be_mixed)
+        gtrt_note(
+            NOTE_WARNING,
+            "A simultaneous Vulkan command buffer may have run on two queues at once, so only "
+            "its submits have times then. Record one for each queue.");
     for (size_t i = 0; i < carrier->chunks.count; i++) {
         const struct chunk *chunk = &carrier->chunks.items[i];
         uint64_t *stamps = submission->stamps.items + i * BLOCK_VALUES;
         size_t size = chunk_bytes(chunk);
+        if (may_be_mixed && chunk->borrowed) {
+            memset(stamps, 0, size);
+            continue;
+        }
         if (chunk->page) {
             memcpy(stamps, chunk->page->stamps, size);
             continue;
@@ -143,6 +199,7 @@ static struct submission *first_running(struct queue *queue)
 /* One that never finished has no stamps. */
 static void finish_first(struct queue *queue, struct submission *submission)
 {
+    end_simultaneous(queue, submission);
     give_carrier(queue, submission->carrier);
     submission->carrier = NULL;
     pthread_mutex_lock(&queue->lock);

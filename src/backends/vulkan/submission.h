@@ -2,11 +2,16 @@
  *
  * Queries of commands that run only once go with the submission, and the host resets and reads
  * them, which costs the GPU nothing. Others may be written again before the host looks, so our
- * command buffers reset them before each run and copy them out after it. */
+ * command buffers reset them before each run and copy them out after it.
+ *
+ * A simultaneous command buffer has one set of queries however often it runs. If it may have run on
+ * two queues at once, neither run can tell its stamps from the other's, and both drop them. */
 #ifndef GPUTAPE_BACKENDS_VULKAN_SUBMISSION_H
 #define GPUTAPE_BACKENDS_VULKAN_SUBMISSION_H
 
 #include "backends/vulkan/command_buffer.h"
+
+enum { BATCH_START_QUERY, BATCH_END_QUERY, BATCH_QUERIES };
 
 /* What a submission needs on the device. It is used again as soon as the submission has run. */
 struct carrier {
@@ -24,6 +29,8 @@ struct submission {
     uint32_t ticket;         /* of work in flight, held from `running` until it is reported */
     struct host_moment launched;
     bool named_as_pending;
+    bool is_simultaneous; /* one of its command buffers is */
+    uint32_t collisions;  /* the device's, when it became so */
     int64_t submitted_ns, finished_ns;
     struct label_stack labels; /* that earlier command buffers left open */
     ARRAY(struct mark) marks;
@@ -35,6 +42,11 @@ struct submission *submission_new(struct queue *queue);
 
 /* Keeps it, and its carrier if it still has one, for later submits. It must not be running. */
 void submission_recycle(struct queue *queue, struct submission *submission);
+
+void submission_add_simultaneous(struct queue *queue, struct submission *submission);
+
+/* A simultaneous command buffer that has been on other queues is about to run on this one. */
+void queue_look_for_collisions(const struct queue *queue);
 
 void submission_list_add(struct submission_list *list, struct submission *submission);
 

@@ -161,6 +161,8 @@ static bool wrap_call(struct submit_call *call, struct wrapping *wrapping,
             batches[i] = given.batches[i];
         if (count && !buffers[0]->pool->is_protected)
             wrapping_add_batch(wrapping, buffers, count);
+        else if (count && gtrt_recording())
+            gtrt_lose("protected Vulkan batches, which cannot be timed", 1);
         buffers += count;
         if (wrapping->failed)
             return false;
@@ -233,7 +235,7 @@ static VkResult submit_timed(struct queue *queue, const struct submit_call *give
 static void count_untimed(const struct queue *queue, const struct survey *survey)
 {
     if (!queue->family->clock) {
-        gtrt_count("submits to queues with no timestamps", 1);
+        gtrt_lose("submits to queues with no timestamps", 1);
         gtrt_note(NOTE_WARNING,
                   "Vulkan queue family %u has no timestamps that gputape can use, so its work is "
                   "not timed. Submit it to a graphics or compute queue of a single GPU to see it.",

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-enum { BATCH_START_QUERY, BATCH_END_QUERY, BATCH_QUERIES };
-
 /* Command buffers of a batch among which no query is written twice. */
 struct run {
     uint64_t serial;
@@ -109,19 +107,23 @@ static bool repeats_in(const struct command_buffer *buffer, uint64_t serial)
 static void note_queue(const struct wrapping *wrapping, VkCommandBuffer helper,
                        const struct command_buffer *buffer)
 {
-    bool has_moved = false;
-    for (uint32_t i = 0; buffer->runs_repeatedly && i < buffer->chunks.count; i++) {
-        const struct queue *last =
-            atomic_exchange(&buffer->chunks.items[i].block->queue, wrapping->queue);
-        has_moved |= last && last != wrapping->queue;
-    }
-    if (!has_moved)
+    if (!buffer->runs_repeatedly || !buffer->chunks.count)
         return;
-    barrier(wrapping->queue->device, helper, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
-            VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0);
-    gtrt_note(NOTE_WARNING,
-              "A simultaneous Vulkan command buffer went to several queues. Where it ran on two at "
-              "once, its commands may show each other's times. Record one for each queue.");
+    /* First, so that whoever moves it next sees this queue's use. */
+    submission_add_simultaneous(wrapping->queue, wrapping->submission);
+    bool moves_now = false, has_moved = false;
+    for (uint32_t i = 0; i < buffer->chunks.count; i++) {
+        struct query_block *block = buffer->chunks.items[i].block;
+        const struct queue *last = atomic_exchange(&block->queue, wrapping->queue);
+        if (last && last != wrapping->queue)
+            moves_now = block->has_moved = true;
+        has_moved |= block->has_moved;
+    }
+    if (has_moved)
+        queue_look_for_collisions(wrapping->queue);
+    if (moves_now)
+        barrier(wrapping->queue->device, helper, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
+                VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0);
 }
 
 static void take_commands(struct wrapping *wrapping, VkCommandBuffer helper,
