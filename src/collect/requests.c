@@ -1,6 +1,7 @@
 /* Answers what processes ask of the collector. */
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/shell.h"
 #include "collect/collector.h"
 
 #define SILENCE_LIMIT_NS (10 * SECOND_NS)
@@ -74,24 +75,39 @@ static void reply_with_settings(struct exchange *exchange, const struct environm
         add_to_reply(exchange, *entry);
 }
 
+/* Quoted, as `record` gives it. The caller frees it. */
+static char *command_of(pid_t pid)
+{
+    char path[64], *word = NULL;
+    size_t capacity = 0;
+    struct buffer command = {0};
+    snprintf(path, sizeof path, "/proc/%d/cmdline", (int)pid);
+    FILE *words = fopen(path, "re");
+    while (words && getdelim(&word, &capacity, 0, words) > 0)
+        shell_append_word(&command, word);
+    if (words)
+        fclose(words);
+    free(word);
+    return (char *)buffer_text(&command);
+}
+
 static bool open_recording(struct exchange *exchange, const struct image *image, const char *folder,
                            const char *path, const struct record_options *options)
 {
     struct collector *collector = exchange->collector;
-    char file[64], program[64], command[4096];
+    char file[64], program[64];
     snprintf(file, sizeof file, "/proc/%d/comm", (int)image->pid);
     file_read_small(file, program, sizeof program);
     program[strcspn(program, "\n")] = 0;
-    snprintf(file, sizeof file, "/proc/%d/cmdline", (int)image->pid);
-    file_read_words(file, command, sizeof command);
 
-    char *wanted = path_join(folder, path);
+    char *command = command_of(image->pid), *wanted = path_join(folder, path);
     struct recording_plan plan = {options,
                                   {wanted, program, image->rank, options->force},
                                   command,
                                   image->process,
                                   host_clock_now_ns(&collector->clock)};
     struct recording *recording = recording_open(collector->reel, &plan, &exchange->error);
+    free(command);
     free(wanted);
     if (!recording)
         return false;

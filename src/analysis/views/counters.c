@@ -5,6 +5,7 @@
 #include "analysis/short_name.h"
 #include "analysis/table_print.h"
 #include "analysis/units.h"
+#include "base/shell.h"
 
 enum { ROWS_SHOWN = 20, ROWS_EXPLAINED = 5, NAME_WIDTH = 48 };
 
@@ -78,14 +79,6 @@ struct judged {
     struct verdict verdict;
 };
 
-static void append_quoted(struct buffer *command, const char *word)
-{
-    buffer_append_text(command, "'");
-    for (; *word; word++)
-        buffer_printf(command, *word == '\'' ? "'\\''" : "%c", *word);
-    buffer_append_text(command, "'");
-}
-
 static void set_ncu(struct row *row, const struct counted_variant *variant,
                     const struct timeline *timeline)
 {
@@ -96,9 +89,9 @@ static void set_ncu(struct row *row, const struct counted_variant *variant,
         property_find(timeline_input(timeline, variant->process->tape)->properties, "command");
     struct buffer command = {0};
     buffer_append_text(&command, "ncu --set full --launch-count 1 --kernel-name-base mangled "
-                                 "--kernel-name ");
-    append_quoted(&command, variant->work->symbol->text);
-    buffer_printf(&command, " %s", program ? program->text : "PROGRAM");
+                                 "--kernel-name");
+    shell_append_word(&command, variant->work->symbol->text);
+    shell_append_line(&command, program ? program->text : "PROGRAM");
     row_set_text(row, NCU, buffer_text(&command));
     VECTOR_FREE(&command);
 }
