@@ -56,7 +56,8 @@ int64_t collector_drain(struct collector *collector)
     tell_refusals(collector);
     if (now_ns - collector->wall_clock_ns > WALL_CLOCK_EVERY_NS)
         note_wall_clock(collector);
-    reel_append(collector->reel, 0, RECORD(drained, .time = now_ns));
+    /* A process that is still waiting to be let in may have recorded since then. */
+    reel_append(collector->reel, 0, RECORD(drained, .time = collector->all_served_ns));
     return now_ns;
 }
 
@@ -84,6 +85,7 @@ void collector_end_image(struct collector *collector, struct image *image, bool 
 
 static void serve_clients(struct collector *collector)
 {
+    int64_t began_ns = host_clock_now_ns(&collector->clock);
     for (int i = 0; i < LISTENER_SOCKETS; i++) {
         struct client fresh = {.since_ns = clock_monotonic_ns()};
         while (collector->listener.sockets[i] >= 0 && collector->clients.count < MAX_CLIENTS &&
@@ -94,8 +96,11 @@ static void serve_clients(struct collector *collector)
             list_append(&collector->clients, &client->link);
         }
     }
+    bool accepted_all = collector->clients.count < MAX_CLIENTS;
     LIST_EACH (struct client, client, &collector->clients)
         client_serve(collector, client);
+    if (accepted_all)
+        collector->all_served_ns = began_ns;
 }
 
 static void watch(struct collector *collector, int descriptor)

@@ -30,6 +30,7 @@ struct collector {
     int64_t wall_clock_ns;
     uint64_t refusals_told;
     uint32_t refusal_name;
+    int64_t all_served_ns; /* every process that had asked by then has been let in */
     bool hurried;
     VECTOR(struct pollfd) watched;
 };

@@ -126,6 +126,7 @@ static void *define_process(struct bindings *bindings, const struct process_reco
         .rank = (int32_t)LESSER(record->rank_plus_one, INT32_MAX) - 1,
         .host = bindings_name(bindings, record->host),
         .command = bindings_name(bindings, record->command),
+        .ended_ns = INT64_MAX,
     };
     return INTERN(bindings, FIELD_PROCESS, process, bindings->input, record->id, record->serial);
 }
@@ -152,6 +153,7 @@ static void *define_device(struct bindings *bindings, const struct device_record
         .host = process ? process->host : &empty_name,
         .name = bindings_name(bindings, record->name),
         .uuid = bindings_name(bindings, record->uuid),
+        .first_user = process,
     };
     if (device.uuid->length)
         return INTERN(bindings, FIELD_DEVICE, device, device.host->index, device.uuid->index);

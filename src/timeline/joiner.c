@@ -7,7 +7,6 @@
 /* A thread can be put aside between reading the clock and appending its record. */
 #define SLACK_NS (20 * MILLISECOND_NS)
 #define PATIENCE_NS (30 * SECOND_NS)
-#define LONG_AGO_NS (INT64_MIN / 2)
 
 enum { MAX_NOTES = 256 };
 
@@ -175,7 +174,8 @@ static void take_property(struct joiner *joiner, struct thread_state *thread,
     struct property **properties = record->subject
                                        ? bindings_properties(joiner->bindings, record->subject)
                                        : joiner->tape_properties;
-    if (properties)
+    /* One with no key only has its subject defined at that point. */
+    if (properties && record->key)
         catalog_set_property(&joiner->stage->catalog, properties,
                              bindings_name(joiner->bindings, record->key),
                              bindings_name(joiner->bindings, record->value));
@@ -239,6 +239,7 @@ static void stage_moment(struct joiner *joiner, struct thread_state *thread,
     }
     int64_t time_ns = (int64_t)field_get(copy, time);
     joiner->latest_ns = GREATER(joiner->latest_ns, time_ns);
+    moment->input = joiner->bindings->input;
     if (thread) {
         moment->thread = &thread->entry->thread;
         moment->scope = scope_hold(thread_scope(thread));
@@ -293,6 +294,9 @@ static void take_process_end(struct joiner *joiner, struct process_state *proces
     joiner->latest_ns = GREATER(joiner->latest_ns, time_ns);
     if (joiner->stage)
         joiner->stage->health.outlived += record->outlived != 0;
+    struct process *ended = bindings_get(joiner->bindings, FIELD_PROCESS, process->id);
+    if (ended && !record->outlived)
+        ended->ended_ns = time_ns;
     end_process(joiner, process, time_ns, false);
 }
 

@@ -9,6 +9,8 @@
 #include "timeline/instances.h"
 #include "timeline/stage.h"
 
+#define LONG_AGO_NS (INT64_MIN / 2)
+
 struct open_scope {
     struct scope *scope;
     uint32_t depth; /* as its record gave it; 0 for a range */
@@ -51,6 +53,7 @@ struct joiner {
     int64_t shift_ns; /* from the records' times to the timeline's */
     double drift;     /* likewise, for each nanosecond */
     int64_t patience_ns;
+    bool trusts_watermarks; /* patience is only for back ends that give none */
     /* A writer may ask to hear of each scope's end. */
     void (*scope_ended)(struct joiner *joiner, uint32_t thread, const struct scope *scope);
 

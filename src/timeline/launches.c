@@ -2,10 +2,11 @@
  *
  * An awaited launch holds back the horizon, since its work may lie anywhere after it. It stops
  * doing so when it has reported all that it promised, when its back end's watermark has passed it,
- * or when patience runs out. It can still be joined for a while after that. */
+ * or when patience runs out. It can still be joined after that: for as long as its back end has it
+ * in flight, and else until many more have been given up. */
 #include "timeline/joiner.h"
 
-enum { MAX_AWAITED = 1 << 19, MAX_SET_ASIDE = 1 << 17 };
+enum { MAX_AWAITED = 1 << 19, MAX_SET_ASIDE = 1 << 17, MAX_IN_FLIGHT = 1 << 23 };
 
 /* A watermark is a back end's estimate, so a launch with nothing to show gets this much longer. */
 #define GRACE_NS SECOND_NS
@@ -52,6 +53,20 @@ static void retire(struct joiner *joiner, struct call_instance *launch, bool cut
         call_release(joiner->instances, &launch->call);
 }
 
+static bool watermark_has_passed(const struct call_instance *launch)
+{
+    return !(launch->call.flags & CALL_OPEN) &&
+           launch->process->watermark_ns[launch->call.api] > launch->call.start_ns;
+}
+
+/* Frees the oldest launch that was set aside, unless its work is still to come. */
+static void make_room(struct joiner *joiner, struct list *list)
+{
+    struct call_instance *oldest = first_of(list);
+    if (list != &joiner->overdue || watermark_has_passed(oldest) || list->count > MAX_IN_FLIGHT)
+        retire(joiner, oldest, false);
+}
+
 static void set_aside(struct joiner *joiner, struct call_instance *launch)
 {
     bool owes = launch_is_unfinished(launch) || launch->call.flags & CALL_OPEN;
@@ -59,7 +74,7 @@ static void set_aside(struct joiner *joiner, struct call_instance *launch)
     launch->heard_ns = joiner->drained_ns;
     move_to(list, launch);
     if (list->count > MAX_SET_ASIDE)
-        retire(joiner, first_of(list), false);
+        make_room(joiner, list);
 }
 
 void launches_add(struct joiner *joiner, struct process_state *process,
@@ -96,10 +111,12 @@ void launches_update(struct joiner *joiner, struct call_instance *launch)
 static bool is_still_awaited(const struct joiner *joiner, const struct call_instance *launch)
 {
     int64_t now_ns = joiner->drained_ns, start_ns = launch->call.start_ns;
-    bool passed = !(launch->call.flags & CALL_OPEN) &&
-                  launch->process->watermark_ns[launch->call.api] > start_ns;
+    bool passed = watermark_has_passed(launch);
     if (launch->reported && launch->call.expected == OPERATIONS_UNKNOWN)
         return !passed && GREATER(launch->heard_ns, start_ns) + QUIET_NS > now_ns;
+    if (!passed && joiner->trusts_watermarks &&
+        launch->process->watermark_ns[launch->call.api] != LONG_AGO_NS)
+        return true;
     return start_ns + (passed ? GRACE_NS : joiner->patience_ns) > now_ns;
 }
 

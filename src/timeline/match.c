@@ -1,22 +1,60 @@
 #include "timeline/match.h"
 
+#include "base/hash.h"
+#include "base/macros.h"
+#include "base/map.h"
 #include "base/vector.h"
 
 #include <regex.h>
+#include <string.h>
+
+enum { MOST_PARTS = 64, MOST_LEVELS = 2 * LIMIT_SCOPE_DEPTH + 1, MOST_PATHS_KEPT = 1 << 20 };
 
 enum verdict { UNTRIED, MATCHES, DIFFERS };
 
+struct name_verdict {
+    uint8_t verdict;
+    uint64_t parts; /* a bit for each part of the pattern that spells this name */
+};
+
 struct matcher {
     regex_t pattern;
-    VECTOR(uint8_t) verdicts; /* by name */
+    VECTOR(char *) parts; /* the pattern read as a path, without its escapes */
+    VECTOR(struct name_verdict) by_name;
+    struct map by_path; /* verdicts, by a hash of the names */
+    struct buffer text;
 };
+
+/* An operation's name and those that it lies in, innermost first. */
+struct levels {
+    size_t count;
+    const struct name *names[MOST_LEVELS];
+};
+
+static void split_path(struct matcher *matcher, const char *path)
+{
+    struct buffer *part = &matcher->text;
+    for (const char *at = path;; at++) {
+        if (*at && *at != '/') {
+            at += *at == '\\' && at[1];
+            buffer_append(part, at, 1);
+            continue;
+        }
+        VECTOR_PUSH(&matcher->parts, text_copy(buffer_text(part)));
+        part->count = 0;
+        if (!*at)
+            return;
+    }
+}
 
 struct matcher *matcher_open(const char *pattern, struct error *error)
 {
     struct matcher *matcher = NEW(struct matcher);
     int failure = regcomp(&matcher->pattern, pattern, REG_EXTENDED | REG_NOSUB);
-    if (!failure)
+    if (!failure) {
+        split_path(matcher, pattern);
         return matcher;
+    }
     char reason[128];
     regerror(failure, &matcher->pattern, reason, sizeof reason);
     error_set(error, "'%s' is not a regular expression: %s", pattern, reason);
@@ -29,25 +67,87 @@ void matcher_close(struct matcher *matcher)
     if (!matcher)
         return;
     regfree(&matcher->pattern);
-    VECTOR_FREE(&matcher->verdicts);
+    VECTOR_EACH (part, &matcher->parts)
+        free(*part);
+    VECTOR_FREE(&matcher->parts);
+    VECTOR_FREE(&matcher->by_name);
+    map_free(&matcher->by_path);
+    VECTOR_FREE(&matcher->text);
     free(matcher);
 }
 
-static bool matches(struct matcher *matcher, const struct name *name)
+/* Reports print a folded number or hash as N. */
+static bool spells(const char *printed, const char *name)
 {
-    uint8_t *verdict = VECTOR_AT(&matcher->verdicts, name->index);
-    if (*verdict == UNTRIED)
-        *verdict = regexec(&matcher->pattern, name->text, 0, NULL, 0) == 0 ? MATCHES : DIFFERS;
-    return *verdict == MATCHES;
+    for (; *printed && *printed == *name; printed++)
+        name++;
+    if (*printed != 'N')
+        return !*printed && !*name;
+    size_t digits = strspn(name, "0123456789"), hash = strspn(name, "0123456789abcdef-");
+    return (digits && spells(printed + 1, name + digits)) ||
+           (hash > digits && strspn(name, "abcdef-") < hash && spells(printed + 1, name + hash));
+}
+
+static struct name_verdict verdict_of(struct matcher *matcher, const struct name *name)
+{
+    struct name_verdict *known = VECTOR_AT(&matcher->by_name, name->index);
+    if (known->verdict == UNTRIED) {
+        known->verdict = regexec(&matcher->pattern, name->text, 0, NULL, 0) ? DIFFERS : MATCHES;
+        for (size_t i = 0; matcher->parts.count <= MOST_PARTS && i < matcher->parts.count; i++)
+            known->parts |= (uint64_t)spells(matcher->parts.items[i], name->text) << i;
+    }
+    return *known;
+}
+
+/* The expression is tried on the path down to each level, so that `$` can end it at any. */
+static bool path_matches(struct matcher *matcher, const struct levels *levels)
+{
+    uint64_t key = 0;
+    for (size_t i = 0; i < levels->count; i++)
+        key = hash_mix(key + 1, levels->names[i]->index);
+    uintptr_t verdict = (uintptr_t)map_get(&matcher->by_path, key);
+    if (verdict != UNTRIED)
+        return verdict == MATCHES;
+    matcher->text.count = 0;
+    for (size_t i = levels->count; i-- > 0 && verdict != MATCHES;) {
+        buffer_printf(&matcher->text, "%s%s", i + 1 < levels->count ? "/" : "",
+                      levels->names[i]->text);
+        verdict =
+            regexec(&matcher->pattern, buffer_text(&matcher->text), 0, NULL, 0) ? DIFFERS : MATCHES;
+    }
+    if (matcher->by_path.count == MOST_PATHS_KEPT)
+        map_free(&matcher->by_path);
+    map_put(&matcher->by_path, key, (void *)verdict);
+    return verdict == MATCHES;
+}
+
+static void add_level(struct levels *levels, const struct name *name)
+{
+    if (levels->count < MOST_LEVELS)
+        levels->names[levels->count++] = name;
 }
 
 bool matcher_keeps(struct matcher *matcher, const struct operation *operation)
 {
-    for (const struct operation *outer = operation; outer; outer = outer->parent)
-        if (matches(matcher, outer->work->name))
+    struct levels levels;
+    levels.count = 0;
+    for (const struct operation *outer = operation; outer; outer = outer->parent) {
+        if (verdict_of(matcher, outer->work->name).verdict == MATCHES)
             return true;
-    for (const struct scope *scope = operation->scope; scope; scope = scope->parent)
-        if (matches(matcher, scope->name))
+        if (outer == operation || operation_is_in_paths(outer))
+            add_level(&levels, outer->work->name);
+    }
+    for (const struct scope *scope = operation->scope; scope; scope = scope->parent) {
+        if (verdict_of(matcher, scope->name).verdict == MATCHES)
             return true;
-    return false;
+        add_level(&levels, scope->name);
+    }
+    /* Bit n: the parts up to the nth spell the levels that end with this one. */
+    uint64_t spelled = 0, whole = UINT64_C(1) << (matcher->parts.count - 1) % MOST_PARTS;
+    for (size_t i = levels.count; i-- > 0;) {
+        spelled = (spelled << 1 | 1) & verdict_of(matcher, levels.names[i]).parts;
+        if (spelled & whole)
+            return true;
+    }
+    return matcher->parts.count > 1 && path_matches(matcher, &levels);
 }

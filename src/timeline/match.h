@@ -10,7 +10,8 @@ struct matcher;
 struct matcher *matcher_open(const char *pattern, struct error *error);
 void matcher_close(struct matcher *matcher); /* takes NULL */
 
-/* By its name, or that of a scope or an operation that it lies in. */
+/* By its name, or that of a scope or an operation that it lies in, or the path of those names. A
+ * pattern is tried both as an expression and as a name or path in the form that reports print. */
 bool matcher_keeps(struct matcher *matcher, const struct operation *operation);
 
 #endif

@@ -50,6 +50,7 @@ struct process {
     uint32_t pid, parent_pid;
     int32_t rank; /* -1 if it has none */
     const struct name *host, *command;
+    int64_t ended_ns; /* INT64_MAX until its end has been read, which is before that time comes */
     struct property *properties;
 };
 
@@ -66,6 +67,7 @@ struct device {
     uint32_t ordinal; /* in the first process that used it */
     enum api api;     /* likewise */
     const struct name *host, *name, *uuid;
+    const struct process *first_user; /* may be NULL */
     struct property *properties;
 };
 
@@ -149,6 +151,13 @@ struct operation {
 static inline bool operation_is_busy(const struct operation *operation)
 {
     return !(operation->flags & (OPERATION_ENCLOSES | OPERATION_INVALID | OPERATION_SHADOW));
+}
+
+/* Whether an enclosing one is a level of scope paths. Submits and graphs only carry work; they are
+ * not how a user divides it. */
+static inline bool operation_is_in_paths(const struct operation *operation)
+{
+    return operation->work->kind != OPERATION_SUBMIT && operation->work->kind != OPERATION_GRAPH;
 }
 
 static inline int64_t operation_duration_ns(const struct operation *operation)

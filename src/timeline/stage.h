@@ -13,6 +13,7 @@ struct staged {
 };
 
 struct moment {
+    uint32_t input;
     const struct thread *thread;
     const struct scope *scope; /* held */
     uint64_t record[];

@@ -6,11 +6,14 @@
 #include "timeline/joiner.h"
 #include "timeline/match.h"
 #include "timeline/read_ahead.h"
+#include "timeline/totals.h"
 
 #include <string.h>
 
-/* Past this many waiting events the oldest go on, even if something earlier may yet come. */
-enum { MAX_WAITING = 1 << 20, RECORDS_AT_A_TIME = 1024 };
+/* Past a limit on waiting events the oldest go on, even if something earlier may yet come. It grows
+ * with the processes, since the collector writes all that one has buffered before the next. */
+enum { WAITING_FOR_ONE = 1 << 20, WAITING_FOR_EACH = 1 << 16, MAX_WAITING = 1 << 24 };
+enum { RECORDS_AT_A_TIME = 1024 };
 
 #define LIVE_PATIENCE_NS (2 * SECOND_NS)
 /* A device's time may be a little ahead of the host's when it is reported. */
@@ -34,6 +37,7 @@ struct timeline {
     size_t feed_count;
     int64_t origin_unix_ns, from_ns, to_ns;
     struct matcher *matcher;
+    struct running_totals totals;
     bool follow;
 
     struct order lagging;  /* the feeds by their horizons */
@@ -96,13 +100,22 @@ static void find_hindmost(struct timeline *timeline)
     timeline->hindmost = CONTAINER_OF(order_take(&timeline->lagging), struct feed, place);
 }
 
+static bool too_many_wait(const struct timeline *timeline)
+{
+    size_t count = timeline->stage.order.count;
+    if (LIKELY(count <= WAITING_FOR_ONE))
+        return false;
+    size_t processes = timeline_count(timeline, FIELD_PROCESS);
+    return count > LESSER(WAITING_FOR_ONE + processes * WAITING_FOR_EACH, MAX_WAITING);
+}
+
 /* Reads until the first waiting event is sure to be the next. */
 static enum timeline_step fill(struct timeline *timeline)
 {
     for (const struct order *order = &timeline->stage.order;;) {
         const struct ordered *first = order_first(order);
         int64_t horizon_ns = timeline->hindmost->horizon_ns;
-        if (first && (first->time_ns < horizon_ns || order->count > MAX_WAITING))
+        if (first && (first->time_ns < horizon_ns || too_many_wait(timeline)))
             return TIMELINE_EVENT;
         if (horizon_ns == INT64_MAX)
             return TIMELINE_END;
@@ -209,6 +222,10 @@ static void give(struct timeline *timeline, struct staged *staged, struct event 
         event->record = (const struct record *)moment->record;
         event->scope = moment->scope;
         event->thread = moment->thread;
+        event->input = moment->input;
+        if (UNLIKELY(event->record->kind == RECORD_total))
+            running_totals_add(&timeline->totals, timeline->feeds[moment->input].public.uuid,
+                               (struct total_record *)moment->record);
     } else {
         event->scope = staged->subject;
         event->thread = event->scope->thread;
@@ -276,6 +293,7 @@ static void open_feed(struct timeline *timeline, size_t position, struct input_c
     int64_t later_ns = is_placed(source) ? source->origin_unix_ns - timeline->origin_unix_ns : 0;
     joiner->shift_ns = clock.offset_ns + LESSER(later_ns, INT64_MAX / 4);
     joiner->drift = clock.drift;
+    joiner->trusts_watermarks = !timeline->follow;
     if (timeline->follow)
         joiner->patience_ns = LIVE_PATIENCE_NS;
     if (timeline->from_ns != INT64_MIN && source->seek)
@@ -337,6 +355,7 @@ void timeline_close(struct timeline *timeline)
     inputs_close(timeline->inputs, timeline->feed_count);
     read_ahead_close(timeline->read_ahead);
     matcher_close(timeline->matcher);
+    running_totals_free(&timeline->totals);
     VECTOR_FREE(&timeline->withheld);
     VECTOR_FREE(&timeline->lagging.heap);
     free(timeline->feeds);
@@ -397,6 +416,49 @@ size_t timeline_input_count(const struct timeline *timeline)
 const struct timeline_input *timeline_input(const struct timeline *timeline, size_t position)
 {
     return &timeline->feeds[position].public;
+}
+
+const struct name *timeline_property(const struct timeline *timeline, const char *key)
+{
+    const struct name *value = NULL;
+    for (size_t i = 0; i < timeline->feed_count && !value; i++)
+        value = property_find(timeline->feeds[i].public.properties, key);
+    return value;
+}
+
+const struct name *timeline_property_for(const struct timeline *timeline,
+                                         const struct process *process, const char *key)
+{
+    /* In a merged tape, a process has the facts in which its recording differed. */
+    const struct name *value = property_find(process->properties, key);
+    if (!value)
+        value = property_find(timeline->feeds[process->tape].public.properties, key);
+    return value && value->length ? value : NULL;
+}
+
+static uint32_t number_property(const struct property *properties, const char *key)
+{
+    const struct name *value = property_find(properties, key);
+    return value ? (uint32_t)strtoul(value->text, NULL, 10) : 0;
+}
+
+uint32_t timeline_recording(const struct timeline *timeline, uint32_t input, uint32_t recording)
+{
+    return input + (uint32_t)timeline->feed_count * recording;
+}
+
+uint32_t timeline_recording_of(const struct timeline *timeline, const struct process *process)
+{
+    return timeline_recording(timeline, process->tape,
+                              number_property(process->properties, "recording_id"));
+}
+
+size_t timeline_recording_count(const struct timeline *timeline)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < timeline->feed_count; i++)
+        count += GREATER(number_property(timeline->feeds[i].public.properties, "recordings"), 1);
+    return count;
 }
 
 uint32_t timeline_count(const struct timeline *timeline, enum field_type type)

@@ -16,8 +16,8 @@ struct timeline_options {
      * overlap it, and the moments in it. Reading stops a little after to_ns, and scopes still open
      * end there, as `left_open`. No other time is clipped. A to_ns of 0 is no bound. */
     int64_t from_ns, to_ns;
-    /* A POSIX extended regular expression. Only operations whose name or one of whose scopes
-     * matches are kept. */
+    /* A POSIX extended regular expression. Only operations whose name, one of whose scopes or
+     * whose path matches are kept. */
     const char *match;
     /* Tapes that are not closed are still growing: wait for more instead of ending. */
     bool follow;
@@ -46,6 +46,7 @@ struct event {
     const struct operation *operation;
     /* Its times are the timeline's and its references are indices: see timeline_name(). */
     const struct record *record;
+    uint32_t input; /* of a moment: the position of the input that has it */
 };
 
 enum timeline_step {
@@ -117,6 +118,18 @@ const struct health *timeline_health(struct timeline *timeline);
 
 size_t timeline_input_count(const struct timeline *timeline);
 const struct timeline_input *timeline_input(const struct timeline *timeline, size_t position);
+
+/* A fact about the recording, such as "sample": from any input, or from the one that recorded a
+ * process. NULL if there is none. A tape's properties come before its first operation. */
+const struct name *timeline_property(const struct timeline *timeline, const char *key);
+const struct name *timeline_property_for(const struct timeline *timeline,
+                                         const struct process *process, const char *key);
+
+/* A merged tape holds several recordings, each with pauses of its own. These number them across
+ * all inputs: from a `gap`'s `recording` and its input, and for a process. */
+uint32_t timeline_recording(const struct timeline *timeline, uint32_t input, uint32_t recording);
+uint32_t timeline_recording_of(const struct timeline *timeline, const struct process *process);
+size_t timeline_recording_count(const struct timeline *timeline);
 
 /* The highest index so far among the things of a type, such as FIELD_DEVICE. */
 uint32_t timeline_count(const struct timeline *timeline, enum field_type type);
