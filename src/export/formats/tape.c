@@ -2,6 +2,7 @@
  *
  * It undoes the timeline's joins, into records that join to the same again. Device times are
  * written as converted, so the new tape has no clocks. Times keep their origin. */
+#include "analysis/units.h"
 #include "base/hash.h"
 #include "base/macros.h"
 #include "export/tape/tally.h"
@@ -39,7 +40,9 @@ struct rewriter {
     VECTOR(struct written_thread) threads;
     VECTOR(const struct thread *) any_threads; /* by process */
     struct bits written_launches, written_operations;
-    struct map waiting;         /* by launch id */
+    struct bits has_allocated;                /* by process */
+    VECTOR(const struct thread *) allocating; /* one of each such process, until its end */
+    struct map waiting;                       /* by launch id */
     struct map sites;           /* by process and node, to a hash of what it stands for */
     struct map told;            /* by health's tallies and notes, to how much has been written */
     struct buffer *destination; /* NULL is the tape */
@@ -277,20 +280,48 @@ static void take_operation(struct rewriter *rewriter, const struct event *event)
     rewriter->destination = NULL;
 }
 
+/* A process's end releases its memory, so it must come before anyone's next allocation. */
+static void put_process_ends(struct rewriter *rewriter, int64_t now_ns)
+{
+    for (size_t i = rewriter->allocating.count; i-- > 0;) {
+        const struct thread *thread = rewriter->allocating.items[i];
+        if (thread->process->ended_ns >= now_ns)
+            continue;
+        put(rewriter, ID(THREAD, thread), RECORD(process_end, .time = thread->process->ended_ns));
+        rewriter->allocating.items[i] = rewriter->allocating.items[--rewriter->allocating.count];
+    }
+}
+
+static void note_memory(struct rewriter *rewriter, const struct event *event)
+{
+    put_process_ends(rewriter, event->time_ns);
+    if (event->thread && !has_bit(&rewriter->has_allocated, event->process->index)) {
+        set_bit(&rewriter->has_allocated, event->process->index);
+        VECTOR_PUSH(&rewriter->allocating, event->thread);
+    }
+}
+
 static void take_moment(struct rewriter *rewriter, const struct event *event)
 {
+    if (event->record->kind == RECORD_memory)
+        note_memory(rewriter, event);
     const struct record_layout *layout = record_layout(event->record->kind);
     rewriter->scratch.count = 0;
     buffer_append(&rewriter->scratch, event->record, record_size(event->record));
     struct record *copy = (void *)rewriter->scratch.items;
-    rewriter->things.user =
-        event->process ? event->process : timeline_process(rewriter->job->timeline, 1);
     for (const struct field_layout *field = layout->fields;
          field < layout->fields + layout->field_count; field++)
         if (field_is_reference(field->type))
             field_set(copy, field,
                       things_id(&rewriter->things, field->type, (uint32_t)field_get(copy, field)));
-    rewriter->things.user = NULL;
+    if (copy->kind == RECORD_gap) {
+        struct gap_record *gap = (struct gap_record *)(void *)copy;
+        gap->recording = timeline_recording(rewriter->job->timeline, event->input, gap->recording);
+        if (!rewriter->things.has_pauses) {
+            rewriter->things.has_pauses = true;
+            things_write_properties(&rewriter->things);
+        }
+    }
     put(rewriter, event->thread ? thread_under(rewriter, event->thread, event->scope) : 0, copy);
 }
 
@@ -349,6 +380,7 @@ static void finish(struct rewriter *rewriter)
         put_waiting(rewriter, work);
     }
     things_write_properties(&rewriter->things);
+    put_process_ends(rewriter, INT64_MAX);
     put_health(rewriter);
     /* The new tape is whole, but must not pass for clean. */
     const struct health *health = timeline_health(rewriter->job->timeline);
@@ -366,6 +398,8 @@ static void free_rewriter(struct rewriter *rewriter)
     VECTOR_FREE(&rewriter->any_threads);
     VECTOR_FREE(&rewriter->written_launches);
     VECTOR_FREE(&rewriter->written_operations);
+    VECTOR_FREE(&rewriter->has_allocated);
+    VECTOR_FREE(&rewriter->allocating);
     VECTOR_FREE(&rewriter->scratch);
     map_free(&rewriter->waiting);
     map_free(&rewriter->sites);
@@ -374,16 +408,41 @@ static void free_rewriter(struct rewriter *rewriter)
     things_free(&rewriter->things);
 }
 
+static void put_property(struct rewriter *rewriter, const char *key, const char *value)
+{
+    put(rewriter, 0,
+        RECORD(property, .key = things_text(&rewriter->things, key),
+               .value = things_text(&rewriter->things, value)));
+}
+
 /* So that a folder with both this tape and those does not count the work twice. */
 static void put_sources(struct rewriter *rewriter)
 {
     struct buffer uuids = {0};
     for (size_t i = 0; i < timeline_input_count(rewriter->job->timeline); i++)
         buffer_printf(&uuids, "%s ", timeline_input(rewriter->job->timeline, i)->uuid);
-    uint32_t key = things_text(&rewriter->things, "sources");
-    put(rewriter, 0,
-        RECORD(property, .key = key, .value = things_text(&rewriter->things, buffer_text(&uuids))));
+    put_property(rewriter, "sources", buffer_text(&uuids));
     VECTOR_FREE(&uuids);
+}
+
+/* So that the new tape reads as its source does with the same options. */
+static void put_filters(struct rewriter *rewriter)
+{
+    const struct timeline_options *slice = &rewriter->job->slice;
+    if (slice->match) {
+        put_property(rewriter, "match", slice->match);
+        char *text = text_format("Only operations that match '%s' were exported to this tape.",
+                                 slice->match);
+        put(rewriter, 0,
+            RECORD(note, .level = NOTE_WARNING, .text = things_text(&rewriter->things, text)));
+        free(text);
+    }
+    if (slice->from_ns || slice->to_ns) {
+        char *text = text_format("from %s to %s", time_text(slice->from_ns).text,
+                                 slice->to_ns ? time_text(slice->to_ns).text : "the end");
+        put_property(rewriter, "slice", text);
+        free(text);
+    }
 }
 
 static bool write_tape(struct export_job *job, struct error *error)
@@ -399,6 +458,7 @@ static bool write_tape(struct export_job *job, struct error *error)
     rewriter.things.builder =
         tape_builder_open(fileno(job->stream), timeline_origin_unix_ns(job->timeline));
     put_sources(&rewriter);
+    put_filters(&rewriter);
     for (struct event event; export_next(job, &event);) {
         if (rewriter.drained_ns == TIME_UNKNOWN)
             things_write_properties(&rewriter.things);

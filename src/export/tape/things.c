@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define NAME_ID(name) THING_ID(things, FIELD_NAME, name)
@@ -36,14 +37,40 @@ static uint32_t define_stack(struct things *things, const struct stack *stack)
                                       .frame = THING_ID(things, FIELD_FRAME, stack->frame)));
 }
 
+static void put_number(struct things *things, uint32_t subject, const char *key, size_t number)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%zu", number);
+    tape_builder_append(things->builder, 0,
+                        RECORD(property, .subject = subject, .key = things_text(things, key),
+                               .value = things_text(things, text)));
+}
+
+/* A merged tape has one set of properties. These bear on figures, so each process keeps its own. */
+static void keep_recording_facts(struct things *things, const struct process *process, uint32_t id)
+{
+    if (things->has_pauses && timeline_input_count(things->timeline) > 1)
+        put_number(things, id, "recording_id", timeline_recording_of(things->timeline, process));
+    static const char *const keys[] = {"imported_from", "range"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        const struct name *own = timeline_property_for(things->timeline, process, keys[i]);
+        if (own != timeline_property(things->timeline, keys[i]))
+            tape_builder_append(things->builder, 0,
+                                RECORD(property, .subject = id, .key = things_text(things, keys[i]),
+                                       .value = NAME_ID(own)));
+    }
+}
+
 static uint32_t define_process(struct things *things, const struct process *process)
 {
     const struct record *record =
         RECORD(process, .pid = process->pid, .parent_pid = process->parent_pid,
                .serial = process->index, .host = NAME_ID(process->host),
                .command = NAME_ID(process->command), .rank_plus_one = (uint32_t)process->rank + 1);
-    return with_properties(things, tape_builder_define(things->builder, record),
-                           process->properties);
+    uint32_t id = tape_builder_define(things->builder, record);
+    with_properties(things, id, process->properties);
+    keep_recording_facts(things, process, id);
+    return id;
 }
 
 static uint32_t thread_in(struct things *things, const struct process *process, uint32_t serial,
@@ -65,29 +92,50 @@ uint32_t things_twin(struct things *things, const struct thread *thread)
     return thread_in(things, thread->process, thread->index | TWIN_SERIAL, thread->tid);
 }
 
+/* Devices that only their inputs tell apart need something else to do so in a merged tape. */
+static uint32_t uuid_of(struct things *things, const struct device *device)
+{
+    const struct process *user = device->first_user;
+    if (device->uuid->length || device->host->length || !user || user->rank >= 0 || !user->tape)
+        return NAME_ID(device->uuid);
+    char *text = text_format("input %u, device %u", user->tape, device->index - 1);
+    uint32_t id = things_text(things, text);
+    free(text);
+    return id;
+}
+
 /* A tape defines a device for each process and API that uses it. */
 static uint32_t device_in(struct things *things, const struct device *device,
                           const struct process *process, enum api api)
 {
     const struct record *record = RECORD(
         device, .process = THING_ID(things, FIELD_PROCESS, process), .api = api,
-        .ordinal = device->ordinal, .name = NAME_ID(device->name), .uuid = NAME_ID(device->uuid));
+        .ordinal = device->ordinal, .name = NAME_ID(device->name), .uuid = uuid_of(things, device));
     return with_properties(things, tape_builder_define(things->builder, record),
                            device->properties);
 }
 
-/* A moment may use a device before any queue does. */
+/* Readers number devices as they meet them, and a tape defines a thing only when a record uses it.
+ * So each is used in its turn, by a property with no key, and keeps its id. */
+static void introduce_devices(struct things *things)
+{
+    while (things->devices_introduced < timeline_count(things->timeline, FIELD_DEVICE)) {
+        const struct device *device =
+            timeline_device(things->timeline, ++things->devices_introduced);
+        uint32_t id = device_in(things, device, device->first_user, device->api);
+        tape_builder_append(things->builder, 0, RECORD(property, .subject = id));
+    }
+}
+
 static uint32_t define_device(struct things *things, const struct device *device)
 {
-    const struct timeline *timeline = things->timeline;
-    for (uint32_t index = 1; index <= timeline_count(timeline, FIELD_QUEUE); index++)
-        if (timeline_queue(timeline, index)->device == device)
-            return device_in(things, device, timeline_queue(timeline, index)->process, device->api);
-    return things->user ? device_in(things, device, things->user, device->api) : 0;
+    introduce_devices(things);
+    return device_in(things, device, device->first_user, device->api);
 }
 
 static uint32_t define_queue(struct things *things, const struct queue *queue)
 {
+    introduce_devices(things);
     const struct record *record =
         RECORD(queue, .device = device_in(things, queue->device, queue->process, queue->api),
                .context = queue->context, .number = queue->number);
@@ -147,6 +195,8 @@ void things_write_properties(struct things *things)
     /* The last value of a key holds, so the first input's does. */
     for (size_t i = timeline_input_count(things->timeline); i; i--)
         with_properties(things, 0, timeline_input(things->timeline, i - 1)->properties);
+    if (timeline_input_count(things->timeline) > 1)
+        put_number(things, 0, "recordings", timeline_recording_count(things->timeline));
     for (size_t i = 0; i < COUNT_OF(types); i++)
         for (uint32_t index = 1; index <= timeline_count(things->timeline, types[i]); index++)
             define(things, types[i], index);

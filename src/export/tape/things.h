@@ -10,7 +10,8 @@
 struct things {
     struct timeline *timeline;
     struct tape_builder *builder;
-    const struct process *user;           /* of the moment being written */
+    uint32_t devices_introduced;
+    bool has_pauses; /* so a merge must say which recording each process is from */
     VECTOR(uint32_t) ids[FIELD_WORK + 1]; /* by type and index */
 };
 
