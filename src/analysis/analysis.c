@@ -88,6 +88,9 @@ void analysis_add(struct analysis *analysis, const struct event *event)
 
 void analysis_finish(struct analysis *analysis)
 {
+    /* A tape that was exported with a filter is as partial as a timeline that is read with it. */
+    analysis->options.matched |= timeline_property(analysis->timeline, "match") != NULL;
+    analysis->options.sliced |= timeline_property(analysis->timeline, "slice") != NULL;
     VECTOR_EACH (running, &analysis->folds->running)
         if (running->fold->finish)
             running->fold->finish(running->state);

@@ -1,14 +1,80 @@
 #include "analysis/busy.h"
 
-static void add(void *state, const struct event *event)
+static void add_pause(struct device_use *use, int64_t from_ns, int64_t to_ns)
 {
-    struct busy *busy = state;
-    const struct operation *operation = event->operation;
+    use->paused_ns += GREATER(to_ns - GREATER(from_ns, use->busy_until_ns), 0);
+    use->resumed_ns = to_ns;
+}
+
+static struct recording_pause *pause_of(struct busy *busy, uint32_t recording)
+{
+    struct recording_pause *pause = map_get(&busy->pauses, recording);
+    if (!pause)
+        map_put(&busy->pauses, recording, pause = ARENA_NEW(&busy->arena, struct recording_pause));
+    return pause;
+}
+
+static void add_switch(struct busy *busy, const struct event *event)
+{
+    const struct gap_record *gap = RECORD_AS(gap, event->record);
+    struct recording_pause *pause =
+        pause_of(busy, timeline_recording(busy->timeline, event->input, gap->recording));
+    if (!gap->closes) {
+        if (!pause->depth++)
+            pause->since_ns = event->time_ns;
+        /* A merged tape tells its recordings apart only from its first pause on. */
+        VECTOR_EACH (use, &busy->by_device)
+            if (use->process)
+                use->pause = pause_of(busy, timeline_recording_of(busy->timeline, use->process));
+    } else if (pause->depth) {
+        pause->depth--;
+        VECTOR_EACH (use, &busy->by_device)
+            if (!pause->depth && use->pause == pause)
+                add_pause(use, pause->since_ns, event->time_ns);
+    }
+}
+
+/* Between two runs of `record --range`, the device may have been busy with what was left out. */
+static bool enters_range(struct device_use *use, const struct operation *operation)
+{
+    uint64_t id = 0;
+    for (const struct scope *scope = operation->launch ? operation->launch->scope : NULL; scope;
+         scope = scope->parent)
+        if (scope->name == use->range)
+            id = scope->id + 1;
+    bool enters = !id || id != use->range_id;
+    use->range_id = id;
+    return enters;
+}
+
+/* The part of the gap before an operation in which the device's work was not recorded. */
+static int64_t take_unrecorded(struct busy *busy, struct device_use *use,
+                               const struct operation *operation)
+{
+    const struct process *process = operation->queue->process;
+    if (UNLIKELY(use->process != process)) {
+        use->range = timeline_property_for(busy->timeline, process, "range");
+        use->pause = pause_of(busy, timeline_recording_of(busy->timeline, process));
+        use->process = process;
+    }
+    if (UNLIKELY(use->pause->depth))
+        add_pause(use, use->pause->since_ns, operation->start_ns);
+    int64_t ns = use->paused_ns;
+    use->paused_ns = 0;
+    /* The first work after a pause may have queued behind what was launched in it. */
+    if (ns && operation->launch)
+        ns +=
+            GREATER(operation->start_ns - GREATER(operation->launch->start_ns, use->resumed_ns), 0);
+    return use->range && enters_range(use, operation) ? busy->gap_ns : LESSER(ns, busy->gap_ns);
+}
+
+static void add_operation(struct busy *busy, const struct operation *operation)
+{
     const struct device *device = operation->queue->device;
     struct device_use *use = VECTOR_AT(&busy->by_device, device->index);
     use->device = device;
     use->operations++;
-    busy->gap_ns = busy->added_ns = 0;
+    busy->gap_ns = busy->unrecorded_ns = busy->added_ns = 0;
     if (!operation_is_busy(operation))
         return;
     use->late += (operation->flags & OPERATION_LATE) != 0;
@@ -16,11 +82,11 @@ static void add(void *state, const struct event *event)
     if (!use->began)
         use->first_ns = use->busy_until_ns = operation->start_ns;
     use->began = true;
-    if (operation->start_ns > use->busy_until_ns) {
-        busy->gap_ns = operation->start_ns - use->busy_until_ns;
-        use->idle_ns += busy->gap_ns;
-        use->busy_until_ns = operation->start_ns;
-    }
+    busy->gap_ns = GREATER(operation->start_ns - use->busy_until_ns, 0);
+    busy->unrecorded_ns = take_unrecorded(busy, use, operation);
+    use->unrecorded_ns += busy->unrecorded_ns;
+    use->idle_ns += busy->gap_ns - busy->unrecorded_ns;
+    use->busy_until_ns += busy->gap_ns;
     if (operation->end_ns > use->busy_until_ns) {
         busy->added_ns = operation->end_ns - use->busy_until_ns;
         use->busy_ns += busy->added_ns;
@@ -28,14 +94,31 @@ static void add(void *state, const struct event *event)
     }
 }
 
+static void add(void *state, const struct event *event)
+{
+    if (event->kind == EVENT_OPERATION)
+        add_operation(state, event->operation);
+    else if (event->record->kind == RECORD_gap)
+        add_switch(state, event);
+}
+
+static void open_busy(void *state, struct analysis *analysis)
+{
+    ((struct busy *)state)->timeline = analysis->timeline;
+}
+
 static void close_busy(void *state)
 {
-    VECTOR_FREE(&((struct busy *)state)->by_device);
+    struct busy *busy = state;
+    VECTOR_FREE(&busy->by_device);
+    map_free(&busy->pauses);
+    arena_free(&busy->arena);
 }
 
 const struct fold busy_fold = {
     .size = sizeof(struct busy),
-    .events = EVENT_BIT(EVENT_OPERATION),
+    .events = EVENT_BIT(EVENT_OPERATION) | EVENT_BIT(EVENT_MOMENT),
+    .open = open_busy,
     .add = add,
     .close = close_busy,
 };

@@ -3,6 +3,7 @@
 #define GPUTAPE_ANALYSIS_BUSY_H
 
 #include "analysis/analysis.h"
+#include "base/map.h"
 
 struct device_use {
     const struct device *device; /* NULL if it has had no operation */
@@ -10,13 +11,28 @@ struct device_use {
     uint64_t late, estimated;
     bool began;
     int64_t first_ns, busy_until_ns;
-    int64_t busy_ns, idle_ns;
+    int64_t busy_ns, idle_ns, unrecorded_ns; /* these add up to the time since `first_ns` */
+    /* The fold's own: */
+    const struct process *process; /* of the latest operation */
+    const struct name *range;      /* of that process's `record --range`, or NULL */
+    struct recording_pause *pause; /* of that process's recording */
+    uint64_t range_id;             /* the instance that the latest operation was launched in */
+    int64_t paused_ns, resumed_ns; /* since that operation */
+};
+
+struct recording_pause {
+    uint32_t depth; /* pauses for different reasons may overlap */
+    int64_t since_ns;
 };
 
 struct busy {
     VECTOR(struct device_use) by_device;
-    /* The idle time that the latest operation ended on its device, and the busy time it added. */
-    int64_t gap_ns, added_ns;
+    /* The gap that the latest operation ended on its device, the part of it that was not recorded,
+     * and the busy time that it added. */
+    int64_t gap_ns, unrecorded_ns, added_ns;
+    const struct timeline *timeline;
+    struct map pauses; /* by recording */
+    struct arena arena;
 };
 
 extern const struct fold busy_fold;

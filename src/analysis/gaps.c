@@ -11,8 +11,6 @@
 #define RESTART_NS (200 * MICROSECOND_NS)
 /* A kernel's first launch that takes this long to start is loading or compiling its code. */
 #define LOADING_NS (500 * MICROSECOND_NS)
-/* A host that sleeps this long at a time has nothing to do. */
-#define RESTING_NS SECOND_NS
 
 struct gap_finder {
     struct gap gap;
@@ -22,9 +20,6 @@ struct gap_finder {
     struct scope_paths *paths;
     struct host_watch watch;
     struct tracing_cost tracing;
-    bool knows_properties;
-    const struct name *range;         /* of `record --range`, or NULL */
-    VECTOR(uint64_t) range_by_device; /* the instance that its latest operation was launched in */
     VECTOR(int64_t) rested_ns_by_thread; /* since the latest operation that it launched */
 };
 
@@ -60,12 +55,7 @@ static bool awaits_requests(const struct gap *gap, const struct stack *sampled)
     if (gap->ns < MILLISECOND_NS || gap->running_ns * 2 > gap->sampled_ns)
         return false;
     enum hint hint = hint_of_stack(sampled);
-    if (!hint && gap->path)
-        hint = hint_of(gap->path->label->text);
-    /* "handle_request" may be slow, too: without samples, only a pause counts. */
-    if (hint == HINT_REQUESTS && gap->sampled_ns)
-        return true;
-    return hint != HINT_DATA && gap->ns >= RESTING_NS;
+    return hint == HINT_EVENTS || gap->between_requests_ns * 2 >= gap->ns;
 }
 
 static void blame_call(struct gap *gap, enum idle_cause cause, const struct call_clue *clue)
@@ -100,7 +90,7 @@ static bool is_loading_data(const struct gap *gap, const struct host_activity *a
         hint_of_stack(sample->stack) == HINT_DATA)
         return true;
     return activity->scope.idle_ns * 2 >= gap->ns &&
-           hint_of(activity->scope.path->label->text) == HINT_DATA;
+           hint_of_scope(activity->scope.path->label->text) == HINT_DATA;
 }
 
 static bool blame_calls(struct gap_finder *finder, const struct host_activity *activity)
@@ -170,6 +160,7 @@ static void explain(struct gap_finder *finder, const struct operation *operation
         gap->sampled_frame = sample ? sample->frame : NULL;
         gap->sampled_ns = activity->sampled_ns;
         gap->running_ns = activity->running_ns;
+        gap->between_requests_ns = LESSER(activity->between_requests_ns, host_ns);
         gap->loads_data = is_loading_data(gap, activity);
         if (blame_calls(finder, activity))
             return;
@@ -184,36 +175,13 @@ static void explain(struct gap_finder *finder, const struct operation *operation
                         finder->phases->is_new);
 }
 
-/* A tape's properties come before its first operation. */
-static void read_properties(struct gap_finder *finder)
-{
-    const struct property *properties = timeline_input(finder->watch.timeline, 0)->properties;
-    finder->range = property_find(properties, "range");
-    finder->tracing.imported = property_find(properties, "imported_from");
-    finder->knows_properties = true;
-}
-
-/* Between two runs of the range, the device may have been busy with what was left out. */
-static bool enters_range(struct gap_finder *finder, const struct operation *operation)
-{
-    uint64_t *last = VECTOR_AT(&finder->range_by_device, operation->queue->device->index), id = 0;
-    for (const struct scope *scope = operation->launch ? operation->launch->scope : NULL; scope;
-         scope = scope->parent)
-        if (scope->name == finder->range)
-            id = scope->id + 1;
-    bool enters = !id || id != *last;
-    *last = id;
-    return enters;
-}
-
 static void note_rest(struct gap_finder *finder, const struct event *event)
 {
     const struct timeline *timeline = finder->watch.timeline;
     const struct host_sample_record *sample = RECORD_AS(host_sample, event->record);
     const struct thread *thread =
         sample->thread ? timeline_thread(timeline, sample->thread) : event->thread;
-    if (thread && sample->cpu_ns < sample->period_ns / 2 &&
-        hint_of_stack(timeline_stack(timeline, sample->stack)) == HINT_REQUESTS) {
+    if (thread && host_watch_is_between_requests(&finder->watch, sample)) {
         int64_t *rested_ns = VECTOR_AT(&finder->rested_ns_by_thread, thread->index);
         *rested_ns = sum_bounded(*rested_ns, sample->period_ns);
     }
@@ -228,17 +196,26 @@ static int64_t take_rest(struct gap_finder *finder, const struct call *launch)
     return ns;
 }
 
-enum idle_cause gap_cause_in_process(const struct gap *gap, const struct operation *operation,
-                                     int64_t process_gap_ns)
+/* Of a process's own gap, but for its wait between requests. */
+static enum idle_cause cause_in_process(const struct gap *gap, const struct operation *operation,
+                                        int64_t process_gap_ns)
 {
-    if (gap->ns && (gap->ns >= process_gap_ns / 2 || gap->cause == IDLE_NOT_RECORDED))
-        return gap->cause;
+    if (gap->ns && gap->ns >= process_gap_ns / 2 && gap->cause != IDLE_NOT_RECORDED)
+        return gap->cause == IDLE_NO_REQUESTS ? IDLE_NO_LAUNCH : gap->cause;
     const struct call *launch = operation->launch;
     if (!launch || launch->start_ns <= operation->start_ns - process_gap_ns / 2)
         return IDLE_QUEUE_WAIT;
-    if (gap->rested_ns >= process_gap_ns / 2)
-        return IDLE_NO_REQUESTS;
     return gap->ns && gap->cause < IDLE_CALL_CAUSES ? gap->cause : IDLE_NO_LAUNCH;
+}
+
+struct process_gap gap_in_process(const struct gap *gap, const struct operation *operation,
+                                  int64_t ns)
+{
+    if (gap->ns && gap->cause == IDLE_NOT_RECORDED)
+        return (struct process_gap){ns, 0, IDLE_NOT_RECORDED};
+    int64_t rested_ns = LESSER(ns > gap->ns ? gap->rested_ns : 0, ns);
+    int64_t apart_ns = GREATER(rested_ns, LESSER(gap->between_requests_ns, ns));
+    return (struct process_gap){ns - apart_ns, apart_ns, cause_in_process(gap, operation, ns)};
 }
 
 static void add_operation(struct gap_finder *finder, const struct operation *operation)
@@ -248,10 +225,7 @@ static void add_operation(struct gap_finder *finder, const struct operation *ope
     if (!operation_is_busy(operation))
         return;
     bool queue_waited = host_watch_take_queue_waits(&finder->watch, operation);
-    if (UNLIKELY(!finder->knows_properties))
-        read_properties(finder);
-    bool left_out = finder->range && enters_range(finder, operation);
-    if (gap->ns && (left_out || host_watch_missed(&finder->watch, operation->start_ns - gap->ns)))
+    if (finder->busy->unrecorded_ns)
         gap->cause = IDLE_NOT_RECORDED;
     else if (gap->ns && operation->launch)
         explain(finder, operation, queue_waited);
@@ -281,15 +255,14 @@ static void open_finder(void *state, struct analysis *analysis)
     finder->phases = analysis_require(analysis, &phases_fold);
     finder->own_code = analysis_require(analysis, &own_code_fold);
     finder->paths = analysis_require(analysis, &scope_paths_fold);
-    finder->watch = (struct host_watch){analysis->timeline, finder->own_code, finder->paths,
-                                        .switched_ns = TIME_UNKNOWN};
+    finder->watch = (struct host_watch){analysis->timeline, finder->own_code, finder->paths};
+    finder->tracing.timeline = analysis->timeline;
 }
 
 static void close_finder(void *state)
 {
     struct gap_finder *finder = state;
     host_watch_free(&finder->watch);
-    VECTOR_FREE(&finder->range_by_device);
     tracing_cost_free(&finder->tracing);
     VECTOR_FREE(&finder->rested_ns_by_thread);
 }

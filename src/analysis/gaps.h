@@ -32,16 +32,23 @@ struct gap {
     const struct frame *sampled_frame; /* where the host was mostly found, or NULL */
     bool loads_data;                   /* by the names of its functions or scope */
     int64_t sampled_ns, running_ns; /* how much samples cover, and how much of that was on a CPU */
+    int64_t between_requests_ns;    /* how much of it samples found a server waiting */
     int64_t tracing_ns;             /* an estimate of the part that is tracing's own cost */
 };
 
 /* Its state begins with a struct gap: the one that the latest operation ended. */
 extern const struct fold gaps_fold;
 
-/* The cause of a process's own gap before the latest operation, which is longer than the device's
- * where other processes used the device meanwhile. */
-enum idle_cause gap_cause_in_process(const struct gap *gap, const struct operation *operation,
-                                     int64_t process_gap_ns);
+/* A process's own gap is longer than the device's where other processes used it meanwhile. Only
+ * what samples found a server waiting is between requests, whatever the whole gap is called. */
+struct process_gap {
+    int64_t ns, between_requests_ns; /* these add up to it */
+    enum idle_cause cause;           /* of `ns` */
+};
+
+/* Divides the one that the latest operation ended. */
+struct process_gap gap_in_process(const struct gap *gap, const struct operation *operation,
+                                  int64_t ns);
 
 const char *idle_cause_name(enum idle_cause cause);   /* for programs */
 const char *idle_cause_phrase(enum idle_cause cause); /* for people */

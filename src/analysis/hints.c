@@ -1,49 +1,68 @@
 #include "analysis/hints.h"
 
-#include <ctype.h>
+#include "base/macros.h"
+
 #include <string.h>
 
-static bool mentions(const char *text, const char *const *words)
+/* Where servers wait between requests. */
+static const struct {
+    const char *file, *function;
+} servers[] = {
+    {"/socket.py", "accept"},
+    {"/socketserver.py", "serve_forever"},
+    {"/socketserver.py", "handle_request"},
+    {"/http/server.py", "handle_one_request"},
+    {"/uvicorn/server.py", "run"},
+    {"/aiohttp/web.py", "run_app"},
+    {"/vllm/v1/engine/core.py", "_process_input_queue"},
+};
+
+/* Libraries that only wait for their callers. */
+static const char *const event_files[] = {"/selectors.py", "/asyncio/", "/uvloop/", "/zmq/", NULL};
+static const char *const other_waiting_files[] = {
+    "/socket.py", "/ssl.py", "/queue.py", "/threading.py", "/uvicorn/_compat.py", NULL};
+/* These wait on a selector for a child process, and not for requests. */
+static const char *const child_files[] = {"/subprocess.py", "/multiprocessing/", NULL};
+
+static bool is_in(const struct frame *frame, const char *const *files)
 {
-    while (*words && !strcasestr(text, *words))
-        words++;
-    return *words != NULL;
+    while (*files && !strstr(frame->file->text, *files))
+        files++;
+    return *files != NULL;
 }
 
-/* As in `serve_forever` and `run_server`, but not `observe` or `reserve`. */
-static bool mentions_serving(const char *name)
+static bool awaits_requests(const struct frame *frame)
 {
-    for (const char *at = name; (at = strcasestr(at, "serve")); at++)
-        if (at == name || !isalpha((unsigned char)at[-1]))
+    const char *class_end = strrchr(frame->function->text, '.');
+    const char *function = class_end ? class_end + 1 : frame->function->text;
+    for (size_t i = 0; i < COUNT_OF(servers); i++)
+        if (strcmp(function, servers[i].function) == 0 &&
+            strstr(frame->file->text, servers[i].file))
             return true;
     return false;
 }
 
-enum hint hint_of(const char *name)
+enum hint hint_of_scope(const char *name)
 {
-    static const char *const data[] = {"load",  "fetch",      "dataset",   "collate",
-                                       "read_", "next_batch", "get_batch", NULL};
-    static const char *const requests[] = {"request", "accept", "listen", "idle", NULL};
-    if (mentions(name, requests))
-        return HINT_REQUESTS;
-    return mentions(name, data) ? HINT_DATA : mentions_serving(name) ? HINT_REQUESTS : HINT_NONE;
+    static const char loader[] = "enumerate(DataLoader)"; /* PyTorch's own scope */
+    return strncmp(name, loader, strlen(loader)) == 0 ? HINT_DATA : HINT_NONE;
 }
 
 /* A loader's queue and a server's socket block in the same calls, so the callers decide. */
 enum hint hint_of_stack(const struct stack *stack)
 {
-    static const char *const serving_files[] = {
-        "/selectors.py", "/socket.py", "/socketserver.py", "/asyncio/", "/zmq/", NULL,
-    };
-    enum { FRAMES_CONSIDERED = 10 };
-    bool serving = false;
-    for (int i = 0; stack && stack->frame && i < FRAMES_CONSIDERED; i++, stack = stack->parent) {
-        const char *file = stack->frame->file->text;
-        enum hint hint =
-            strstr(file, "/dataloader.py") ? HINT_DATA : hint_of(stack->frame->function->text);
-        if (hint)
-            return hint;
-        serving |= mentions(file, serving_files);
+    bool awaits_events = false;
+    for (; stack; stack = stack->parent) {
+        if (awaits_requests(stack->frame))
+            return HINT_REQUESTS;
+        if (is_in(stack->frame, event_files))
+            awaits_events = true;
+        else if (!is_in(stack->frame, other_waiting_files))
+            break;
     }
-    return serving ? HINT_REQUESTS : HINT_NONE;
+    awaits_events &= !stack || !is_in(stack->frame, child_files);
+    for (; stack; stack = stack->parent)
+        if (strstr(stack->frame->file->text, "/torch/utils/data/"))
+            return HINT_DATA;
+    return awaits_events ? HINT_EVENTS : HINT_NONE;
 }

@@ -1,5 +1,6 @@
 #include "analysis/host_activity.h"
 
+#include "analysis/hints.h"
 #include "analysis/histogram.h"
 
 #include <string.h>
@@ -86,6 +87,13 @@ static void note_scope(struct host_watch *watch, struct watched_device *device,
     }
 }
 
+bool host_watch_is_between_requests(const struct host_watch *watch,
+                                    const struct host_sample_record *sample)
+{
+    return sample->cpu_ns < sample->period_ns / 2 &&
+           hint_of_stack(timeline_stack(watch->timeline, sample->stack)) == HINT_REQUESTS;
+}
+
 static void note_sample(struct host_watch *watch, struct watched_device *device,
                         const struct host_sample_record *sample, const struct thread *thread)
 {
@@ -98,6 +106,8 @@ static void note_sample(struct host_watch *watch, struct watched_device *device,
     double running_share = LESSER((double)sample->cpu_ns / sample->period_ns, 1.0);
     activity->sampled_ns += idle_ns;
     activity->running_ns += (int64_t)((double)idle_ns * running_share);
+    if (host_watch_is_between_requests(watch, sample))
+        activity->between_requests_ns += idle_ns;
     struct sample_clue *least = activity->samples;
     for (struct sample_clue *clue = least; clue < activity->samples + activity->sample_count;
          clue++) {
@@ -136,8 +146,6 @@ void host_watch_add(struct host_watch *watch, const struct event *event)
         if ((cause = cause_of(event->call)) == IDLE_CALL_CAUSES)
             return;
     } else if (event->kind == EVENT_MOMENT) {
-        if (event->record->kind == RECORD_gap)
-            watch->switched_ns = event->time_ns;
         if (event->record->kind != RECORD_host_sample)
             return;
         sample = RECORD_AS(host_sample, event->record);
@@ -169,6 +177,7 @@ static void borrow_clues(struct host_activity *activity, const struct host_activ
         return;
     activity->sampled_ns = other->sampled_ns;
     activity->running_ns = other->running_ns;
+    activity->between_requests_ns = other->between_requests_ns;
     activity->sample_count = other->sample_count;
     memcpy(activity->samples, other->samples, other->sample_count * sizeof *other->samples);
 }
@@ -201,11 +210,6 @@ bool host_watch_take_queue_waits(struct host_watch *watch, const struct operatio
            queue->waits_ns.items[queue->first] <= operation->launch->start_ns)
         queue->first++;
     return queue->first > first;
-}
-
-bool host_watch_missed(const struct host_watch *watch, int64_t since_ns)
-{
-    return watch->switched_ns > since_ns;
 }
 
 /* Reading into the host's memory may block, though the API does not say so. */

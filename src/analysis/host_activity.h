@@ -33,6 +33,7 @@ struct host_activity {
         const struct scope_path *path;
     } scope; /* the innermost that took up most of the time, of those that have ended */
     int64_t sampled_ns, running_ns;
+    int64_t between_requests_ns; /* of the sampled time */
     size_t sample_count;
     struct sample_clue samples[MOST_SAMPLE_CLUES];
 };
@@ -60,7 +61,6 @@ struct host_watch {
     VECTOR(struct watched_device) devices;
     VECTOR(struct watched_process) processes;
     VECTOR(struct watched_queue) queues;
-    int64_t switched_ns; /* when recording last stopped or went on again */
 };
 
 /* Takes calls, the ends of scopes, and moments. */
@@ -72,12 +72,14 @@ const struct host_activity *host_watch_activity(struct host_watch *watch,
                                                 struct host_activity *spare);
 /* Whether its queue was told to wait for another, since the launch before it. */
 bool host_watch_take_queue_waits(struct host_watch *watch, const struct operation *operation);
-/* Whether recording has stopped, or gone on again, since then. */
-bool host_watch_missed(const struct host_watch *watch, int64_t since_ns);
 
 /* Forgets the activity before an operation. */
 void host_watch_restart(struct host_watch *watch, const struct operation *operation);
 void host_watch_free(struct host_watch *watch);
+
+/* Whether a sample found a server blocked, waiting for its next request. */
+bool host_watch_is_between_requests(const struct host_watch *watch,
+                                    const struct host_sample_record *sample);
 
 const struct sample_clue *host_activity_main_sample(const struct host_activity *activity);
 

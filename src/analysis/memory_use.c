@@ -14,10 +14,11 @@ struct memory {
     struct own_code *own_code;
     struct scope_paths *paths;
     VECTOR(struct map) blocks_by_process;
+    VECTOR(const struct process *) allocating; /* that have not ended */
     struct dictionary holders;
     struct pool spare_blocks;
     struct arena arena;
-    int64_t last_ns;
+    int64_t last_ns, changed_ns;
 };
 
 static void advance_series(struct memory_space *space, int64_t time_ns)
@@ -92,6 +93,36 @@ static struct memory_holder *holder_of(struct memory *memory, struct memory_spac
     return entry->value;
 }
 
+/* The driver takes back what a process had when it ends. */
+static void release_ended(struct memory *memory, int64_t now_ns)
+{
+    for (size_t i = memory->allocating.count; i-- > 0;) {
+        const struct process *process = memory->allocating.items[i];
+        if (process->ended_ns >= now_ns)
+            continue;
+        struct map *blocks = &memory->blocks_by_process.items[process->index];
+        MAP_EACH (slot, blocks) {
+            struct block *block = slot->value;
+            block->holder->left_bytes += block->bytes;
+            block->holder->left_blocks++;
+            block->holder->space->left_bytes += block->bytes;
+            change(block->holder, -block->bytes, -1,
+                   GREATER(process->ended_ns, memory->changed_ns));
+            pool_give(&memory->spare_blocks, block);
+        }
+        map_free(blocks);
+        memory->allocating.items[i] = memory->allocating.items[--memory->allocating.count];
+    }
+}
+
+static void note_allocating(struct memory *memory, const struct process *process)
+{
+    VECTOR_EACH (known, &memory->allocating)
+        if (*known == process)
+            return;
+    VECTOR_PUSH(&memory->allocating, process);
+}
+
 static void add_record(struct memory *memory, const struct event *event)
 {
     /* Far above any real size, and low enough that sums of them cannot overflow. */
@@ -99,6 +130,10 @@ static void add_record(struct memory *memory, const struct event *event)
     const struct memory_record *record = RECORD_AS(memory, event->record);
     struct map *blocks =
         VECTOR_AT(&memory->blocks_by_process, event->process ? event->process->index : 0);
+    release_ended(memory, event->time_ns);
+    memory->changed_ns = event->time_ns;
+    if (event->process && !blocks->count)
+        note_allocating(memory, event->process);
     if (record->action == MEMORY_FAILED) {
         space_of(memory, record, event->time_ns)->failures++;
         return;
@@ -135,6 +170,7 @@ static void add(void *state, const struct event *event)
 static void finish(void *state)
 {
     struct memory *memory = state;
+    release_ended(memory, memory->last_ns);
     VECTOR_EACH (space, &memory->use.spaces) {
         if (!*space)
             continue;
@@ -160,6 +196,7 @@ static void close_memory(void *state)
             VECTOR_FREE(&(*space)->holders);
     VECTOR_EACH (blocks, &memory->blocks_by_process)
         map_free(blocks);
+    VECTOR_FREE(&memory->allocating);
     VECTOR_FREE(&memory->use.spaces);
     VECTOR_FREE(&memory->blocks_by_process);
     dictionary_free(&memory->holders);

@@ -11,6 +11,7 @@ struct memory_space {
     const struct device *device;
     bool on_host;
     int64_t bytes, peak_bytes, peak_ns, allocations, failures;
+    int64_t left_bytes; /* never freed by processes that have ended; not in `bytes` */
     uint64_t peak_number;
     /* The most that was held in each interval. They double in length as the run goes on. */
     int64_t from_ns, interval_ns, most_bytes[SERIES_POINTS];
@@ -24,6 +25,7 @@ struct memory_holder {
     const struct frame *frame;
     const struct scope_path *path;
     int64_t bytes, blocks, allocations, allocated_bytes;
+    int64_t left_bytes, left_blocks; /* as in its space */
     int64_t bytes_at_peak;
     uint64_t peak_number; /* of the peak that `bytes_at_peak` is for */
 };

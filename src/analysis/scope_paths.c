@@ -73,7 +73,6 @@ const struct scope_path *scope_path_of(struct scope_paths *paths, const struct s
     return find(paths, scope, false);
 }
 
-/* Submits and graphs only carry work; they are not how a user divides it. */
 static const struct scope_path *enclosed_path(struct scope_paths *paths,
                                               const struct scope_path *base,
                                               const struct operation *parent, unsigned depth)
@@ -81,7 +80,11 @@ static const struct scope_path *enclosed_path(struct scope_paths *paths,
     if (!parent || depth == LIMIT_SCOPE_DEPTH)
         return base;
     base = enclosed_path(paths, base, parent->parent, depth + 1);
-    if (parent->work->kind == OPERATION_SUBMIT || parent->work->kind == OPERATION_GRAPH)
+    if (!operation_is_in_paths(parent))
+        return base;
+    /* A pass takes the name of a label that is around it alone. */
+    if (parent->work->kind == OPERATION_PASS && parent->parent &&
+        parent->parent->work->name == parent->work->name)
         return base;
     struct label *label = labels_find(&paths->labels, parent->work->name, SCOPE_USER);
     return child_of(paths, base, label, SCOPE_ENCLOSING);

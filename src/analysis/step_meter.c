@@ -10,6 +10,7 @@ void step_meter_add(struct step_meter *meter, const struct step_operation *opera
     uint64_t *figures = meter->figures.of;
     figures[operation->cause] += (uint64_t)operation->gap_ns;
     figures[FIGURE_BUSY] += (uint64_t)operation->busy_ns;
+    figures[FIGURE_BETWEEN_REQUESTS] += (uint64_t)operation->between_requests_ns;
     figures[FIGURE_OPERATIONS]++;
     figures[operation->replayed ? FIGURE_GRAPH_LAUNCHES : FIGURE_EAGER_LAUNCHES] +=
         operation->new_launch;
@@ -64,7 +65,7 @@ void step_cursor_close(struct step_cursor *cursor, const struct step_meter *mete
         return;
     cursor->open = false;
     for (int i = 0; i < FIGURE_COUNT; i++) {
-        figures.of[i] = idle_is_between_steps(i) ? 0 : end->of[i] - start[i];
+        figures.of[i] = i == IDLE_NOT_RECORDED ? 0 : end->of[i] - start[i];
         wall_ns += i <= FIGURE_BUSY ? (int64_t)figures.of[i] : 0;
     }
     cursor->warm |= ++cursor->step.number > 1 && !figures.of[FIGURE_NEW];

@@ -9,7 +9,7 @@
 
 /* All that steps need to know of an operation. */
 struct step_operation {
-    int64_t start_ns, gap_ns, busy_ns;
+    int64_t start_ns, gap_ns, between_requests_ns, busy_ns;
     int64_t excess_ns; /* of its gap or of itself, over what is usual there */
     const struct work *work;
     const struct frame *frame; /* responsible for the excess */
@@ -21,6 +21,7 @@ struct step_operation {
 enum step_figure {
     /* Idle time by cause comes first. */
     FIGURE_BUSY = IDLE_CAUSE_COUNT,
+    FIGURE_BETWEEN_REQUESTS, /* before the step, and no part of its time */
     FIGURE_OPERATIONS,
     FIGURE_GRAPH_LAUNCHES,
     FIGURE_EAGER_LAUNCHES,
@@ -113,12 +114,6 @@ void step_group_merge(struct step_group *into, const struct step_group *from);
 static inline double step_group_mean(const struct step_group *group, int figure)
 {
     return (double)group->sums.of[figure] / (double)group->walls.count;
-}
-
-/* Idle time of these causes is not part of any step. */
-static inline bool idle_is_between_steps(int cause)
-{
-    return cause == IDLE_NO_REQUESTS || cause == IDLE_NOT_RECORDED;
 }
 
 #endif

@@ -1,5 +1,6 @@
 #include "analysis/steps.h"
 
+#include "analysis/busy.h"
 #include "analysis/own_code.h"
 #include "analysis/phases.h"
 #include "analysis/step_sequence.h"
@@ -47,6 +48,7 @@ struct step_finder {
     struct steps steps;
     const char *wanted;
     const struct gap *gap;
+    const struct busy *busy;
     const struct phases *phases;
     struct own_code *own_code;
     struct scope_paths *paths;
@@ -193,13 +195,15 @@ static struct step_operation describe(struct step_finder *finder, struct stepped
     uint64_t launch_id = operation->launch ? operation->launch->launch_id : 0;
     uint64_t site =
         (uint64_t)(operation->stack ? operation->stack->index : 0) << 32 | work->name->index;
+    struct process_gap own_gap = gap_in_process(gap, operation, from_ns - process->busy_until_ns);
     struct step_operation described = {
         .start_ns = operation->start_ns,
-        .gap_ns = from_ns - process->busy_until_ns,
+        .gap_ns = own_gap.ns,
+        .between_requests_ns = own_gap.between_requests_ns,
         .busy_ns = GREATER(operation->end_ns - from_ns, 0),
         .work = work,
         .site = (uint32_t)hash_mix(site, operation->node),
-        .cause = gap_cause_in_process(gap, operation, from_ns - process->busy_until_ns),
+        .cause = own_gap.cause,
         .new_launch = !launch_id || launch_id != process->launch_id,
         .replayed = operation->flags & OPERATION_REPLAYED || work->kind == OPERATION_GRAPH,
         .is_new = finder->phases->is_new,
@@ -207,7 +211,7 @@ static struct step_operation describe(struct step_finder *finder, struct stepped
     };
     int64_t excess_ns = excess_over(&usual->duration_ns, operation_duration_ns(operation));
     int64_t gap_excess_ns =
-        idle_is_between_steps(described.cause) ? 0 : excess_over(&usual->gap_ns, described.gap_ns);
+        described.cause == IDLE_NOT_RECORDED ? 0 : excess_over(&usual->gap_ns, described.gap_ns);
     if (UNLIKELY(!usual->shape))
         *usual = (struct usual){shape_of(work), operation_duration_ns(operation)};
     described.shape = usual->shape;
@@ -232,6 +236,15 @@ static void begin_process(struct step_finder *finder, struct stepped_process *pr
         process->sequence = ARENA_NEW(&finder->arena, struct step_sequence);
 }
 
+static void add_to_run(struct step_finder *finder, const struct operation *operation)
+{
+    uint64_t *figures = finder->steps.run.of;
+    struct process_gap gap = gap_in_process(finder->gap, operation, finder->gap->ns);
+    figures[gap.cause] += (uint64_t)gap.ns;
+    figures[FIGURE_BETWEEN_REQUESTS] += (uint64_t)gap.between_requests_ns;
+    figures[FIGURE_BUSY] += (uint64_t)finder->busy->added_ns;
+}
+
 static void add_operation(struct step_finder *finder, const struct operation *operation)
 {
     struct stepped_process *process = process_of(finder, operation->queue->process);
@@ -254,6 +267,7 @@ static void add_operation(struct step_finder *finder, const struct operation *op
     if (process->sequence)
         step_sequence_add(process->sequence, &finder->sources, &described);
     finder->steps.operations++;
+    add_to_run(finder, operation);
 }
 
 static void add_present(struct step_finder *finder, const struct event *event)
@@ -391,6 +405,7 @@ static void open_finder(void *state, struct analysis *analysis)
     finder->wanted = analysis->options.step;
     finder->timeline = analysis->timeline;
     finder->gap = analysis_require(analysis, &gaps_fold);
+    finder->busy = analysis_require(analysis, &busy_fold);
     finder->phases = analysis_require(analysis, &phases_fold);
     finder->own_code = analysis_require(analysis, &own_code_fold);
     finder->paths = analysis_require(analysis, &scope_paths_fold);

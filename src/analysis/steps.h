@@ -7,6 +7,7 @@
 struct steps {
     const struct step_source *chosen; /* NULL if nothing repeats */
     uint64_t operations;
+    struct step_figures run; /* the devices' busy and idle time, in steps or not */
 };
 
 /* Its state begins with a struct steps. */

@@ -1,6 +1,7 @@
 #include "analysis/table_print.h"
 
 #include "analysis/short_name.h"
+#include "analysis/shown_rows.h"
 #include "analysis/units.h"
 
 #include <inttypes.h>
@@ -106,32 +107,24 @@ static void add_parts(struct layout *layout, const struct table *parts, size_t i
             VECTOR_PUSH(&layout->lines, (struct line){parts->rows.items[i], indent + 2, true});
 }
 
-/* Rows are indented by how many of their ancestors are shown. */
+static void add_line(struct layout *layout, const struct row *row, size_t levels)
+{
+    size_t indent = LESSER(levels, DEEPEST_INDENT / 4) + LESSER(levels, DEEPEST_INDENT * 3 / 4);
+    const struct cell *parts = cell_of_type(row, COLUMN_PARTS);
+    VECTOR_PUSH(&layout->lines, (struct line){row, indent, false});
+    if (parts && !layout->terminal->brief)
+        add_parts(layout, parts->table, indent);
+}
+
 static void choose_lines(struct layout *layout)
 {
     const struct terminal *terminal = layout->terminal;
-    size_t limit = terminal->row_limit ? terminal->row_limit : layout->table->row_limit, shown = 0;
-    VECTOR(int64_t) shown_depths = {0};
-    for (size_t i = 0; i < layout->table->rows.count; i++) {
-        const struct row *row = layout->table->rows.items[i];
-        const struct cell *depth = cell_of_type(row, COLUMN_DEPTH);
-        const struct cell *parts = cell_of_type(row, COLUMN_PARTS);
-        while (shown_depths.count &&
-               (!depth || shown_depths.items[shown_depths.count - 1] >= depth->integer))
-            shown_depths.count--;
-        if ((limit && shown == limit) || (row->minor && terminal->row_limit != SIZE_MAX)) {
-            layout->rows_left_out++;
-            continue;
-        }
-        shown++;
-        size_t levels = shown_depths.count;
-        size_t indent = LESSER(levels, DEEPEST_INDENT / 4) + LESSER(levels, DEEPEST_INDENT * 3 / 4);
-        VECTOR_PUSH(&shown_depths, depth ? depth->integer : 0);
-        VECTOR_PUSH(&layout->lines, (struct line){row, indent, false});
-        if (parts && !terminal->brief)
-            add_parts(layout, parts->table, indent);
-    }
-    VECTOR_FREE(&shown_depths);
+    size_t limit = terminal->row_limit ? terminal->row_limit : layout->table->row_limit;
+    struct shown_rows shown = table_choose_rows(layout->table, limit, limit == SIZE_MAX);
+    VECTOR_EACH (each, &shown)
+        add_line(layout, each->row, each->level);
+    layout->rows_left_out = layout->table->rows.count - shown.count;
+    VECTOR_FREE(&shown);
 }
 
 /* Whether a file's name alone could be taken for another file's. */

@@ -26,11 +26,20 @@ static int64_t replay_launch_ns(struct replay *replay, const struct operation *o
     return LESSER(launching_ns, added_ns);
 }
 
+static int64_t launch_ns(struct tracing_cost *cost, const struct process *process)
+{
+    int64_t *ns = VECTOR_AT(&cost->launch_ns_by_process, process->index);
+    if (UNLIKELY(!*ns))
+        *ns = timeline_property_for(cost->timeline, process, "imported_from") ? IMPORTED_LAUNCH_NS
+                                                                              : LAUNCH_NS;
+    return *ns;
+}
+
 int64_t tracing_cost_ns(struct tracing_cost *cost, const struct operation *operation,
                         int64_t gap_ns)
 {
     if (!(operation->flags & OPERATION_REPLAYED))
-        return LESSER(gap_ns, cost->imported ? IMPORTED_LAUNCH_NS : LAUNCH_NS);
+        return LESSER(gap_ns, launch_ns(cost, operation->queue->process));
     int64_t ns = NODE_ON_DEVICE_NS;
     if (operation->launch && operation->launch->api == API_CUDA)
         ns += replay_launch_ns(VECTOR_AT(&cost->replay_by_queue, operation->queue->index),
@@ -40,5 +49,6 @@ int64_t tracing_cost_ns(struct tracing_cost *cost, const struct operation *opera
 
 void tracing_cost_free(struct tracing_cost *cost)
 {
+    VECTOR_FREE(&cost->launch_ns_by_process);
     VECTOR_FREE(&cost->replay_by_queue);
 }

@@ -10,9 +10,10 @@ struct replay {
     int64_t nodes;
 };
 
-/* Zero it. */
+/* Zero all but its timeline. */
 struct tracing_cost {
-    bool imported;
+    const struct timeline *timeline;
+    VECTOR(int64_t) launch_ns_by_process;  /* 0 until known */
     VECTOR(struct replay) replay_by_queue; /* the latest */
 };
 

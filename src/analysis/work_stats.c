@@ -135,6 +135,10 @@ static void add(void *state, const struct event *event)
         entry->named->autotuning_ns = sum_bounded(entry->named->autotuning_ns, duration_ns);
         return;
     }
+    const struct work *outer = operation->parent ? operation->parent->work : NULL;
+    if (work->kind == OPERATION_PASS && outer && outer->kind == OPERATION_ZONE &&
+        outer->name == work->name)
+        named_work_of(folder, outer)->namesakes++;
     if (UNLIKELY(!entry->variant))
         entry->variant = variant_of(folder, entry->named, work);
     struct variant *variant = entry->variant;

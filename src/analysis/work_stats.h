@@ -43,6 +43,7 @@ struct named_work {
     enum operation_kind kind;
     struct work_sums sums;             /* of all its variants */
     VECTOR(struct variant *) variants; /* longest total first */
+    uint64_t namesakes; /* of a zone: the passes directly inside it that took its name */
     /* These launches are in no other figure. */
     uint64_t autotuning_count;
     int64_t autotuning_ns;

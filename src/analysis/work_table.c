@@ -287,6 +287,13 @@ static void add_counter_columns(struct maker *maker, struct table *table)
         table_add_note(table, NOTE_INFO, "Counters are means over the operations that have them.");
 }
 
+/* A label that is always around one pass gives that its name, and the pass's row stands for both.
+ */
+static bool only_labels_passes(const struct named_work *named)
+{
+    return named->namesakes && named->namesakes >= named->sums.count;
+}
+
 struct table *work_table(const struct work_stats *stats, const char *title, bool kernels)
 {
     struct table *table = table_new(title, name_columns, COUNT_OF(name_columns));
@@ -305,7 +312,8 @@ struct table *work_table(const struct work_stats *stats, const char *title, bool
     table->row_limit = ROWS_SHOWN;
     add_counter_columns(&maker, table);
     for (size_t i = 0; i < stats->names.count; i++)
-        if ((stats->names.items[i]->kind == OPERATION_KERNEL) == kernels)
+        if ((stats->names.items[i]->kind == OPERATION_KERNEL) == kernels &&
+            !only_labels_passes(stats->names.items[i]))
             add_name(&maker, table, stats->names.items[i]);
     if (tuning_count)
         table_add_note(table, NOTE_INFO, "Set apart: autotuning, which ran %s time%s and took %s.",

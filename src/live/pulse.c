@@ -85,7 +85,7 @@ void pulse_read(struct pulse *pulse, struct pulse_reading *reading)
     VECTOR_EACH (use, &pulse->busy->by_device)
         VECTOR_PUSH(&reading->devices,
                     (struct pulse_device){use->device, (int64_t)use->operations, use->busy_ns,
-                                          use->first_ns, use->busy_until_ns});
+                                          use->first_ns, use->busy_until_ns, use->unrecorded_ns});
     VECTOR_EACH (space, &pulse->memory->spaces) {
         if (!*space || !(*space)->device)
             continue;

@@ -10,7 +10,7 @@ struct pulse;
 
 struct pulse_device {
     const struct device *device; /* NULL if it has done nothing yet */
-    int64_t operations, busy_ns, first_ns, busy_until_ns;
+    int64_t operations, busy_ns, first_ns, busy_until_ns, unrecorded_ns;
     int64_t memory_bytes, peak_bytes;
 };
 

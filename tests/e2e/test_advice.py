@@ -63,7 +63,7 @@ def drained(program):
         (lambda p: p.call(GARBAGE_COLLECTION, 9 * MS, line=5), "garbage_collection", 5, "step"),
         (lambda p: p.call("communicate", 9 * MS, line=5), "communication", 5, "step"),
         (lambda p: p.pause(9 * MS, line=SERVER, running=False), "no_requests", 5, "step"),
-        (lambda p: p.pause(2 * SECOND), "no_requests", 2, "step"),
+        (lambda p: p.pause(2 * SECOND), "no_launch", 2, "step"),
         (lambda p: p.pause(2 * SECOND, line=LOADER, running=False), "no_launch", 5, "step"),
         (lambda p: p.pause(2 * SECOND, line=5), "no_launch", 5, "step"),
     ],

@@ -272,14 +272,14 @@ def test_tables_fit_the_terminal(training, width):
     assert any("flash_fwd" in line and "train.py:63" in line for line in lines)
 
 
-def test_a_tree_with_hardly_a_scope_shows_it_and_says_how_to_get_more(tape):
+def test_a_tree_with_hardly_a_scope_shows_the_kernels_and_says_how_to_get_more(tape):
     program = Program()
     with program.scope("set-up"):
         program.kernel("fill", US)
     for number in range(60):
         program.kernel(f"gemm{number}", 1000 * US)
     shown = text(program.write(tape), "--view", "tree")
-    assert "launched with no scope. Mark code" in shown and "set-up" in shown
+    assert "launched with no scope. Mark code" in shown and "gemm0" in shown
 
 
 def test_wide_characters_stay_aligned(tape):

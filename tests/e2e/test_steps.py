@@ -6,6 +6,8 @@ import pytest
 from support.harness import gputape, report
 from support.simulation import MS, OPTIMISER, SECOND, US, Program, at
 
+ACCEPTING = [("main", "/home/me/train.py", 9), ("accept", "/usr/lib/python3.12/socket.py", 295)]
+
 
 def steps(tape, *flags):
     return report(tape, "--view", "steps", *flags)["steps"]
@@ -134,21 +136,21 @@ def test_what_differed_in_the_slowest(tape, oddity, cause, operation):
 def test_time_with_no_requests_is_in_no_step(tape, marked):
     program = Program()
     for _ in range(10):
-        program.pause(3 * SECOND)
+        program.pause(3 * SECOND, line=ACCEPTING, running=False)
         with program.scope("request") if marked else contextlib.nullcontext():
             layers(program)
-    assert steps(program.write(tape))[0]["max_ns"] == MS
+    assert steps(program.write(tape))[0]["max_ns"] == pytest.approx(MS, abs=30 * US)
 
 
 @pytest.mark.parametrize(
-    ("function", "longest_ms"), [("serve", 1), ("run_server", 1), ("observe", 13), ("load", 13)]
+    ("line", "function", "longest_ms"), [(ACCEPTING, "", 1), (9, "serve", 13), (9, "load", 13)]
 )
-def test_a_worker_s_wait_for_its_turn_is_no_step_only_in_a_server(tape, function, longest_ms):
+def test_a_worker_s_wait_for_its_turn_is_no_step_only_in_a_server(tape, line, function, longest_ms):
     first = Program(uuid="shared", pid=1)
     workers = first, Program(first.tape, uuid="shared", pid=2)
     for turn in range(8):
         worker, other = workers[turn % 2], workers[1 - turn % 2]
-        worker.pause(other.now - worker.now, line=9, function=function, running=False)
+        worker.pause(other.now - worker.now, line=line, function=function, running=False)
         for _ in range(12):
             with worker.scope("step"):
                 layers(worker)

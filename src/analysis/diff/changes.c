@@ -32,7 +32,7 @@ static void note(struct facts *facts, enum side side, const char *key, const cha
 /* These differ between any two runs. */
 static bool is_incidental(const char *key)
 {
-    static const char *const words[] = {"job", "host", "rank", "id", "sources"};
+    static const char *const words[] = {"job", "host", "rank", "id", "sources", "recordings"};
     const char *last = key + strlen(key);
     while (last > key && last[-1] != '.' && last[-1] != '_')
         last--;

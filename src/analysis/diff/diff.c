@@ -1,7 +1,14 @@
 #include "analysis/diff/diff.h"
 
+#include "analysis/doubts.h"
+
+#include <math.h>
+
 /* With less than this share of the work in common, they are different programs. */
 #define LEAST_SHARED_WORK 0.1
+
+/* Two runs of one program seldom differ by this share, so more than it never passes for noise. */
+#define GROSS_CHANGE 0.25
 
 static bool have_same_origin(const struct diff *diff)
 {
@@ -10,7 +17,17 @@ static bool have_same_origin(const struct diff *diff)
     return timeline_origin_unix_ns(before) == timeline_origin_unix_ns(after) &&
            timeline_health(before)->operations == timeline_health(after)->operations &&
            diff->sides[BEFORE].scopes->root.total_ns == diff->sides[AFTER].scopes->root.total_ns &&
+           diff->run_ns[BEFORE] == diff->run_ns[AFTER] &&
            diff->time_ns[BEFORE] == diff->time_ns[AFTER];
+}
+
+static void add_doubts(struct diff *diff, struct analysis *analysis, const char *name)
+{
+    struct table *doubts = doubts_of(analysis);
+    VECTOR_EACH (note, &doubts->notes)
+        if (note->level == NOTE_WARNING)
+            VECTOR_PUSH(&diff->warnings, text_format("%s: %s", name, note->text));
+    table_free(doubts);
 }
 
 static bool open_side(struct diff *diff, struct diff_side *side, struct analysis *analysis,
@@ -40,6 +57,7 @@ static bool open_side(struct diff *diff, struct diff_side *side, struct analysis
                     text_format("%s is incomplete, and may seem to have less work than it had; see "
                                 "its health view.",
                                 name));
+    add_doubts(diff, analysis, name);
     return true;
 }
 
@@ -66,6 +84,22 @@ bool diff_compare(struct diff *diff, struct analysis *const analyses[SIDES],
                     text_copy("These look like unrelated programs: they have almost no kernels or "
                               "call paths in common."));
     return true;
+}
+
+enum diff_verdict diff_judge(const struct diff *diff, double limit)
+{
+    if (diff->sure_change > limit || (diff->has_failed_run && !isnan(limit)))
+        return GATE_FAILS;
+    double run_change = diff->run_ns[AFTER] / fmax(diff->run_ns[BEFORE], 1) - 1;
+    if (diff->has_few_steps && run_change > limit && run_change > GROSS_CHANGE)
+        return GATE_CANNOT_TELL;
+    if (!(diff->change > limit))
+        return GATE_PASSES;
+    /* One run a side does not show the noise in its idle time. */
+    if (diff->basis == BASIS_WALL_TIME)
+        return diff->change > GROSS_CHANGE ? GATE_FAILS : GATE_CANNOT_TELL;
+    return diff->change > GROSS_CHANGE && diff->noise > GROSS_CHANGE ? GATE_CANNOT_TELL
+                                                                     : GATE_PASSES;
 }
 
 void diff_free(struct diff *diff)

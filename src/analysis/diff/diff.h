@@ -22,12 +22,21 @@ struct diff_side {
     double units; /* what its totals are divided by: its steps, or 1 */
 };
 
+/* What the headline compares. Without steps, it is whichever of the other two grew more. */
+enum diff_basis { BASIS_STEP, BASIS_GPU_TIME, BASIS_WALL_TIME };
+
+enum diff_verdict { GATE_PASSES, GATE_FAILS, GATE_CANNOT_TELL };
+
 struct diff {
     struct diff_side sides[SIDES];
     bool has_failed_run; /* on either side */
     bool by_step;
-    double time_ns[SIDES]; /* of a step, or else the GPU's busy time */
+    enum diff_basis basis;
+    double time_ns[SIDES]; /* by that basis */
     double change, noise;  /* as shares of the time before */
+    double sure_change;    /* the most that any compared time grew beyond a noise that is known */
+    bool has_few_steps;    /* too few to stand for the run */
+    double run_ns[SIDES];  /* wall time from a device's first operation to its last, on average */
     double shared_work;    /* the larger share of a side's kernel time that the other has too */
     VECTOR(char *) warnings;
     struct table *time, *launches, *kernels, *scopes, *changes;
@@ -37,6 +46,9 @@ struct diff {
 bool diff_compare(struct diff *diff, struct analysis *const analyses[SIDES],
                   const char *const names[SIDES], struct error *error);
 void diff_free(struct diff *diff);
+
+/* Whether time grew by more than `limit`, a share. NAN is no limit. */
+enum diff_verdict diff_judge(const struct diff *diff, double limit);
 
 /* The parts of diff_compare(), in its order. */
 void diff_time(struct diff *diff);

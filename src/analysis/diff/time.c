@@ -9,6 +9,8 @@
 /* Groups are compared like with like if those that both sides have hold this share of the steps. */
 #define LEAST_MATCHED_STEPS 0.8
 
+enum { LEAST_STEPS = 3 };
+
 extern const struct view view_idle;
 
 /* The average step of one side. */
@@ -45,7 +47,18 @@ static double steady_steps(const struct step_source *source)
     return (double)(step_source_count(source) - source->warm_up.walls.count);
 }
 
-/* Weighs each shape as it was before, so that another mix of shapes is no change. */
+static void add_unmatched(struct average *average, const struct step_source *source,
+                          const struct step_source *other)
+{
+    for (size_t i = 0; i < source->groups.count; i++) {
+        const struct step_group *group = &source->groups.items[i];
+        if (!group_like(other, group))
+            add_group(average, group, (double)group->walls.count / steady_steps(source));
+    }
+}
+
+/* Weighs each shape as it was before, so that another mix of shapes is no change. A shape that only
+ * one side has, such as a step that now saves a checkpoint, counts there as often as it ran. */
 static bool average_by_shape(const struct diff *diff, struct average averages[SIDES])
 {
     const struct step_source *before = diff->sides[BEFORE].steps, *after = diff->sides[AFTER].steps;
@@ -60,11 +73,14 @@ static bool average_by_shape(const struct diff *diff, struct average averages[SI
         return false;
     for (size_t i = 0; i < before->groups.count; i++) {
         const struct step_group *group = &before->groups.items[i], *twin = group_like(after, group);
+        double weight = (double)group->walls.count / matched[BEFORE];
         if (twin) {
-            add_group(&averages[BEFORE], group, (double)group->walls.count / matched[BEFORE]);
-            add_group(&averages[AFTER], twin, (double)group->walls.count / matched[BEFORE]);
+            add_group(&averages[BEFORE], group, weight * matched[BEFORE] / steady_steps(before));
+            add_group(&averages[AFTER], twin, weight * matched[AFTER] / steady_steps(after));
         }
     }
+    add_unmatched(&averages[BEFORE], before, after);
+    add_unmatched(&averages[AFTER], after, before);
     return true;
 }
 
@@ -151,13 +167,27 @@ static void average_steps(struct diff *diff, struct average averages[SIDES])
                     text_copy("One step after the warm-up says nothing of the noise."));
 }
 
-static void average_run(const struct diff_side *side, struct average *average)
+static void sum_gpu_time(const struct diff_side *side, struct average *average)
 {
     for (size_t i = 0; i < side->busy->by_device.count; i++)
         average->wall_ns += (double)side->busy->by_device.items[i].busy_ns;
     average->figures[FIGURE_BUSY] = average->wall_ns;
     average->variance = side->scopes->root.variance;
     average->steps = (double)side->scopes->root.operations;
+}
+
+/* The whole run, on the average device. */
+static void average_run(const struct diff_side *side, struct average *average)
+{
+    const struct steps *steps = analysis_require(side->analysis, &steps_fold);
+    double devices = 0;
+    for (size_t i = 0; i < side->busy->by_device.count; i++)
+        devices += side->busy->by_device.items[i].began;
+    for (int figure = 0; figure < FIGURE_COUNT; figure++) {
+        if (figure != IDLE_NOT_RECORDED)
+            average->figures[figure] = (double)steps->run.of[figure] / fmax(devices, 1);
+        average->wall_ns += figure <= FIGURE_BUSY ? average->figures[figure] : 0;
+    }
 }
 
 enum { PART, SHOWN_PART, TIME_BEFORE, TIME_AFTER, DELTA, CHANGE, LINE, SCOPE };
@@ -210,6 +240,13 @@ static struct idle_place *place_of(struct dictionary *places, const struct row *
     return entry->value;
 }
 
+/* A wait that only looks like a server's stays in the step, as time with nothing launched. */
+static bool is_part_of(const char *cause, const char *part)
+{
+    return strcmp(cause, part) == 0 || (strcmp(cause, idle_cause_name(IDLE_NO_REQUESTS)) == 0 &&
+                                        strcmp(part, idle_cause_name(IDLE_NO_LAUNCH)) == 0);
+}
+
 static void name_growth(const struct diff *diff, struct row *part, struct table *const idle[SIDES])
 {
     struct dictionary places = {0};
@@ -217,11 +254,11 @@ static void name_growth(const struct diff *diff, struct row *part, struct table 
     for (enum side side = BEFORE; side < SIDES; side++)
         for (size_t i = 0; i < idle[side]->rows.count; i++) {
             const struct row *row = idle[side]->rows.items[i];
-            if (strcmp(row_find(row, "cause")->text, part->cells[PART].text) != 0)
+            if (!is_part_of(row_find(row, "cause")->text, part->cells[PART].text))
                 continue;
             struct idle_place *place = place_of(&places, row);
-            double steady_ns =
-                (double)(row_find(row, "total_ns")->integer - row_find(row, "startup_ns")->integer);
+            int64_t startup_ns = diff->by_step ? row_find(row, "startup_ns")->integer : 0;
+            double steady_ns = (double)(row_find(row, "total_ns")->integer - startup_ns);
             place->growth_ns += (side == AFTER ? steady_ns : -steady_ns) / diff->sides[side].units;
             if (side == AFTER && steady_ns > place->longest_ns)
                 *place = (struct idle_place){place->growth_ns, steady_ns, row};
@@ -296,29 +333,81 @@ static void compare_launches(struct diff *diff, const struct average averages[SI
                     text_copy("A graph was lost: work that was replayed is now launched eagerly."));
 }
 
+static double change_of(const struct average averages[SIDES])
+{
+    return fmax(averages[AFTER].wall_ns, 1) / fmax(averages[BEFORE].wall_ns, 1) - 1;
+}
+
+static void set_headline(struct diff *diff, enum diff_basis basis,
+                         const struct average averages[SIDES])
+{
+    diff->basis = basis;
+    for (enum side side = BEFORE; side < SIDES; side++)
+        diff->time_ns[side] = fmax(averages[side].wall_ns, 1);
+    diff->change = change_of(averages);
+    if (basis == BASIS_WALL_TIME)
+        return;
+    diff->noise = noise_factor(LESSER(averages[BEFORE].steps, averages[AFTER].steps)) *
+                  sqrt(averages[BEFORE].variance + averages[AFTER].variance) /
+                  diff->time_ns[BEFORE];
+    diff->sure_change = diff->change - diff->noise;
+}
+
+static void add_parts(struct diff *diff, const struct average averages[SIDES])
+{
+    const char *whole = diff->by_step ? "step" : "run";
+    bool busy_only = diff->basis == BASIS_GPU_TIME;
+    diff->time = table_new(diff->by_step ? "Time a step" : "Time in all", time_columns,
+                           COUNT_OF(time_columns));
+    if (!busy_only)
+        row_set_text(add_part(diff->time, whole, diff->time_ns[BEFORE], diff->time_ns[AFTER]),
+                     SHOWN_PART, whole);
+    row_set_text(add_part(diff->time, "busy", averages[BEFORE].figures[FIGURE_BUSY],
+                          averages[AFTER].figures[FIGURE_BUSY]),
+                 SHOWN_PART, busy_only ? "kernels and copies" : "  kernels and copies");
+    if (!busy_only)
+        add_idle_parts(diff, averages);
+}
+
+static void add_time_apart(struct diff *diff, const struct average averages[SIDES])
+{
+    double before_ns = averages[BEFORE].figures[FIGURE_BETWEEN_REQUESTS];
+    double after_ns = averages[AFTER].figures[FIGURE_BETWEEN_REQUESTS];
+    if (before_ns >= 0.5 || after_ns >= 0.5)
+        row_set_text(add_part(diff->time, idle_cause_name(IDLE_NO_REQUESTS), before_ns, after_ns),
+                     SHOWN_PART, "apart: between requests");
+}
+
 void diff_time(struct diff *diff)
 {
-    struct average averages[SIDES] = {0};
+    struct average averages[SIDES] = {0}, runs[SIDES] = {0};
+    /* Where --match leaves work out, its time looks idle. */
+    bool has_wall_time = true;
     if (diff->by_step)
         average_steps(diff, averages);
     for (enum side side = BEFORE; side < SIDES; side++) {
         if (!diff->by_step)
-            average_run(&diff->sides[side], &averages[side]);
-        diff->time_ns[side] = GREATER(averages[side].wall_ns, 1);
+            sum_gpu_time(&diff->sides[side], &averages[side]);
+        average_run(&diff->sides[side], &runs[side]);
+        diff->run_ns[side] = runs[side].wall_ns;
+        has_wall_time &= !diff->sides[side].analysis->options.matched;
     }
-    diff->change = diff->time_ns[AFTER] / diff->time_ns[BEFORE] - 1;
-    diff->noise = noise_factor(LESSER(averages[BEFORE].steps, averages[AFTER].steps)) *
-                  sqrt(averages[BEFORE].variance + averages[AFTER].variance) /
-                  diff->time_ns[BEFORE];
-    diff->time = table_new(diff->by_step ? "Time a step" : "Time in all", time_columns,
-                           COUNT_OF(time_columns));
-    if (diff->by_step)
-        row_set_text(add_part(diff->time, "step", diff->time_ns[BEFORE], diff->time_ns[AFTER]),
-                     SHOWN_PART, "step");
-    row_set_text(add_part(diff->time, "busy", averages[BEFORE].figures[FIGURE_BUSY],
-                          averages[AFTER].figures[FIGURE_BUSY]),
-                 SHOWN_PART, diff->by_step ? "  kernels and copies" : "kernels and copies");
-    if (diff->by_step)
-        add_idle_parts(diff, averages);
+    set_headline(diff, diff->by_step ? BASIS_STEP : BASIS_GPU_TIME, averages);
+    if (!diff->by_step && has_wall_time && change_of(runs) > fmax(diff->change, 0))
+        set_headline(diff, BASIS_WALL_TIME, runs);
+    diff->has_few_steps = diff->by_step && has_wall_time &&
+                          LESSER(averages[BEFORE].steps, averages[AFTER].steps) < LEAST_STEPS;
+    add_parts(diff, diff->basis == BASIS_WALL_TIME ? runs : averages);
+    add_time_apart(diff, diff->by_step ? averages : runs);
+    if (diff->basis == BASIS_WALL_TIME)
+        VECTOR_PUSH(&diff->warnings,
+                    text_copy("With no steps to compare, the time includes start-up, and the noise "
+                              "is only that of the GPU's work. A scope around each step would be "
+                              "surer."));
+    else if (has_wall_time)
+        table_add_note(diff->time, NOTE_INFO,
+                       "The whole run, from its first operation to its last, went from %s to %s.",
+                       duration_text(llround(diff->run_ns[BEFORE])).text,
+                       duration_text(llround(diff->run_ns[AFTER])).text);
     compare_launches(diff, averages);
 }

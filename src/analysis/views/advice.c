@@ -225,14 +225,18 @@ static void note_set_apart(struct table *table, const struct waste *waste)
 
 static const struct name *imported_from(const struct timeline *timeline)
 {
-    return property_find(timeline_input(timeline, 0)->properties, "imported_from");
+    return timeline_property(timeline, "imported_from");
 }
 
 static bool uses_torch(const struct timeline *timeline)
 {
-    const struct name *profiler = imported_from(timeline);
-    return (profiler && strstr(profiler->text, "torch")) ||
-           timeline_uses_package(timeline, "torch");
+    for (size_t i = 0; i < timeline_input_count(timeline); i++) {
+        const struct name *profiler =
+            property_find(timeline_input(timeline, i)->properties, "imported_from");
+        if (profiler && strstr(profiler->text, "torch"))
+            return true;
+    }
+    return timeline_uses_package(timeline, "torch");
 }
 
 static struct table *make_table(void *state, struct analysis *analysis)

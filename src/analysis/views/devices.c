@@ -2,7 +2,22 @@
 #include "analysis/busy.h"
 #include "analysis/units.h"
 
-enum { ID, NAME, HOST, SHOWN_HOST, ORDINAL, UUID, BUSY, IDLE, USE, OPERATIONS, FIRST, LAST };
+enum {
+    ID,
+    NAME,
+    HOST,
+    SHOWN_HOST,
+    ORDINAL,
+    UUID,
+    BUSY,
+    IDLE,
+    UNRECORDED,
+    SHOWN_UNRECORDED,
+    USE,
+    OPERATIONS,
+    FIRST,
+    LAST,
+};
 
 static const struct column columns[] = {
     [ID] = {"id", "id", COLUMN_ID},
@@ -13,6 +28,8 @@ static const struct column columns[] = {
     [UUID] = {"uuid", NULL, COLUMN_TEXT},
     [BUSY] = {"busy_ns", "busy", COLUMN_DURATION},
     [IDLE] = {"idle_ns", "idle", COLUMN_DURATION},
+    [UNRECORDED] = {"unrecorded_ns", NULL, COLUMN_DURATION},
+    [SHOWN_UNRECORDED] = {NULL, "not recorded", COLUMN_DURATION},
     [USE] = {"busy_share", "in use", COLUMN_SHARE},
     [OPERATIONS] = {"operations", "operations", COLUMN_COUNT, 2},
     [FIRST] = {"first_ns", "from", COLUMN_TIME, COLUMN_DETAIL},
@@ -32,6 +49,9 @@ static void add_row(struct table *table, const struct device_use *use, bool seve
     row_set_name(row, UUID, device->uuid->length ? device->uuid : NULL);
     row_set_integer(row, BUSY, use->busy_ns);
     row_set_integer(row, IDLE, use->idle_ns);
+    row_set_integer(row, UNRECORDED, use->unrecorded_ns);
+    if (use->unrecorded_ns)
+        row_set_integer(row, SHOWN_UNRECORDED, use->unrecorded_ns);
     row_set_ratio(row, USE, (double)use->busy_ns, (double)(use->busy_ns + use->idle_ns));
     row_set_integer(row, OPERATIONS, (int64_t)use->operations);
     if (use->began) {

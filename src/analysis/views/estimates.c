@@ -51,7 +51,7 @@ static void settle_window(struct estimates *estimates)
 /* Each tape has windows of its own, so time counts by the share of them that are recording. */
 static void pass_time(struct estimates *estimates, int64_t time_ns)
 {
-    double tapes = (double)timeline_input_count(estimates->timeline);
+    double tapes = (double)timeline_recording_count(estimates->timeline);
     double recording = fmax(tapes - (double)estimates->pauses, 0) / tapes;
     estimates->length_ns += recording * (double)(time_ns - estimates->switched_ns);
     estimates->switched_ns = time_ns;
@@ -86,8 +86,7 @@ static void add(void *state, const struct event *event)
     const struct operation *operation = event->operation;
     if (UNLIKELY(!estimates->began)) {
         estimates->began = true;
-        estimates->sampling =
-            property_find(timeline_input(estimates->timeline, 0)->properties, "sample");
+        estimates->sampling = timeline_property(estimates->timeline, "sample");
         estimates->first_ns = estimates->switched_ns = event->time_ns;
     }
     if (!estimates->sampling)

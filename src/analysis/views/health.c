@@ -345,8 +345,7 @@ static bool tell_foreign_apis(struct row *row, const struct timeline *timeline)
 static void tell_why_no_work(struct row *row, const struct analysis *analysis,
                              const struct health_view *view, bool has_libraries)
 {
-    const struct name *range =
-        property_find(timeline_input(analysis->timeline, 0)->properties, "range");
+    const struct name *range = timeline_property(analysis->timeline, "range");
     const struct health *health = timeline_health(analysis->timeline);
     if (analysis->options.matched || analysis->options.sliced)
         tell(row, NOTE_WARNING, "No GPU work %s.",

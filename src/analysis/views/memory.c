@@ -65,8 +65,8 @@ static void set_holders(struct row *space_row, struct memory_space *space)
             row_set_scope_path(row, SCOPE, holder->path);
         }
         add_to(row, AT_PEAK, holder->bytes_at_peak);
-        add_to(row, KEPT, holder->bytes);
-        add_to(row, KEPT_BLOCKS, holder->blocks);
+        add_to(row, KEPT, holder->bytes + holder->left_bytes);
+        add_to(row, KEPT_BLOCKS, holder->blocks + holder->left_blocks);
         add_to(row, MADE, holder->allocations);
         add_to(row, MADE_BYTES, holder->allocated_bytes);
         row_set_ratio(row, PEAK_SHARE, (double)row->cells[AT_PEAK].integer,
@@ -88,7 +88,7 @@ static void add_row(struct table *table, struct memory_space *space)
                                   : "device not known");
     row_set_integer(row, PEAK, space->peak_bytes);
     row_set_integer(row, PEAK_AT, space->peak_ns);
-    row_set_integer(row, UNFREED, space->bytes);
+    row_set_integer(row, UNFREED, space->bytes + space->left_bytes);
     row_set_integer(row, ALLOCATIONS, space->allocations);
     row_set_integer(row, FAILURES, space->failures);
     struct table *series =

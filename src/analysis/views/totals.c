@@ -17,7 +17,7 @@ struct totals {
     int64_t until_ns;
 };
 
-/* Each record restates its name's total, so the last one holds. */
+/* Each record restates its name's total over all inputs, so the last one holds. */
 static void add(void *state, const struct event *event)
 {
     struct totals *totals = state;
@@ -46,6 +46,7 @@ static const struct column columns[] = {
 
 static struct table *make_table(void *state, struct analysis *analysis)
 {
+    (void)analysis;
     struct totals *totals = state;
     struct table *table = table_new("Totals of the whole run", columns, COUNT_OF(columns));
     table->row_limit = 15;
@@ -64,9 +65,6 @@ static struct table *make_table(void *state, struct analysis *analysis)
         table_add_note(
             table, NOTE_INFO,
             "Only 'gputape record --keep' needs them: here the other views have the whole run.");
-    else if (timeline_input_count(analysis->timeline) > 1)
-        table_add_note(table, NOTE_WARNING,
-                       "Totals of several recordings are not added up: read each by itself.");
     else
         table_add_note(
             table, NOTE_INFO,

@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* People see at most this many rows, and none with less than this share. */
-enum { ROWS_SHOWN = 24, DEEP_ROWS_SHOWN = 60, SIBLINGS_SHOWN = 8 };
+enum { ROWS_SHOWN = 24, DEEP_ROWS_SHOWN = 60 };
 #define LEAST_SHARE_SHOWN 0.005
 
 #define HOW_TO_GET_SCOPES                                                                          \
@@ -115,7 +115,7 @@ static void append_to_path(struct buffer *path, const struct call_node *node, ch
         path_append_part(path, node->name, node->name_length, separator);
 }
 
-/* People pass over frameworks' frames, and operations that have no scope or only repeat it. */
+/* People pass over frameworks' frames, and operations that only repeat their scope. */
 static bool is_worth_showing(const struct walk *walk, const struct call_node *node)
 {
     if (node->frame)
@@ -123,34 +123,23 @@ static bool is_worth_showing(const struct walk *walk, const struct call_node *no
     if (node->kind != NODE_OPERATION || walk->options->bottom_up || walk->options->by_stack)
         return true;
     const struct call_node *parent = node->parent;
-    return parent->parent && parent->scope_kind != SCOPE_KERNEL &&
-           parent->scope_kind != SCOPE_OPERATOR && strcmp(parent->name, node->name) != 0;
-}
-
-/* In a large tree, a long run of layers would leave no room for what is inside them. */
-static bool is_near_top(const struct walk *walk, size_t sibling)
-{
-    return sibling < SIBLINGS_SHOWN || walk->tree->nodes.count <= 2 * walk->most_rows;
-}
-
-/* A hidden operation takes no place among its siblings, but a hidden frame's callees do. */
-static bool takes_a_place(const struct walk *walk, const struct call_node *node)
-{
-    return node->kind != NODE_OPERATION || is_worth_showing(walk, node);
+    if (!parent->parent || parent->self_ns < parent->total_ns)
+        return true;
+    return parent->scope_kind != SCOPE_KERNEL && parent->scope_kind != SCOPE_OPERATOR &&
+           (parent->children.count > 1 || strcmp(parent->name, node->name) != 0);
 }
 
 static void add_rows(struct walk *walk, const struct call_node *parent, int64_t depth, bool shown)
 {
     size_t parent_path_size = walk->path.count;
-    for (size_t i = 0, place = 0; i < parent->children.count; i++) {
+    for (size_t i = 0; i < parent->children.count; i++) {
         const struct call_node *node = parent->children.items[i];
         struct row *row = table_add_row(walk->table);
         bool in_view =
-            shown && node->total_ns >= walk->least_shown_ns && is_near_top(walk, place) &&
+            shown && node->total_ns >= walk->least_shown_ns &&
             (node->total_ns > walk->least_shown_ns || walk->rows_shown < walk->most_rows);
         row->minor = !in_view || !is_worth_showing(walk, node);
         walk->rows_shown += !row->minor;
-        place += takes_a_place(walk, node);
         append_to_path(&walk->path, node, walk->options->by_stack ? ';' : '/');
         row_set_integer(row, TOTAL, node->total_ns);
         row_set_ratio(row, SHARE, (double)node->total_ns, (double)walk->tree->root.total_ns);
@@ -186,8 +175,7 @@ struct totals {
 static void gather_totals(const struct walk *walk, const struct call_node *parent,
                           struct totals *totals)
 {
-    for (size_t i = 0, place = 0; i < parent->children.count && is_near_top(walk, place); i++) {
-        place += takes_a_place(walk, parent->children.items[i]);
+    for (size_t i = 0; i < parent->children.count; i++) {
         if (is_worth_showing(walk, parent->children.items[i]))
             VECTOR_PUSH(&totals->ns, parent->children.items[i]->total_ns);
         gather_totals(walk, parent->children.items[i], totals);

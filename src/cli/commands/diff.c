@@ -82,10 +82,14 @@ static bool compare(struct comparison *comparison, struct error *error)
     return diff_compare(&comparison->diff, analyses, paths, error);
 }
 
+static enum diff_verdict gate_of(const struct comparison *comparison)
+{
+    return diff_judge(&comparison->diff, comparison->limit);
+}
+
 static bool fails(const struct comparison *comparison)
 {
-    return (comparison->diff.has_failed_run && !isnan(comparison->limit)) ||
-           comparison->diff.change - comparison->diff.noise > comparison->limit;
+    return gate_of(comparison) == GATE_FAILS;
 }
 
 static const char *verdict_of(const struct diff *diff)
@@ -96,14 +100,21 @@ static const char *verdict_of(const struct diff *diff)
 static char *headline_of(const struct comparison *comparison)
 {
     const struct diff *diff = &comparison->diff;
-    char limit[64] = "";
-    if (!isnan(comparison->limit) && diff->has_failed_run)
+    static const char *const subjects[] = {[BASIS_STEP] = "A step",
+                                           [BASIS_GPU_TIME] = "The GPU's time",
+                                           [BASIS_WALL_TIME] = "The run"};
+    char limit[128] = "";
+    if (fails(comparison) && diff->has_failed_run)
         snprintf(limit, sizeof limit, " A run that failed passes no limit.");
+    else if (gate_of(comparison) == GATE_CANNOT_TELL)
+        snprintf(limit, sizeof limit,
+                 " Inconclusive: time may have grown by more than the limit of %g%%. Record more "
+                 "steps.",
+                 comparison->limit * 100);
     else if (!isnan(comparison->limit))
         snprintf(limit, sizeof limit, " That %s the limit of %g%%.",
                  fails(comparison) ? "is above" : "is within", comparison->limit * 100);
-    return text_format("%s went from %s to %s: %s, with noise of %s.%s",
-                       diff->by_step ? "A step" : "The GPU's time",
+    return text_format("%s went from %s to %s: %s, with noise of %s.%s", subjects[diff->basis],
                        duration_text(llround(diff->time_ns[BEFORE])).text,
                        duration_text(llround(diff->time_ns[AFTER])).text,
                        change_text(diff->change).text, share_text(diff->noise).text, limit);
@@ -112,15 +123,20 @@ static char *headline_of(const struct comparison *comparison)
 static void print_json(struct comparison *comparison)
 {
     struct diff *diff = &comparison->diff;
+    static const char *const bases[] = {
+        [BASIS_STEP] = "step", [BASIS_GPU_TIME] = "gpu_time", [BASIS_WALL_TIME] = "wall_time"};
     struct json_writer json = {.stream = stdout, .line_depth = 2};
     json_begin_object(&json);
-    json_text(json_key(&json, "basis"), diff->by_step ? "step" : "gpu_time");
+    json_text(json_key(&json, "basis"), bases[diff->basis]);
     json_integer(json_key(&json, "before_ns"), llround(diff->time_ns[BEFORE]));
     json_integer(json_key(&json, "after_ns"), llround(diff->time_ns[AFTER]));
     json_real(json_key(&json, "change"), diff->change);
     json_real(json_key(&json, "noise"), diff->noise);
     json_text(json_key(&json, "verdict"), verdict_of(diff));
     json_boolean(json_key(&json, "failed"), fails(comparison));
+    json_boolean(json_key(&json, "inconclusive"), gate_of(comparison) == GATE_CANNOT_TELL);
+    json_integer(json_key(&json, "run_before_ns"), llround(diff->run_ns[BEFORE]));
+    json_integer(json_key(&json, "run_after_ns"), llround(diff->run_ns[AFTER]));
     json_begin_array(json_key(&json, "warnings"));
     VECTOR_EACH (warning, &diff->warnings)
         json_text(&json, *warning);
@@ -200,7 +216,9 @@ static int make_diff(struct comparison *comparison, char **arguments)
         print_for_people(comparison);
     if (fflush(stdout) != 0 || ferror(stdout))
         return command_fail(EXIT_BAD_INPUT, "cannot write the comparison: %s", strerror(errno));
-    return fails(comparison) ? EXIT_FINDING : 0;
+    if (fails(comparison))
+        return EXIT_FINDING;
+    return gate_of(comparison) == GATE_CANNOT_TELL ? EXIT_BAD_INPUT : 0;
 }
 
 static int run(int argc, char **argv)

@@ -157,8 +157,9 @@ static size_t print_devices(const struct panel *panel, const struct stretch *str
             then = stretch->then->devices.items[i];
         /* Work is reported in bursts, and long after it began. */
         int64_t worked_ns = now.busy_until_ns - (then.busy_ns ? then.busy_until_ns : now.first_ns);
-        double share = (double)(now.busy_ns - then.busy_ns) /
-                       (double)GREATER(GREATER(worked_ns, stretch->length_ns), 1);
+        int64_t recorded_ns =
+            GREATER(worked_ns, stretch->length_ns) - (now.unrecorded_ns - then.unrecorded_ns);
+        double share = (double)(now.busy_ns - then.busy_ns) / (double)GREATER(recorded_ns, 1);
         struct row *row = table_add_row(table);
         row_set_integer(row, ID, device_id(now.device));
         row_set_real(row, USE, share);
