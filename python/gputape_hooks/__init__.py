@@ -22,6 +22,7 @@ HOOKS = {
     "triton.compiler.compiler": ("triton_hooks", "describe_launches"),
     "triton.runtime.autotuner": ("triton_hooks", "set_autotuning_apart"),
     "triton.runtime.jit": ("triton_hooks", "time_compiling"),
+    "wgpu.backends.wgpu_native._helpers": ("wgpu_hooks", "show_labels"),
 }
 
 torch_recordings = 0  # how many want --torch

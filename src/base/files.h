@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdbool.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static inline bool file_write_all(int descriptor, const void *bytes, size_t size)
@@ -16,6 +17,13 @@ static inline bool file_write_all(int descriptor, const void *bytes, size_t size
         done += written < 0 ? 0 : (size_t)written;
     }
     return true;
+}
+
+static inline bool file_is_at(int descriptor, const char *path)
+{
+    struct stat opened, named;
+    return fstat(descriptor, &opened) == 0 && stat(path, &named) == 0 &&
+           opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
 }
 
 /* Reads the beginning of a small file such as those in /proc, and puts a 0 after it. Returns its

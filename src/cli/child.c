@@ -15,9 +15,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static const int passed_on[] = {SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1,
-                                SIGUSR2, SIGALRM, SIGWINCH, SIGXCPU};
-
 static int refuse(const char *program, int failure, struct error *error)
 {
     if (failure == ENOENT && !strchr(program, '/'))
@@ -63,8 +60,7 @@ bool child_prepare(struct child *child, bool follow_descendants, struct error *e
     *child = (struct child){.follows_descendants = follow_descendants};
     sigset_t taken;
     sigemptyset(&taken);
-    for (size_t i = 0; i < COUNT_OF(passed_on); i++)
-        sigaddset(&taken, passed_on[i]);
+    signal_relay_add_signals(&taken);
     sigaddset(&taken, SIGCHLD);
     /* A closed pipe and a file past its limit are to be errors, not our death. */
     sigaddset(&taken, SIGPIPE);
@@ -101,8 +97,10 @@ int child_start(struct child *child, char **arguments, char **environment, struc
     while (read(report[0], &failure, sizeof failure) < 0 && errno == EINTR)
         continue;
     close(report[0]);
-    if (!failure)
+    if (!failure) {
+        signal_relay_open(&child->relay, child->pid, arguments);
         return 0;
+    }
     waitpid(child->pid, NULL, 0);
     child->pid = 0;
     if (failure == ENOENT && child_check(arguments[0], error) == 0 && getenv("PATH")) {
@@ -112,35 +110,40 @@ int child_start(struct child *child, char **arguments, char **environment, struc
     return refuse(arguments[0], failure, error);
 }
 
-/* The terminal signals the whole group, except that a hang-up goes to the session's leader. */
-static bool is_ours_alone(const struct signalfd_siginfo *signal)
-{
-    for (size_t i = 0; i < COUNT_OF(passed_on); i++)
-        if ((int)signal->ssi_signo == passed_on[i])
-            return signal->ssi_code != SI_KERNEL ||
-                   (signal->ssi_signo == SIGHUP && getsid(0) == getpid());
-    return false;
-}
-
-bool child_is_running(struct child *child)
+static void take_signals(struct child *child)
 {
     struct signalfd_siginfo signal;
     while (read(child->signals, &signal, sizeof signal) == sizeof signal) {
         int number = (int)signal.ssi_signo;
-        if (child->pid && is_ours_alone(&signal) && (pid_t)signal.ssi_pid != child->pid)
-            kill(child->pid, number);
+        if (child->pid && number != SIGCHLD && number != SIGPIPE && number != SIGXFSZ)
+            signal_relay_hold(&child->relay, &signal);
         if (!child->pid && (number == SIGINT || number == SIGTERM || number == SIGHUP))
             child->follows_descendants = false;
+        child->interrupted |= !child->pid && number == SIGINT;
     }
+}
+
+static void take_end(struct child *child, int status)
+{
+    child->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    child->status = child->signal ? 128 + child->signal : WEXITSTATUS(status);
+    signal_relay_close(&child->relay);
+    /* Ctrl-C that the program has dealt with is not ours. */
+    take_signals(child);
+    child->pid = 0;
+}
+
+bool child_is_running(struct child *child)
+{
+    take_signals(child);
+    if (child->pid)
+        signal_relay_pass_on_due(&child->relay);
     /* As a subreaper or a container's first process, we have orphans to reap too. */
     int status;
     pid_t ended;
-    while ((ended = waitpid(-1, &status, WNOHANG)) > 0) {
-        if (ended == child->pid) {
-            child->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-            child->pid = 0;
-        }
-    }
+    while ((ended = waitpid(-1, &status, WNOHANG)) > 0)
+        if (ended == child->pid)
+            take_end(child, status);
     return child->pid || (child->follows_descendants && ended == 0);
 }
 
@@ -166,11 +169,25 @@ size_t child_count_orphans(void)
 
 void child_release(struct child *child)
 {
-    struct signalfd_siginfo signal;
-    while (read(child->signals, &signal, sizeof signal) > 0)
-        continue;
+    take_signals(child);
     close(child->signals);
     sigaddset(&child->mask, SIGPIPE);
     sigaddset(&child->mask, SIGXFSZ);
     sigprocmask(SIG_SETMASK, &child->mask, NULL);
+}
+
+int child_end_likewise(const struct child *child)
+{
+    int number = child->signal ? child->signal : child->interrupted ? SIGINT : 0;
+    if (!number)
+        return child->status;
+    /* A core of ours would take the place of the program's. */
+    prctl(PR_SET_DUMPABLE, 0);
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+    raise(number);
+    return 128 + number;
 }

@@ -3,6 +3,7 @@
 #define GPUTAPE_CLI_CHILD_H
 
 #include "base/error.h"
+#include "cli/signal_relay.h"
 
 #include <signal.h>
 #include <sys/resource.h>
@@ -12,7 +13,10 @@ enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 struct child {
     pid_t pid;   /* 0 once it has ended */
     int status;  /* as a shell would give it */
+    int signal;  /* that it died of, or 0 */
     int signals; /* a descriptor */
+    struct signal_relay relay;
+    bool interrupted; /* Ctrl-C came after its end */
     bool follows_descendants;
     /* What we inherited, and so must it. */
     sigset_t mask;
@@ -37,5 +41,9 @@ size_t child_count_orphans(void);
 
 /* Lets signals end this process again. */
 void child_release(struct child *child);
+
+/* Dies of the signal that it died of, so that a shell prints its usual message and leaves its loop.
+ * Otherwise, or as a container's first process, returns the status to exit with. */
+int child_end_likewise(const struct child *child);
 
 #endif

@@ -1,6 +1,7 @@
 #include "collect/collector.h"
 
 #include "base/clock.h"
+#include "collect/mishaps.h"
 
 #include <malloc.h>
 #include <unistd.h>
@@ -76,7 +77,15 @@ void collector_update_states(struct collector *collector)
 void collector_end_image(struct collector *collector, struct image *image, bool outlived)
 {
     uint32_t process = image->process;
+    int signal = outlived ? 0 : process_fatal_signal(image->pid, image->pid_descriptor);
+    LIST_EACH (struct recording, recording, &collector->recordings)
+        mishaps_note_death(recording, image->pid, signal);
     list_remove(&collector->images, &image->link);
+    image_drain(image);
+    collector->saw_device |= image->has_device;
+    LIST_EACH (struct recording, recording, &collector->recordings)
+        if (outlived && image->has_device && !recording->process)
+            mishaps_note_left_running(recording);
     image_close(image, outlived, host_clock_now_ns(&collector->clock));
     LIST_EACH (struct recording, recording, &collector->recordings)
         if (process && recording->process == process)

@@ -32,6 +32,7 @@ struct collector {
     uint32_t refusal_name;
     int64_t all_served_ns; /* every process that had asked by then has been let in */
     bool hurried;
+    bool saw_device; /* in an image that has ended */
     VECTOR(struct pollfd) watched;
 };
 

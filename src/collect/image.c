@@ -124,6 +124,7 @@ static void take_definition(struct image *image, struct record *record)
         image->malformed++;
         return;
     }
+    image->has_device |= record->kind == RECORD_device;
     const struct field_layout *owner = record_field_of_type(record->kind, FIELD_PROCESS);
     if (owner && spokesman(image))
         field_set(record, owner, image->process);

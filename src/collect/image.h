@@ -21,6 +21,7 @@ struct image {
     pid_t pid;
     int pid_descriptor; /* readable once it has ended; -1 on an old kernel */
     bool profiler_started;
+    bool has_device;
     int32_t rank;
     uint32_t process; /* its definition, once that has been read */
 

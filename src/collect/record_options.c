@@ -29,7 +29,8 @@ enum {
 };
 
 static const struct option_spec own_specs[OWN_COUNT] = {
-    [OUTPUT] = {"output", "PATH", "the tape, or a folder for it (default: a new name here)", 'o'},
+    [OUTPUT] = {"output", "PATH", "the tape, a folder for it, or - (default: a new name here)",
+                'o'},
     [NO_TAPE] = {"no-tape", NULL, "write none; for tools, or a program that records itself"},
     [FORCE] = {"force", NULL, "replace the tape if it exists", 'f'},
     [QUIET] = {"quiet", NULL, "print no summary at the end", 'q'},

@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/rank.h"
+#include "collect/mishaps.h"
 #include "timeline/joiner.h"
 
 #include <string.h>
@@ -27,8 +29,6 @@ static void describe_job(struct recording *recording)
     static const char *const identities[] = {"SLURM_JOB_ID",        "SLURM_RESTART_COUNT",
                                              "SLURM_STEP_ID",       "PMIX_NAMESPACE",
                                              "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"};
-    static const char *const sizes[] = {"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
-                                        "SLURM_NTASKS"};
     struct buffer job = {0};
     for (size_t i = 0; i < COUNT_OF(identities); i++)
         if (getenv(identities[i]))
@@ -38,11 +38,11 @@ static void describe_job(struct recording *recording)
     VECTOR_FREE(&job);
     if (getenv("SLURM_RESTART_COUNT"))
         recording_set_property(recording, "restarts", getenv("SLURM_RESTART_COUNT"));
-    const char *size = NULL;
-    for (size_t i = 0; i < COUNT_OF(sizes) && !size; i++)
-        size = getenv(sizes[i]);
-    if (size)
-        recording_set_property(recording, "ranks", size);
+    int32_t rank_count = rank_count_from_environment();
+    char text[16];
+    snprintf(text, sizeof text, "%d", rank_count);
+    if (rank_count > 0)
+        recording_set_property(recording, "ranks", text);
 }
 
 static void describe(struct recording *recording, const struct recording_plan *plan)
@@ -98,11 +98,13 @@ static struct tape_file *open_file(const struct recording_plan *plan, char **pat
 {
     struct tape_naming naming = plan->naming;
     naming.segments = record_options_keep(plan->options);
-    if (naming.segments && !naming.wanted) {
+    if (naming.segments && (!naming.wanted || plan->stream)) {
         error_set(error, "--keep writes a folder of segments; name it with -o");
         return NULL;
     }
-    int descriptor = tape_path_create(&naming, path, error);
+    if (plan->stream)
+        *path = text_copy("-");
+    int descriptor = plan->stream ? plan->stream : tape_path_create(&naming, path, error);
     if (descriptor < 0)
         return NULL;
     return tape_file_open(
@@ -163,6 +165,7 @@ struct recording *recording_open(struct reel *reel, const struct recording_plan 
         .resume_at_ns = options->delay_ns ? plan->start_ns + options->delay_ns : INT64_MAX,
         .over_at_ns = INT64_MAX,
         .flushed_ns = plan->start_ns,
+        .program = plan->program,
     };
     if (options->sample)
         turn_window(recording, plan->start_ns);
@@ -170,6 +173,8 @@ struct recording *recording_open(struct reel *reel, const struct recording_plan 
     if (!recording->paused)
         start_duration(recording, plan->start_ns);
     describe(recording, plan);
+    if (plan->program)
+        recording->descendants = descendants_watch(plan->program, NULL);
     reel_tape_flush(recording->tape);
     return recording;
 }
@@ -199,6 +204,7 @@ void recording_tick(struct recording *recording, const struct list *images, int6
         recording_set_paused(recording, true, now_ns);
         recording->over = true;
     }
+    mishaps_note_descendants(recording);
     if (recording->sentry)
         sentry_tick(recording->sentry, images, now_ns);
     if (now_ns - recording->flushed_ns >= FLUSH_EVERY_NS) {
@@ -209,6 +215,10 @@ void recording_tick(struct recording *recording, const struct list *images, int6
 
 void recording_finish(struct recording *recording)
 {
+    descendants_stop(recording->descendants);
+    mishaps_note_descendants(recording);
+    descendants_free(recording->descendants);
+    recording->descendants = NULL;
     if (recording->sentry)
         sentry_close(recording->sentry, reel_joiner(recording->reel)->latest_ns);
     if (recording->tape)
@@ -220,7 +230,7 @@ void recording_finish(struct recording *recording)
 bool recording_close(struct recording *recording, struct error *error)
 {
     recording_finish(recording);
-    int failure = tape_file_close(recording->file);
+    int failure = tape_file_close(recording->file, recording->moved_to);
     if (failure)
         error_set(error, "%s lacks its end, which could not be written: %s", recording->path,
                   strerror(failure));

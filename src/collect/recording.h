@@ -3,6 +3,7 @@
 #define GPUTAPE_COLLECT_RECORDING_H
 
 #include "base/list.h"
+#include "collect/descendants.h"
 #include "collect/flight/sentry.h"
 #include "collect/record_options.h"
 #include "collect/tape_file.h"
@@ -28,6 +29,14 @@ struct recording {
     int64_t resume_at_ns; /* INT64_MAX if it is not waiting to */
     int64_t over_at_ns;
     int64_t flushed_ns;
+    char **moved_to; /* as for tape_file_close() */
+
+    /* For mishaps.c. */
+    pid_t program;
+    struct descendants *descendants;
+    uint32_t foreign_apis;
+    unsigned warning_count;
+    bool has_death;
 };
 
 struct recording_plan {
@@ -36,6 +45,8 @@ struct recording_plan {
     const char *command;
     uint32_t process;
     int64_t start_ns;
+    pid_t program; /* the process's pid */
+    int stream;    /* unless 0, a descriptor to write to instead of a file */
 };
 
 struct recording *recording_open(struct reel *reel, const struct recording_plan *plan,

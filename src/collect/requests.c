@@ -3,6 +3,8 @@
 #include "base/files.h"
 #include "base/shell.h"
 #include "collect/collector.h"
+#include "collect/mishaps.h"
+#include "format/notices.h"
 
 #define SILENCE_LIMIT_NS (10 * SECOND_NS)
 
@@ -95,17 +97,14 @@ static bool open_recording(struct exchange *exchange, const struct image *image,
                            const char *path, const struct record_options *options)
 {
     struct collector *collector = exchange->collector;
-    char file[64], program[64];
-    snprintf(file, sizeof file, "/proc/%d/comm", (int)image->pid);
-    file_read_small(file, program, sizeof program);
-    program[strcspn(program, "\n")] = 0;
-
+    struct process_name program = process_name(image->pid);
     char *command = command_of(image->pid), *wanted = path_join(folder, path);
     struct recording_plan plan = {options,
-                                  {wanted, program, image->rank, options->force},
+                                  {wanted, program.text, image->rank, options->force},
                                   command,
                                   image->process,
-                                  host_clock_now_ns(&collector->clock)};
+                                  host_clock_now_ns(&collector->clock),
+                                  image->pid};
     struct recording *recording = recording_open(collector->reel, &plan, &exchange->error);
     free(command);
     free(wanted);
@@ -300,11 +299,26 @@ static void answer_once_written(struct exchange *exchange)
                                            strerror(failure)));
 }
 
+static void take_notice(struct exchange *exchange)
+{
+    struct notice notice;
+    memcpy(&notice, &exchange->request, sizeof notice);
+    LIST_EACH (struct recording, recording, &exchange->collector->recordings) {
+        if (notice.kind == NOTICE_FOREIGN_APIS && !recording->process)
+            mishaps_note_foreign_apis(recording, notice.value);
+        if (notice.kind == NOTICE_NESTED_RECORDER && !recording->process)
+            mishaps_note_nested_recorder(recording, exchange->client->pid);
+    }
+    client_end(exchange->collector, exchange->client);
+}
+
 static void take_request(struct exchange *exchange)
 {
     struct client *client = exchange->client;
     ssize_t size = listener_receive(client->connection, &exchange->request, &exchange->descriptor);
-    if (size > 0) {
+    if (size == sizeof(struct notice) && !exchange->request.layout_version) {
+        take_notice(exchange);
+    } else if (size > 0) {
         exchange->text_bytes = (size_t)size - LESSER((size_t)size, offsetof(struct request, text));
         bool granted = grant(exchange);
         collector_update_states(exchange->collector);

@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "base/list.h"
+#include "collect/tape_path.h"
+#include "collect/tape_place.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,6 +26,7 @@ struct queued_block {
 struct tape_file {
     struct tape_sink sink;
     int descriptor;
+    struct tape_place place;
     int last_segment; /* or -1 */
     struct segment_ring *ring;
     pthread_t thread;
@@ -79,12 +82,16 @@ static void take_over(struct tape_file *file, int descriptor)
 {
     file->descriptor = descriptor;
     flock(descriptor, LOCK_EX | LOCK_NB);
+    tape_place_note(&file->place, descriptor);
 }
 
 static int write_rest(struct tape_file *file, struct queued_block *block)
 {
     const struct block_header *header = (const void *)block->bytes;
     if (file->ring && header->type == BLOCK_SEGMENT && header->sequence && file->last_segment < 0) {
+        /* The program has removed the folder, and has had a moment to make it again itself. */
+        if (file->failure == ENOENT && file->place.path)
+            tape_path_make_folders(file->place.path);
         int descriptor = segment_ring_turn(file->ring, header);
         if (descriptor < 0)
             return errno;
@@ -98,6 +105,9 @@ static int write_rest(struct tape_file *file, struct queued_block *block)
             return errno;
         block->written += size < 0 ? 0 : (size_t)size;
     }
+    int failure = tape_place_keep(&file->place, &file->descriptor, header->type == BLOCK_END);
+    if (failure)
+        return failure;
     /* Only now, so that a follower who finds the last one finished can open this one. */
     if (file->last_segment >= 0)
         close(file->last_segment);
@@ -163,6 +173,7 @@ struct tape_file *tape_file_open(int descriptor, struct segment_ring *ring, stru
     error_set(error, "cannot start a thread to write the tape: %s", strerror(failure));
     close(descriptor);
     segment_ring_close(ring);
+    free(file->place.path);
     free(file);
     return NULL;
 }
@@ -202,7 +213,7 @@ int tape_file_take_save_failure(struct tape_file *file)
     return failure;
 }
 
-int tape_file_close(struct tape_file *file)
+int tape_file_close(struct tape_file *file, char **moved_to)
 {
     pthread_mutex_lock(&file->lock);
     file->closing = true;
@@ -211,6 +222,9 @@ int tape_file_close(struct tape_file *file)
     pthread_join(file->thread, NULL);
     LIST_EACH (struct queued_block, block, &file->queue)
         free_block(block);
+    if (moved_to && file->place.has_moved && !file->ring)
+        *moved_to = text_copy(file->place.path);
+    free(file->place.path);
     segment_ring_close(file->ring);
     if (file->last_segment >= 0)
         close(file->last_segment);

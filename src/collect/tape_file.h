@@ -23,7 +23,8 @@ bool tape_file_reached(struct tape_file *file, uint64_t mark);
 /* The errno that holds up writing, or 0. Writing is tried again until the file is closed. */
 int tape_file_failure(struct tape_file *file);
 
-/* Waits for what is left to be written, and frees it. Returns 0 or an errno. */
-int tape_file_close(struct tape_file *file);
+/* Waits for what is left to be written, and frees it. Returns 0 or an errno. If the tape is not
+ * where it began, `moved_to`, unless NULL, gets a path to free. */
+int tape_file_close(struct tape_file *file, char **moved_to);
 
 #endif

@@ -15,10 +15,10 @@ enum { MAX_WORD_BYTES = 64, MAX_TRIES = 100000 };
 
 int tape_path_create_new(const char *path)
 {
-    return open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    return open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
 }
 
-static bool make_folders(const char *folder)
+bool tape_path_make_folders(const char *folder)
 {
     char *path = text_copy(folder);
     bool made = true;
@@ -75,21 +75,45 @@ static int create_unique(const char *folder, const struct tape_naming *naming, c
     return descriptor;
 }
 
-static int create_named(const char *path, bool force)
+/* Of recorders that race for a name, only the one that gets its file's lock goes on. */
+static int create_locked(const char *path)
 {
+    int descriptor = tape_path_create_new(path);
+    if (descriptor < 0 || tape_lock(descriptor, path))
+        return descriptor;
+    close(descriptor);
+    errno = EBUSY;
+    return -1;
+}
+
+static int replace(const char *path, struct old_tape *kept)
+{
+    struct old_tape old = {0};
+    if (!old_tape_set_aside(&old, path))
+        return -1;
+    int descriptor = create_locked(old.path ? old.path : path);
+    int failure = errno == EEXIST ? EBUSY : errno;
+    if (descriptor < 0 && failure != EBUSY)
+        old_tape_put_back(&old);
+    else if (descriptor >= 0 && kept)
+        *kept = old;
+    else
+        old_tape_delete(&old);
+    errno = failure;
+    return descriptor;
+}
+
+static int create_named(const struct tape_naming *naming)
+{
+    const char *path = naming->wanted;
     struct stat status;
     bool exists = stat(path, &status) == 0;
     /* A device or a pipe holds nothing that could be lost. */
     if (exists && !S_ISREG(status.st_mode))
         return open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
-    if (!force)
-        return tape_path_create_new(path);
-    /* Unlinking spares those who are reading the old tape. A link, though, is to stay one. */
-    char *target = exists ? realpath(path, NULL) : NULL;
-    const char *file = target ? target : path;
-    int descriptor = unlink(file) == 0 || errno == ENOENT ? tape_path_create_new(file) : -1;
-    free(target);
-    return descriptor;
+    if (!exists && naming->force && lstat(path, &status) == 0 && S_ISLNK(status.st_mode))
+        unlink(path);
+    return naming->force ? replace(path, naming->old) : create_locked(path);
 }
 
 int tape_path_create(const struct tape_naming *naming, char **path, struct error *error)
@@ -100,18 +124,23 @@ int tape_path_create(const struct tape_naming *naming, char **path, struct error
     *path = NULL;
     if (wanted && (naming->segments || wanted[strlen(wanted) - 1] == '/')) {
         char *folder = path_join(wanted, "");
-        descriptor = make_folders(folder) ? create_unique(folder, naming, path) : -1;
+        descriptor = tape_path_make_folders(folder) ? create_unique(folder, naming, path) : -1;
         free(folder);
     } else if (!wanted || (stat(wanted, &status) == 0 && S_ISDIR(status.st_mode))) {
         descriptor = create_unique(wanted, naming, path);
     } else {
         *path = text_copy(wanted);
-        descriptor = create_named(wanted, naming->force);
+        descriptor = create_named(naming);
     }
     if (descriptor >= 0)
         return descriptor;
 
-    if (errno == EEXIST)
+    if (errno == EBUSY || (errno == EEXIST && tape_has_writer(*path)))
+        error_set(error,
+                  "another recorder is writing %s; name a folder, as in -o run/, to give each its "
+                  "own tape",
+                  *path);
+    else if (errno == EEXIST)
         error_set(error, "%s exists; replace it with --force, or name a folder to get a new name",
                   *path);
     else

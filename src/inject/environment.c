@@ -1,5 +1,7 @@
 #include "inject/environment.h"
 
+#include "format/additions.h"
+
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
@@ -15,6 +17,7 @@ void environment_free(struct environment *environment)
     VECTOR_EACH (entry, &environment->entries)
         free(*entry);
     VECTOR_FREE(&environment->entries);
+    VECTOR_FREE(&environment->additions);
 }
 
 static char **find(const struct environment *environment, const char *name)
@@ -32,7 +35,7 @@ const char *environment_get(const struct environment *environment, const char *n
     return entry ? *entry + strlen(name) + 1 : NULL;
 }
 
-void environment_set(struct environment *environment, const char *name, const char *value)
+static void put(struct environment *environment, const char *name, const char *value)
 {
     char **entry = find(environment, name), *text = text_format("%s=%s", name, value);
     if (entry) {
@@ -41,6 +44,33 @@ void environment_set(struct environment *environment, const char *name, const ch
     } else {
         VECTOR_PUSH(&environment->entries, text);
     }
+}
+
+static void note_addition(struct environment *environment, enum addition_place place,
+                          char separator, const char *name, const char *value)
+{
+    if (strncmp(name, OWN_VARIABLE_PREFIX, strlen(OWN_VARIABLE_PREFIX)) != 0)
+        buffer_printf(&environment->additions, "%c%c%s=%s%c", place, separator, name, value,
+                      ADDITION_END);
+}
+
+void environment_set(struct environment *environment, const char *name, const char *value)
+{
+    note_addition(environment, ADDITION_IF_UNSET, '-', name, value);
+    put(environment, name, value);
+}
+
+void environment_set_default(struct environment *environment, const char *name, const char *value)
+{
+    const char *given = environment_get(environment, name);
+    note_addition(environment, ADDITION_IF_UNSET, '-', name, value);
+    if (!given || !*given)
+        put(environment, name, value);
+}
+
+void environment_list_additions(struct environment *environment)
+{
+    put(environment, ADDITIONS_VARIABLE, buffer_text(&environment->additions));
 }
 
 static bool is_listed(const char *list, const char *value, char separator)
@@ -56,11 +86,12 @@ static void extend(struct environment *environment, const char *name, const char
                    char separator, bool first)
 {
     const char *list = environment_get(environment, name);
+    note_addition(environment, first ? ADDITION_FIRST : ADDITION_LAST, separator, name, value);
     if (!list || !*list) {
-        environment_set(environment, name, value);
+        put(environment, name, value);
     } else if (!is_listed(list, value, separator)) {
         char *joined = text_format("%s%c%s", first ? value : list, separator, first ? list : value);
-        environment_set(environment, name, joined);
+        put(environment, name, joined);
         free(joined);
     }
 }
@@ -88,7 +119,8 @@ void environment_preload(struct environment *environment, const char *path)
         path = slash + 1;
     }
     /* AddressSanitizer refuses to start a program that has anything preloaded before it. */
-    if (!environment_get(environment, "LD_PRELOAD"))
+    const char *others = environment_get(environment, "LD_PRELOAD");
+    if (!others || !*others)
         environment_prepend(environment, "ASAN_OPTIONS", "verify_asan_link_order=0", ':');
     environment_append(environment, "LD_PRELOAD", path, ':');
 }

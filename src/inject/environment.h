@@ -7,7 +7,8 @@
 #include <stdbool.h>
 
 struct environment {
-    VECTOR(char *) entries; /* "NAME=value" */
+    VECTOR(char *) entries;  /* "NAME=value" */
+    struct buffer additions; /* as format/additions.h describes */
 };
 
 void environment_copy(struct environment *environment, char *const *entries);
@@ -15,6 +16,11 @@ void environment_free(struct environment *environment);
 
 const char *environment_get(const struct environment *environment, const char *name);
 void environment_set(struct environment *environment, const char *name, const char *value);
+/* The same unless the user has given it a value. */
+void environment_set_default(struct environment *environment, const char *name, const char *value);
+
+/* Adds the variable that says what the changes so far were. */
+void environment_list_additions(struct environment *environment);
 
 /* Add to a list such as LD_PRELOAD, keeping the user's entries and never doubling ours. */
 void environment_prepend(struct environment *environment, const char *name, const char *value,

@@ -83,7 +83,16 @@ static bool choose_shape(struct channel_shape *shape)
     return true;
 }
 
-/* Its pages are reserved now, since a failure later would be a SIGBUS. */
+/* Only where memory is never overcommitted can a page be refused at its first use, which would be a
+ * SIGBUS. Elsewhere reserving would cost a process's start many milliseconds, for nothing. */
+static bool reserve_pages(int descriptor, off_t size)
+{
+    char policy[4];
+    file_read_small("/proc/sys/vm/overcommit_memory", policy, sizeof policy);
+    return *policy == '0' || *policy == '1' || fallocate(descriptor, 0, 0, size) == 0 ||
+           errno == EOPNOTSUPP || errno == EINTR;
+}
+
 static struct channel *make_channel(struct channel_shape *shape, int *descriptor)
 {
     *descriptor =
@@ -92,8 +101,7 @@ static struct channel *make_channel(struct channel_shape *shape, int *descriptor
         return NULL;
     off_t size = (off_t)channel_bytes(*shape);
     void *memory = MAP_FAILED;
-    if (ftruncate(*descriptor, size) == 0 &&
-        (fallocate(*descriptor, 0, 0, size) == 0 || errno == EOPNOTSUPP || errno == EINTR) &&
+    if (ftruncate(*descriptor, size) == 0 && reserve_pages(*descriptor, size) &&
         fcntl(*descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
         memory = mmap(NULL, (size_t)size, PROT_READ | PROT_WRITE, MAP_SHARED, *descriptor, 0);
     return memory == MAP_FAILED ? NULL : memory;
@@ -107,6 +115,9 @@ static void describe_process(void)
     gtrt_define(RECORD(process, .pid = (uint32_t)getpid(), .parent_pid = (uint32_t)getppid(),
                        .host = gtrt_name(host), .command = gtrt_name(command),
                        .rank_plus_one = (uint32_t)(rank_from_environment() + 1)));
+    int32_t rank_count = rank_count_from_environment();
+    if (rank_count > 0)
+        gtrt_property(GTRT_THIS_PROCESS, "ranks", "%d", rank_count);
     for (size_t i = 0; i < COUNT_OF(kept_variables); i++) {
         char key[64];
         const char *value = getenv(kept_variables[i]);

@@ -139,7 +139,7 @@ def test_work_that_never_ends_is_counted_and_not_waited_for(tape):
 
 
 def test_what_was_waited_for_survives_sigkill(tape):
-    record_hsa(tape, "killed", 10_000, status=128 + signal.SIGKILL)
+    record_hsa(tape, "killed", 10_000, status=-signal.SIGKILL)
     assert amd.health(tape)["operations"] == 10_000
 
 

@@ -41,7 +41,7 @@ def kill_one(tape, victim, delay_s, flags):
             os.killpg(recorder.pid, signal.SIGKILL)
         else:
             os.kill(pid if victim == "program" else recorder.pid, signal.SIGKILL)
-        assert recorder.wait() == (137 if victim == "program" else -signal.SIGKILL)
+        assert recorder.wait() == -signal.SIGKILL
         recorder.stdin.close()
         lines = recorder.stdout.read().splitlines()
     return lines if pid is None else [str(pid), *lines], deadline_ns

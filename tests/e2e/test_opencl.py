@@ -275,13 +275,13 @@ def test_an_out_of_order_queue(tape, driver):
 
 
 def test_work_that_overtook_survives_a_kill_and_the_rest_is_unfinished(tape):
-    record(tape, *scene("overtaking", "kill"), status=137)
+    record(tape, *scene("overtaking", "kill"), status=-9)
     health = report(tape)["health"]
     assert (health["launches"], health["operations"], health["unfinished"]) == (11, 10, 1)
 
 
 def test_a_wait_on_one_queue_reports_the_queue_that_it_depended_on(tape):
-    record(tape, *scene("two-queues"), status=137)
+    record(tape, *scene("two-queues"), status=-9)
     assert sorted(Counter(row["queue"] for row in operations(tape)).values()) == [1, 100]
 
 
@@ -310,12 +310,12 @@ def test_forked_children_leave_the_parents_work_alone(tape):
 @pytest.mark.parametrize(
     ("wait", "death", "status"),
     [
-        ("finish", "kill", 137),
-        ("event", "kill", 137),
-        ("read", "kill", 137),
+        ("finish", "kill", -9),
+        ("event", "kill", -9),
+        ("read", "kill", -9),
         ("finish", "_exit", 3),
-        ("finish", "abort", 134),
-        ("finish", "segv", 139),
+        ("finish", "abort", -6),
+        ("finish", "segv", -11),
         ("finish", "exec", 0),
     ],
 )
@@ -347,7 +347,7 @@ def test_a_growing_tape_has_work_that_nobody_waited_for_and_survives_ctrl_c(tape
         eventually(lambda: kernels() == 100)
         assert not report(tape)["health"]["clean"]
         os.killpg(recorder.pid, signal.SIGINT)
-        assert recorder.wait() in (130, -signal.SIGINT)
+        assert recorder.wait() == -signal.SIGINT
     assert kernels() == 100
     gputape("report", "--strict", tape)
 

@@ -73,7 +73,7 @@ def test_versions_survive_a_kill(tape, tmp_path):
         gc.collect(0)
         os.kill(os.getpid(), 9)
     """
-    record_python(tape, source, status=137)
+    record_python(tape, source, status=-9)
     assert table(tape, "processes")[0]["properties"]["package.early"] == "1.2"
 
 

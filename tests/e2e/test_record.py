@@ -34,8 +34,8 @@ def test_a_run_with_no_gpu_work_says_so_on_standard_error(tape):
     assert report(tape)["health"]["clean"]
 
 
-def test_death_by_a_signal_is_128_and_its_number(tape):
-    record(tape, "sh", "-c", "kill -SEGV $$", status=128 + signal.SIGSEGV)
+def test_it_dies_of_the_programs_signal(tape):
+    record(tape, "sh", "-c", "kill -SEGV $$", status=-signal.SIGSEGV)
 
 
 def test_the_program_inherits_nothing_of_ours(tape):
@@ -123,7 +123,7 @@ subprocess.run([scenes, "launch", "cleared", "1"], env={{}})
 os.execv(scenes, [scenes, "launch", "before", "1", "wait", "exec", "launch", "after", "1"])
 """
     record(tape, sys.executable, "-c", script)
-    assert kernels(tape) == {"spawned": 1, "closed": 2, "before": 1, "after": 1}
+    assert kernels(tape) == {"spawned": 1, "closed": 2, "cleared": 1, "before": 1, "after": 1}
     assert report(tape)["health"]["clean"]
 
 
@@ -147,11 +147,12 @@ def straggler(tape, *flags):
 
 def test_a_process_that_outlives_the_command_is_counted_and_unharmed(tape):
     with straggler(tape) as process:
-        assert process.wait() == 128 + signal.SIGTERM
+        assert process.wait() == -signal.SIGTERM
         go_on(process)
         assert process.stderr.readline() == "survived\n"
     assert kernels(tape) == {"early": 1}
     assert report(tape)["health"]["outlived"] == 1
+    assert not report(tape)["health"]["clean"]
 
 
 def test_wait_follows_such_a_process(tape):
@@ -159,7 +160,7 @@ def test_wait_follows_such_a_process(tape):
         meet(process)
         eventually(lambda: report(tape)["health"]["operations"])
         go_on(process)
-        assert process.wait() == 128 + signal.SIGTERM
+        assert process.wait() == -signal.SIGTERM
     assert kernels(tape) == {"early": 1, "late": 1}
 
 

@@ -84,7 +84,7 @@ def test_a_killed_program_leaves_a_closed_tape(tmp_path):
         ("stop 0 0", "-1 the recording is not running"),
         ("start a.tape stop 0 0 stop 0 0", "-1 the recording is not running"),
         ("start a.tape stop 0 0 pause 0", "-1 the recording is not running"),
-        ("start a.tape start a.tape", "a.tape exists; replace it with --force"),
+        ("start a.tape start a.tape", "another recorder is writing"),
         ("start no/a.tape", "-2 cannot create"),
         ("start a.tape,--ragne,x", "did you mean '--range'"),
         ("start a.tape,--wait", "--wait works only on the command line"),

@@ -94,7 +94,8 @@ def test_as_a_containers_first_process_it_reaps_orphans_and_closes_the_tape(tape
     ) as outer:
         meet(outer)
         (first,) = children_of(outer.pid)
-        eventually(lambda: kernels(tape)["orphan"] == 3 and len(children_of(first)) == 1)
+        # The program and the witness of signals remain.
+        eventually(lambda: kernels(tape)["orphan"] == 3 and len(children_of(first)) == 2)
         os.kill(first, signal.SIGTERM)
         assert outer.wait() == 128 + signal.SIGTERM
     assert kernels(tape) == {"orphan": 3, "main": 5}

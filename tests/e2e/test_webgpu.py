@@ -91,7 +91,7 @@ def test_the_wrapper_finds_a_library_that_was_loaded_privately(tape):
 def test_rust_programs_get_the_variables_that_wgpu_reads(tape):
     need(BUILD / "lib" / "gputape" / "libgputape-vulkan.so")
     script = "echo $WGPU_DEBUG $WGPU_DISCARD_HAL_LABELS"
-    assert record(tape, "sh", "-c", script).stdout == "1 0\n"
+    assert record(tape, "sh", "-c", script).stdout == "true 0\n"
     assert (
         record(tape, "sh", "-c", script, flags=["--force"], env={"WGPU_DEBUG": 0}).stdout == "0 0\n"
     )

@@ -60,5 +60,5 @@ def test_threads(tape, env):
 
 
 def test_finished_work_survives_a_kill(tape, env):
-    record(tape, *scene("death", "finish", "kill"), env=env, status=137)
+    record(tape, *scene("death", "finish", "kill"), env=env, status=-9)
     assert report(tape)["health"]["operations"] == 10_000

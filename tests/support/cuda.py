@@ -184,7 +184,7 @@ class OnAnyDriver:
 
     @pytest.mark.parametrize(
         ("how", "status"),
-        [("kill", 137), ("_exit", 0), ("abort", 134), ("segv", 139), ("exec", 0)],
+        [("kill", -9), ("_exit", 0), ("abort", -6), ("segv", -11), ("exec", 0)],
     )
     def test_a_sudden_end_loses_no_finished_work(self, tape, how, status):
         with self.start(tape, "kernels=10000", "sync", "hold", f"die={how}") as recorder:

@@ -1,6 +1,7 @@
 #include "backends/opencl/reporting.h"
 
 #include "base/clock.h"
+#include "runtime/counter_options.h"
 
 #include <errno.h>
 
@@ -213,6 +214,7 @@ static void register_backend(void)
                                                 .counts_in_flight = true};
     pthread_atfork(NULL, NULL, forget_parent);
     gtrt_backend_register(&backend);
+    counter_options_refuse("OpenCL", false);
 }
 
 void reporting_start(void)

@@ -3,6 +3,7 @@
 #include "backends/vulkan/command_buffer.h"
 #include "backends/vulkan/submission.h"
 #include "base/macros.h"
+#include "runtime/counter_options.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -150,7 +151,8 @@ static void extend_request(struct request *request)
     info->ppEnabledExtensionNames = request->extensions;
     add_calibration(request);
     request->resets_on_host = add_host_reset(request);
-    if (gtrt_setting("GPUTAPE_COUNTERS") && !(request->counts = add_statistics(request)))
+    counter_options_refuse("Vulkan", true);
+    if (gtrt_setting(COUNTERS_VARIABLE) && !(request->counts = add_statistics(request)))
         gtrt_note(NOTE_WARNING, "A Vulkan device has no pipeline statistics, so --counters adds "
                                 "nothing to its work. Its times are still recorded.");
 }

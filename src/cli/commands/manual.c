@@ -29,7 +29,7 @@ static const char opening[] =
 static const char closing[] =
     ".SH EXIT STATUS\n"
     ".B record\n"
-    "passes on the program's, or 128 + N if signal N ended it.\n"
+    "passes on the program's, or ends by the signal that ended it.\n"
     "Its own failures are 125, and 126 or 127 where the program cannot be run.\n"
     ".PP\n"
     "The other commands exit with 0, with 1 for a finding (\\-\\-strict, \\-\\-fail\\-above),\n"

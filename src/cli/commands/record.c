@@ -5,17 +5,25 @@
 #include "cli/command.h"
 #include "cli/summary.h"
 #include "collect/collector.h"
+#include "collect/mishaps.h"
+#include "format/notices.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+/* A loader or a shell that cannot start the program says so well within this. */
+#define STARTED_AFTER_NS SECOND_NS
 
 struct run {
     struct record_options options;
     struct environment environment;
     struct child child;
     struct error error;
-    char *path;
+    char *path, *moved_to;
+    int stream; /* standard output, if the tape goes there; else 0 */
+    struct old_tape old;
 };
 
 static void print_help(void)
@@ -50,6 +58,20 @@ static void reserve_standard_streams(void)
             (void)!open("/dev/null", O_RDWR | O_CLOEXEC);
 }
 
+/* The program's own output then goes to standard error. */
+static bool take_standard_output(struct run *run)
+{
+    const char *path = run->options.path;
+    if (!path || (strcmp(path, "-") != 0 && strcmp(path, "/dev/stdout") != 0))
+        return true;
+    if (isatty(STDOUT_FILENO))
+        return error_set(&run->error, "-o %s would write a tape to the terminal; redirect it",
+                         path);
+    run->stream = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    return (run->stream > 0 && dup2(STDERR_FILENO, STDOUT_FILENO) >= 0) ||
+           error_set(&run->error, "cannot write to standard output: %s", strerror(errno));
+}
+
 static bool prepare_injections(struct run *run)
 {
     for (const struct injection *const *injection = injections; *injection; injection++) {
@@ -58,6 +80,7 @@ static bool prepare_injections(struct run *run)
         if ((*injection)->prepare && !(*injection)->prepare(&run->environment, &run->error))
             return false;
     }
+    environment_list_additions(&run->environment);
     return true;
 }
 
@@ -84,15 +107,17 @@ static struct recording *open_recording(struct run *run, struct collector *colle
 {
     const struct record_options *options = &run->options;
     char *command = quoted_command(options->command);
-    struct recording_plan plan = {
-        options,
-        {options->path, options->command[0], rank_from_environment(), options->force},
-        command};
+    struct recording_plan plan = {options,
+                                  {options->path, options->command[0], rank_from_environment(),
+                                   options->force, .old = &run->old},
+                                  command,
+                                  .stream = run->stream};
     struct recording *recording = recording_open(collector->reel, &plan, &run->error);
     free(command);
     if (recording) {
         list_append(&collector->recordings, &recording->link);
         run->path = text_copy(recording->path);
+        recording->moved_to = &run->moved_to;
     }
     return recording;
 }
@@ -100,6 +125,32 @@ static struct recording *open_recording(struct run *run, struct collector *colle
 static void print_warning(const char *text)
 {
     command_fail(0, "%s", text);
+}
+
+static void note_end(const struct run *run, struct recording *recording)
+{
+    char status[16];
+    snprintf(status, sizeof status, "%d", run->child.status);
+    recording_set_property(recording, "exit_status", status);
+    mishaps_note_death(recording, recording->program, run->child.signal);
+}
+
+static void follow(struct run *run, struct collector *collector, struct recording *recording)
+{
+    if (recording) {
+        recording->program = run->child.pid;
+        recording->descendants = descendants_watch(getpid(), collector->listener.address);
+    }
+    int64_t started_ns = clock_monotonic_ns() + STARTED_AFTER_NS;
+    while (child_is_running(&run->child)) {
+        collector_step(collector, run->child.signals);
+        if (collector->image_count || clock_monotonic_ns() > started_ns)
+            old_tape_delete(&run->old);
+    }
+    collector_release_images(collector, child_count_orphans());
+    if (collector->image_count ||
+        (run->child.status != EXIT_NOT_FOUND && run->child.status != EXIT_CANNOT_RUN))
+        old_tape_delete(&run->old);
 }
 
 /* Returns 0 once the program has run, whatever its status. */
@@ -114,15 +165,14 @@ static int collect(struct run *run, struct collector *collector)
                               environment_entries(&run->environment), &run->error);
     if (failure)
         return failure;
-    while (child_is_running(&run->child))
-        collector_step(collector, run->child.signals);
-    collector_release_images(collector, child_count_orphans());
-    char status[16];
-    snprintf(status, sizeof status, "%d", run->child.status);
+    follow(run, collector, recording);
     if (recording)
-        recording_set_property(recording, "exit_status", status);
-    else
+        note_end(run, recording);
+    if (!recording || run->stream)
         reel_visit_warnings(collector->reel, print_warning);
+    const char *outer = getenv(COLLECTOR_VARIABLE);
+    if (outer && collector->saw_device)
+        notice_send(outer, NOTICE_NESTED_RECORDER, 0);
     return 0;
 }
 
@@ -131,10 +181,14 @@ static void conclude(struct run *run)
     for (const struct injection *const *injection = injections; *injection; injection++)
         if ((*injection)->tape_closed)
             (*injection)->tape_closed();
+    if (run->moved_to)
+        command_fail(0, "%s was moved or replaced meanwhile; the tape is %s", run->path,
+                     run->moved_to);
+    const char *path = run->moved_to ? run->moved_to : run->path;
     /* In a job of many ranks, one summary is as much as anyone reads. */
-    if (!run->options.quiet && rank_from_environment() <= 0 &&
-        (record_options_keep(&run->options) || is_regular_file(run->path)))
-        report_summary(run->path, stderr);
+    if (!run->options.quiet && !run->stream && rank_from_environment() <= 0 &&
+        (record_options_keep(&run->options) || is_regular_file(path)))
+        report_summary(path, stderr);
 }
 
 static int record(struct run *run)
@@ -143,7 +197,8 @@ static int record(struct run *run)
     int failure = child_check(run->options.command[0], &run->error);
     if (failure)
         return command_fail(failure, "%s", run->error.text);
-    if (!prepare_injections(run) || !child_prepare(&run->child, run->options.wait, &run->error) ||
+    if (!take_standard_output(run) || !prepare_injections(run) ||
+        !child_prepare(&run->child, run->options.wait, &run->error) ||
         !listener_open(&listener, &run->error))
         return command_fail(EXIT_OWN_FAILURE, "%s", run->error.text);
 
@@ -153,15 +208,18 @@ static int record(struct run *run)
     bool whole = collector_close(collector, &closing);
     child_release(&run->child);
     if (failure) {
-        if (run->path && is_regular_file(run->path))
+        if (!old_tape_put_back(&run->old) && !run->stream && run->path &&
+            is_regular_file(run->path))
             unlink(run->path);
         return command_fail(failure, "%s", run->error.text);
     }
     if (!whole)
         command_fail(0, "%s", closing.text);
-    if (run->path)
+    if (old_tape_put_back(&run->old))
+        command_fail(0, "the program did not start, so %s is as it was", run->path);
+    else if (run->path)
         conclude(run);
-    return run->child.status;
+    return child_end_likewise(&run->child);
 }
 
 static int run_command(int argc, char **argv)
@@ -182,6 +240,7 @@ static int run_command(int argc, char **argv)
         status = record(&run);
     environment_free(&run.environment);
     free(run.path);
+    free(run.moved_to);
     return status;
 }
 

@@ -11,19 +11,12 @@
 #define LOADER "libvulkan.so.1"
 #define MANIFEST_FOLDER "vulkan/implicit_layer.d"
 
-static void set_default(struct environment *environment, const char *name, const char *value)
-{
-    const char *given = environment_get(environment, name);
-    if (!given || !*given)
-        environment_set(environment, name, value);
-}
-
 /* An implicit layer lies above those that the program or the user asks for, works with loaders of
  * any age, and is not announced to the program's debug callback. */
 static void enable_layer(struct environment *environment, char *layer)
 {
     *strrchr(layer, '/') = '\0';
-    set_default(environment, "XDG_DATA_DIRS", "/usr/local/share:/usr/share");
+    environment_set_default(environment, "XDG_DATA_DIRS", "/usr/local/share:/usr/share");
     environment_prepend(environment, "XDG_DATA_DIRS", layer, ':');
     if (environment_get(environment, "VK_IMPLICIT_LAYER_PATH")) {
         char *folder = text_format("%s/" MANIFEST_FOLDER, layer);
@@ -36,8 +29,10 @@ static void show_wgpu_labels(struct environment *environment)
 {
     if (environment_get(environment, "GPUTAPE_NO_WGPU_LABELS"))
         return;
-    set_default(environment, "WGPU_DEBUG", "1");
-    set_default(environment, "WGPU_DISCARD_HAL_LABELS", "0");
+    /* Rust's wgpu takes anything but 0 as yes. On 1, wgpu-py wants a library that it does not ship.
+     */
+    environment_set_default(environment, "WGPU_DEBUG", "true");
+    environment_set_default(environment, "WGPU_DISCARD_HAL_LABELS", "0");
     char *wrapper = installed_file("libgputape-wgpu.so");
     if (wrapper)
         environment_preload(environment, wrapper);

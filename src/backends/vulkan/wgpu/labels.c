@@ -1,6 +1,9 @@
 /* wgpu-native gives its labels to Vulkan only if its instance has the debug flag, and reads no
  * variable for that. This preloaded library sets the flag. Dawn exports the same function, and gets
  * the call unchanged. */
+#include "base/macros.h"
+#include "runtime/runtime.h"
+
 #include <dlfcn.h>
 #include <link.h>
 #include <stdbool.h>
@@ -8,15 +11,22 @@
 #include <string.h>
 
 enum {
-    INSTANCE_EXTRAS = 0x00030006,
     FLAG_DEBUG = 1 << 0,
     FLAG_DISCARD_LABELS = 1 << 2,
-    /* Releases whose structs begin as those below do. The size of the extras is the last one's. */
-    FIRST_KNOWN_RELEASE = 24,
-    LAST_KNOWN_RELEASE = 27,
     DESCRIPTOR_BYTES = 32,
-    EXTRAS_BYTES = 88,
     MOST_LIBRARIES = 1024,
+};
+
+/* Releases whose structs begin as those below do. */
+static const struct release {
+    uint32_t first, last;
+    uint32_t extras_type;
+    uint32_t extras_bytes; /* 0 if unknown, so that the program's own cannot be copied */
+    uint64_t default_flags;
+} releases[] = {
+    {24, 26, 0x00030006, 0, 0},
+    {27, 27, 0x00030006, 88, 0},
+    {29, 29, 0x00030004, 112, 1 << 24},
 };
 
 struct chained {
@@ -89,22 +99,41 @@ static uint32_t release_of(void *create)
     return version ? version() >> 24 : 0;
 }
 
+/* By now the Vulkan layer has brought in the runtime, if Vulkan is used at all. */
+static void tell_of_no_labels(uint32_t number)
+{
+    __typeof__(gtrt_note) *note = symbol_in("libgputape.so", "gtrt_note");
+    if (note)
+        note(NOTE_INFO,
+             "Passes of wgpu-native %u have their labels only if the program sets "
+             "WGPUInstanceFlag_Debug.",
+             number);
+    dlerror();
+}
+
 void *wgpuCreateInstance(const struct descriptor *given)
 {
     create_function *create = (create_function *)real_create_instance();
-    uint32_t release = create ? release_of((void *)create) : 0;
+    uint32_t number = create ? release_of((void *)create) : 0;
     const struct chained *chain = given ? given->chain : NULL;
     dlerror();
-    if (release < FIRST_KNOWN_RELEASE || release > LAST_KNOWN_RELEASE ||
-        (chain && (chain->type != INSTANCE_EXTRAS || release != LAST_KNOWN_RELEASE)))
-        return create ? create(given) : NULL;
+    const struct release *release = NULL;
+    for (size_t i = 0; i < COUNT_OF(releases); i++)
+        if (number >= releases[i].first && number <= releases[i].last)
+            release = &releases[i];
+    if (!release || (chain && (chain->type != release->extras_type || !release->extras_bytes))) {
+        void *instance = create ? create(given) : NULL;
+        if (number)
+            tell_of_no_labels(number);
+        return instance;
+    }
 
     struct descriptor descriptor = {0};
-    struct extras extras = {.chain.type = INSTANCE_EXTRAS};
+    struct extras extras = {.chain.type = release->extras_type, .flags = release->default_flags};
     if (given)
         memcpy(&descriptor, given, DESCRIPTOR_BYTES);
     if (chain)
-        memcpy(&extras, chain, EXTRAS_BYTES);
+        memcpy(&extras, chain, release->extras_bytes);
     extras.flags = (extras.flags | FLAG_DEBUG) & ~(uint64_t)FLAG_DISCARD_LABELS;
     descriptor.chain = &extras.chain;
     return create(&descriptor);

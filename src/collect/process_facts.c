@@ -1,0 +1,78 @@
+#include "collect/process_facts.h"
+
+#include "base/files.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+
+/* Fields of /proc/PID/stat, as proc(5) numbers them. */
+enum { STAT_STATE = 3, STAT_FLAGS = 9, STAT_EXIT_CODE = 52, FLAG_FORKED_WITHOUT_EXEC = 0x40 };
+
+/* The first version of the kernel's struct pidfd_info, which older headers lack. */
+struct descriptor_facts {
+    uint64_t mask, cgroup;
+    uint32_t ids[11];
+    int32_t exit_code;
+};
+
+#define GET_DESCRIPTOR_FACTS _IOWR(0xff, 11, struct descriptor_facts)
+
+enum { FACT_EXIT = 1 << 3 };
+
+bool process_read(pid_t pid, const char *name, struct buffer *contents)
+{
+    char path[96], piece[4096];
+    snprintf(path, sizeof path, "/proc/%d/%s", (int)pid, name);
+    contents->count = 0;
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    for (ssize_t size; (size = read(descriptor, piece, sizeof piece)) > 0;)
+        buffer_append(contents, piece, (size_t)size);
+    close(descriptor);
+    return contents->count;
+}
+
+struct process_name process_name(pid_t pid)
+{
+    struct process_name name;
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/comm", (int)pid);
+    file_read_small(path, name.text, sizeof name.text);
+    name.text[strcspn(name.text, "\n")] = 0;
+    return name;
+}
+
+/* The text from a field on, or an empty one. */
+static const char *stat_field(struct buffer *stat, int field)
+{
+    const char *at = strrchr(buffer_text(stat), ')');
+    for (int reached = STAT_STATE - 1; at && reached < field; reached++)
+        at = strchr(at + 1, ' ');
+    return at ? at + 1 : "";
+}
+
+bool process_is_bare_fork(pid_t pid)
+{
+    struct buffer stat = {0};
+    process_read(pid, "stat", &stat);
+    bool is_bare = strtoul(stat_field(&stat, STAT_FLAGS), NULL, 10) & FLAG_FORKED_WITHOUT_EXEC;
+    VECTOR_FREE(&stat);
+    return is_bare;
+}
+
+int process_fatal_signal(pid_t pid, int pid_descriptor)
+{
+    struct buffer stat = {0};
+    struct descriptor_facts facts = {.mask = FACT_EXIT};
+    int status = 0;
+    if (process_read(pid, "stat", &stat) && *stat_field(&stat, STAT_STATE) == 'Z')
+        status = (int)strtol(stat_field(&stat, STAT_EXIT_CODE), NULL, 10);
+    if (!status && ioctl(pid_descriptor, GET_DESCRIPTOR_FACTS, &facts) == 0 &&
+        facts.mask & FACT_EXIT)
+        status = facts.exit_code;
+    VECTOR_FREE(&stat);
+    return WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+}

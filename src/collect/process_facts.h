@@ -1,0 +1,26 @@
+/* What the system tells of another process. */
+#ifndef GPUTAPE_COLLECT_PROCESS_FACTS_H
+#define GPUTAPE_COLLECT_PROCESS_FACTS_H
+
+#include "base/vector.h"
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Replaces the contents with those of /proc/PID/NAME. False if that cannot be read, or is empty. */
+bool process_read(pid_t pid, const char *name, struct buffer *contents);
+
+/* Its short name, as `ps` shows it. */
+struct process_name {
+    char text[32];
+};
+struct process_name process_name(pid_t pid);
+
+/* Whether it is a fork that has not been through exec. */
+bool process_is_bare_fork(pid_t pid);
+
+/* The signal that an ended process died of, or 0 for none or unknown. Once it has been reaped, only
+ * Linux 6.15 and later can tell, by the descriptor. */
+int process_fatal_signal(pid_t pid, int pid_descriptor);
+
+#endif
