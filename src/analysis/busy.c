@@ -22,10 +22,6 @@ static void add_switch(struct busy *busy, const struct event *event)
     if (!gap->closes) {
         if (!pause->depth++)
             pause->since_ns = event->time_ns;
-        /* A merged tape tells its recordings apart only from its first pause on. */
-        VECTOR_EACH (use, &busy->by_device)
-            if (use->process)
-                use->pause = pause_of(busy, timeline_recording_of(busy->timeline, use->process));
     } else if (pause->depth) {
         pause->depth--;
         VECTOR_EACH (use, &busy->by_device)
@@ -54,7 +50,8 @@ static int64_t take_unrecorded(struct busy *busy, struct device_use *use,
     const struct process *process = operation->queue->process;
     if (UNLIKELY(use->process != process)) {
         use->range = timeline_property_for(busy->timeline, process, "range");
-        use->pause = pause_of(busy, timeline_recording_of(busy->timeline, process));
+        use->pause =
+            pause_of(busy, timeline_recording(busy->timeline, process->tape, process->recording));
         use->process = process;
     }
     if (UNLIKELY(use->pause->depth))

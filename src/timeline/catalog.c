@@ -121,6 +121,7 @@ static void *define_process(struct bindings *bindings, const struct process_reco
 {
     struct process process = {
         .tape = bindings->input,
+        .recording = record->recording,
         .pid = record->pid,
         .parent_pid = record->parent_pid,
         .rank = (int32_t)LESSER(record->rank_plus_one, INT32_MAX) - 1,

@@ -46,7 +46,8 @@ struct stack {
 
 struct process {
     uint32_t index;
-    uint32_t tape; /* counts the timeline's inputs from 0 */
+    uint32_t tape;      /* counts the timeline's inputs from 0 */
+    uint32_t recording; /* within that, if it is a merge */
     uint32_t pid, parent_pid;
     int32_t rank; /* -1 if it has none */
     const struct name *host, *command;

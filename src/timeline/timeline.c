@@ -436,28 +436,19 @@ const struct name *timeline_property_for(const struct timeline *timeline,
     return value && value->length ? value : NULL;
 }
 
-static uint32_t number_property(const struct property *properties, const char *key)
-{
-    const struct name *value = property_find(properties, key);
-    return value ? (uint32_t)strtoul(value->text, NULL, 10) : 0;
-}
-
 uint32_t timeline_recording(const struct timeline *timeline, uint32_t input, uint32_t recording)
 {
     return input + (uint32_t)timeline->feed_count * recording;
 }
 
-uint32_t timeline_recording_of(const struct timeline *timeline, const struct process *process)
-{
-    return timeline_recording(timeline, process->tape,
-                              number_property(process->properties, "recording_id"));
-}
-
 size_t timeline_recording_count(const struct timeline *timeline)
 {
     size_t count = 0;
-    for (size_t i = 0; i < timeline->feed_count; i++)
-        count += GREATER(number_property(timeline->feeds[i].public.properties, "recordings"), 1);
+    for (size_t i = 0; i < timeline->feed_count; i++) {
+        const struct name *merged =
+            property_find(timeline->feeds[i].public.properties, "recordings");
+        count += merged ? GREATER((uint32_t)strtoul(merged->text, NULL, 10), 1) : 1;
+    }
     return count;
 }
 

@@ -125,10 +125,9 @@ const struct name *timeline_property(const struct timeline *timeline, const char
 const struct name *timeline_property_for(const struct timeline *timeline,
                                          const struct process *process, const char *key);
 
-/* A merged tape holds several recordings, each with pauses of its own. These number them across
- * all inputs: from a `gap`'s `recording` and its input, and for a process. */
+/* A merged tape holds several recordings, each with pauses of its own. This numbers them across
+ * all inputs, from the input and `recording` of a gap or a process. */
 uint32_t timeline_recording(const struct timeline *timeline, uint32_t input, uint32_t recording);
-uint32_t timeline_recording_of(const struct timeline *timeline, const struct process *process);
 size_t timeline_recording_count(const struct timeline *timeline);
 
 /* The highest index so far among the things of a type, such as FIELD_DEVICE. */

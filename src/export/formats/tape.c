@@ -317,10 +317,6 @@ static void take_moment(struct rewriter *rewriter, const struct event *event)
     if (copy->kind == RECORD_gap) {
         struct gap_record *gap = (struct gap_record *)(void *)copy;
         gap->recording = timeline_recording(rewriter->job->timeline, event->input, gap->recording);
-        if (!rewriter->things.has_pauses) {
-            rewriter->things.has_pauses = true;
-            things_write_properties(&rewriter->things);
-        }
     }
     put(rewriter, event->thread ? thread_under(rewriter, event->thread, event->scope) : 0, copy);
 }

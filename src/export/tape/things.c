@@ -37,20 +37,9 @@ static uint32_t define_stack(struct things *things, const struct stack *stack)
                                       .frame = THING_ID(things, FIELD_FRAME, stack->frame)));
 }
 
-static void put_number(struct things *things, uint32_t subject, const char *key, size_t number)
-{
-    char text[24];
-    snprintf(text, sizeof text, "%zu", number);
-    tape_builder_append(things->builder, 0,
-                        RECORD(property, .subject = subject, .key = things_text(things, key),
-                               .value = things_text(things, text)));
-}
-
 /* A merged tape has one set of properties. These bear on figures, so each process keeps its own. */
 static void keep_recording_facts(struct things *things, const struct process *process, uint32_t id)
 {
-    if (things->has_pauses && timeline_input_count(things->timeline) > 1)
-        put_number(things, id, "recording_id", timeline_recording_of(things->timeline, process));
     static const char *const keys[] = {"imported_from", "range"};
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         const struct name *own = timeline_property_for(things->timeline, process, keys[i]);
@@ -63,10 +52,11 @@ static void keep_recording_facts(struct things *things, const struct process *pr
 
 static uint32_t define_process(struct things *things, const struct process *process)
 {
-    const struct record *record =
-        RECORD(process, .pid = process->pid, .parent_pid = process->parent_pid,
-               .serial = process->index, .host = NAME_ID(process->host),
-               .command = NAME_ID(process->command), .rank_plus_one = (uint32_t)process->rank + 1);
+    const struct record *record = RECORD(
+        process, .pid = process->pid, .parent_pid = process->parent_pid, .serial = process->index,
+        .host = NAME_ID(process->host), .command = NAME_ID(process->command),
+        .rank_plus_one = (uint32_t)process->rank + 1,
+        .recording = timeline_recording(things->timeline, process->tape, process->recording));
     uint32_t id = tape_builder_define(things->builder, record);
     with_properties(things, id, process->properties);
     keep_recording_facts(things, process, id);
@@ -195,8 +185,13 @@ void things_write_properties(struct things *things)
     /* The last value of a key holds, so the first input's does. */
     for (size_t i = timeline_input_count(things->timeline); i; i--)
         with_properties(things, 0, timeline_input(things->timeline, i - 1)->properties);
-    if (timeline_input_count(things->timeline) > 1)
-        put_number(things, 0, "recordings", timeline_recording_count(things->timeline));
+    if (timeline_input_count(things->timeline) > 1) {
+        char count[24];
+        snprintf(count, sizeof count, "%zu", timeline_recording_count(things->timeline));
+        uint32_t key = things_text(things, "recordings");
+        tape_builder_append(things->builder, 0,
+                            RECORD(property, .key = key, .value = things_text(things, count)));
+    }
     for (size_t i = 0; i < COUNT_OF(types); i++)
         for (uint32_t index = 1; index <= timeline_count(things->timeline, types[i]); index++)
             define(things, types[i], index);

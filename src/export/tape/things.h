@@ -11,7 +11,6 @@ struct things {
     struct timeline *timeline;
     struct tape_builder *builder;
     uint32_t devices_introduced;
-    bool has_pauses; /* so a merge must say which recording each process is from */
     VECTOR(uint32_t) ids[FIELD_WORK + 1]; /* by type and index */
 };
 
