@@ -25,7 +25,7 @@ def record(tape: Path, command: Sequence[str | Path]) -> Path:
 def summarise(label: str, pairs: Sequence[tuple[Path, Path]]) -> None:
     commands = ([GPUTAPE, "diff", *pair, "--fail-above=5", "--json"] for pair in pairs)
     results = [json.loads(subprocess.run(c, capture_output=True).stdout) for c in commands]
-    failed = sum(result["failed"] for result in results)
+    failed = sum(result["failed"] or result["inconclusive"] for result in results)
     change = statistics.median(abs(result["change"]) for result in results)
     noise = statistics.median(result["noise"] for result in results)
     print(f"{label:<34}{failed:>3} of {len(pairs)} fail; change {change:.1%}, noise {noise:.1%}")

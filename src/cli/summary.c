@@ -1,6 +1,7 @@
 #include "cli/summary.h"
 
 #include "analysis/table_print.h"
+#include "base/shell.h"
 #include "cli/command.h"
 #include "cli/reading.h"
 
@@ -11,17 +12,6 @@ static const struct {
     size_t rows;
 } sections[] = {{"unfinished", 4}, {"devices", 8}, {"estimates", 8}, {"totals", 8}, {"kernels", 8},
                 {"frames", 3},     {"passes", 6},  {"copies", 3},    {"advice", 3}};
-
-static void append_shell_word(struct buffer *text, const char *word)
-{
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";
-    const char *quote = word[strspn(word, plain)] ? "'" : "";
-    buffer_printf(text, "%s%s", quote, *word == '-' ? "./" : "");
-    for (; *word; word++)
-        buffer_append(text, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
-    buffer_append_text(text, quote);
-}
 
 static void print_summary(struct reading *reading, const char *tape, struct terminal terminal)
 {
@@ -41,7 +31,9 @@ static void print_summary(struct reading *reading, const char *tape, struct term
         reading_print(result, &terminal);
     }
     struct buffer command = {0};
-    append_shell_word(&command, tape);
+    char *path = text_format("%s%s", *tape == '-' ? "./" : "", tape);
+    shell_append_word(&command, path);
+    free(path);
     fputs(has_work ? "\nSee more with: " : "See the details with: ", terminal.stream);
     terminal_print(&terminal, STYLE_ACCENT, "gputape report %s", buffer_text(&command));
     fputc('\n', terminal.stream);

@@ -209,6 +209,20 @@ def test_a_name_stays_one_word_of_the_ncu_command(tape):
     assert (words[0], words[words.index("--kernel-name") + 1]) == ("ncu", name)
 
 
+@pytest.mark.parametrize(
+    ("recorded", "words"),
+    [
+        ("python 'a b' 'it'\\''s' ''", ["python", "a b", "it's", ""]),
+        ("python -c f(); $(true) it's", ["python", "-c", "f();", "$(true)", "it's"]),
+    ],
+)
+def test_the_ncu_command_is_quoted_whether_or_not_the_tape_s_is(tape, recorded, words):
+    gpu = Gpu()
+    gpu.tape.emit("property", key="command", value=recorded)
+    gpu.run("k", 1000)
+    assert gpu.rows(tape)["k"]["ncu"].endswith(f" k {shlex.join(words)}".replace('"\'"', "\\'"))
+
+
 def test_all_but_the_ncu_command_fits_the_terminal(tape):
     gpu = Gpu()
     gpu.run("kernel" * 7, 1000, counters={"FETCH_SIZE": 500, "SQ_WAVES": 1, "SQ_INSTS_VALU": 2})

@@ -1,6 +1,7 @@
 /* Runs a program as the collector of all its processes. */
 #include "base/clock.h"
 #include "base/rank.h"
+#include "base/shell.h"
 #include "cli/child.h"
 #include "cli/command.h"
 #include "cli/summary.h"
@@ -36,16 +37,9 @@ static void print_help(void)
 /* As a shell would take it back. */
 static char *quoted_command(char **words)
 {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                                "0123456789%+,-./:=@_";
     struct buffer text = {0};
-    for (; *words; words++) {
-        const char *quote = **words && !(*words)[strspn(*words, plain)] ? "" : "'";
-        buffer_printf(&text, "%s%s", text.count ? " " : "", quote);
-        for (const char *at = *words; *at; at++)
-            buffer_append(&text, *at == '\'' ? "'\\''" : at, *at == '\'' ? 4 : 1);
-        buffer_append_text(&text, quote);
-    }
+    for (; *words; words++)
+        shell_append_word(&text, *words);
     return (char *)buffer_text(&text);
 }
 
