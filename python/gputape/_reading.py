@@ -4,6 +4,7 @@ import functools
 import itertools
 import json
 import os
+import pathlib
 import subprocess
 import warnings
 from collections.abc import Callable, Iterator
@@ -94,6 +95,7 @@ class Tape:
         selection = {option: f"{time}ns" for option, time in bounds.items() if time}
         self._slice = command_line({**selection, "match": match})
         self._paths = paths
+        self._is_piped = any(path == "-" or pathlib.Path(path).is_fifo() for path in paths)
 
     @property
     def origin_unix_ns(self) -> int:
@@ -143,6 +145,8 @@ class Tape:
         _parquet.write(folder, chosen, repr(identity), self.origin_unix_ns, self.warnings)
 
     def _run_report(self, options: dict[str, Option]) -> str:
+        if self._is_piped:
+            raise Error("a pipe gives only its tables and their rows; for a report, save it first")
         result = subprocess.run(
             [COMMAND, "report", *command_line(options), *self._slice, "--", *self._paths],
             stdin=subprocess.DEVNULL,
@@ -172,4 +176,6 @@ def open(*paths: Path, from_ns: int = 0, to_ns: int = 0, match: str | None = Non
     """
     if not paths:
         raise TypeError("open() needs a tape, or a folder of them")
-    return Tape([os.path.abspath(path) for path in paths], from_ns, to_ns, match)
+    return Tape(
+        [path if path == "-" else os.path.abspath(path) for path in paths], from_ns, to_ns, match
+    )

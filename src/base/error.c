@@ -1,7 +1,9 @@
 #include "base/error.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 bool error_set(struct error *error, const char *format, ...)
 {
@@ -16,4 +18,10 @@ bool error_set(struct error *error, const char *format, ...)
             *at = '?';
     *error = fresh;
     return false;
+}
+
+bool error_cannot_open(struct error *error, const char *path)
+{
+    return error_set(error, "cannot open %s: %s%s", path, strerror(errno),
+                     errno == EMFILE ? "; each tape needs one, so raise 'ulimit -n'" : "");
 }

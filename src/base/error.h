@@ -14,4 +14,7 @@ struct error {
 /* Always returns false. Control bytes become '?', so that the text stays one harmless line. */
 bool error_set(struct error *error, const char *format, ...) PRINTF_LIKE(2);
 
+/* For a failure that errno explains. */
+bool error_cannot_open(struct error *error, const char *path);
+
 #endif

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/quantity.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define FIRST_DRAW_NS (500 * MILLISECOND_NS)
@@ -27,6 +28,13 @@ bool selection_take(struct selection *selection, int option, const char *value, 
     }
 }
 
+void allow_many_open_files(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
 struct timeline *selection_open(const struct selection *selection, struct error *error)
 {
     const struct timeline_options *options = &selection->options;
@@ -38,6 +46,7 @@ struct timeline *selection_open(const struct selection *selection, struct error 
         error_set(error, "--to must be later than --from");
         return NULL;
     }
+    allow_many_open_files();
     return timeline_open(selection->paths.items, selection->paths.count, options, error);
 }
 

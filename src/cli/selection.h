@@ -29,6 +29,9 @@ bool selection_take(struct selection *selection, int option, const char *value,
 struct timeline *selection_open(const struct selection *selection, struct error *error);
 void selection_free(struct selection *selection);
 
+/* A job of many ranks has more tapes than the usual soft limit on descriptors. */
+void allow_many_open_files(void);
+
 /* A bar on standard error, if that is a terminal and the read is long. Start it zeroed, tick it
  * for each event, and end it before printing anything. */
 struct progress {

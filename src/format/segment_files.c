@@ -18,7 +18,8 @@ struct chain {
     struct record_source source;
     char *path;
     bool follow;
-    uint64_t next_number;
+    uint64_t next_number, last_number;
+    bool failed; /* a segment is there, and cannot be opened */
     VECTOR(struct record_source *) segments;
     size_t position;
     uint64_t bytes_passed;
@@ -57,14 +58,14 @@ static bool open_next(struct chain *chain, struct error *error)
 {
     char *path = segment_file_path(chain->path, chain->next_number);
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0)
-        error_set(error, "cannot open %s: %s", path, strerror(errno));
+    if (descriptor < 0 && errno != ENOENT)
+        chain->failed = !error_cannot_open(error, path);
     struct record_source *segment =
         descriptor < 0 ? NULL : tape_reader_open(descriptor, path, chain->follow, error);
     free(path);
     if (segment && !segment->total_bytes) {
         segment->close(segment);
-        return error_set(error, "%s is empty", chain->path);
+        return false;
     }
     if (!segment)
         return false;
@@ -76,12 +77,14 @@ static bool open_next(struct chain *chain, struct error *error)
     return true;
 }
 
-static bool open_what_is_left(struct chain *chain)
+static bool open_what_is_left(struct chain *chain, struct error *error)
 {
     uint64_t wanted = chain->next_number;
-    for (; chain->next_number < wanted + MAX_SKIPPED; chain->next_number++) {
-        if (open_next(chain, &(struct error){0})) {
-            chain->source.breaks += chain->next_number != wanted + 1;
+    for (; chain->next_number < wanted + MAX_SKIPPED && chain->next_number <= chain->last_number &&
+           !chain->failed;
+         chain->next_number++) {
+        if (open_next(chain, error)) {
+            chain->source.breaks += chain->segments.count > 1 && chain->next_number != wanted + 1;
             return true;
         }
     }
@@ -106,7 +109,7 @@ static enum source_step next_record(struct record_source *source, struct source_
         source->growing = segment->growing;
         segment->close(segment);
         if (++chain->position == chain->segments.count && chain->follow && !source->closed)
-            open_what_is_left(chain);
+            open_what_is_left(chain, &(struct error){0});
     }
     return SOURCE_END;
 }
@@ -131,19 +134,22 @@ static void close_chain(struct record_source *source)
     free(chain);
 }
 
-struct record_source *segment_files_open(const char *first, bool follow, struct error *error)
+struct record_source *segment_files_open(const char *first, uint64_t last_number, bool follow,
+                                         struct error *error)
 {
     struct chain *chain = NEW(struct chain);
     chain->source = (struct record_source){.next = next_record, .stop = stop, .close = close_chain};
     chain->path = text_copy(first);
     chain->follow = follow;
     chain->next_number = segment_file_number(first);
-    if (!open_next(chain, error)) {
+    chain->last_number = last_number;
+    error_set(error, "%s is empty or has gone, and no segment follows it", first);
+    while (open_what_is_left(chain, error))
+        continue;
+    if (chain->failed || !chain->segments.count) {
         close_chain(&chain->source);
         return NULL;
     }
-    while (open_what_is_left(chain))
-        continue;
     memcpy(chain->source.uuid, chain->segments.items[0]->uuid, sizeof chain->source.uuid);
     chain->source.origin_unix_ns = chain->segments.items[0]->origin_unix_ns;
     return &chain->source;

@@ -18,8 +18,9 @@ char *segment_file_path(const char *path, uint64_t number);
 
 bool segment_files_are_of_one_tape(const char *a, const char *b);
 
-/* Reads this segment and those after it as one tape. It opens them all at once, so their writer
- * may go on unlinking. */
-struct record_source *segment_files_open(const char *first, bool follow, struct error *error);
+/* Reads what is left of the segments from this one to `last_number`, as one tape. It opens them all
+ * at once, so their writer may go on unlinking. */
+struct record_source *segment_files_open(const char *first, uint64_t last_number, bool follow,
+                                         struct error *error);
 
 #endif

@@ -8,7 +8,8 @@
 #include <string.h>
 
 struct gputape_reader {
-    VECTOR(char *) paths; /* of the files, so that every stream reads the same */
+    struct job *job;        /* so that every stream reads the same files */
+    _Atomic size_t holders; /* the caller, and the streams that still read */
     struct timeline_options options;
     int64_t origin_unix_ns;
 };
@@ -56,22 +57,16 @@ struct gputape_reader *gputape_reader_open(const char *const *paths, size_t path
     reader->options = slice;
     reader->options.match = given.match ? text_copy(given.match) : NULL;
     reader->origin_unix_ns = timeline_origin_unix_ns(timeline);
-    for (size_t i = 0; i < timeline_input_count(timeline); i++) {
-        const char *path = timeline_input(timeline, i)->path;
-        char *absolute = realpath(path, NULL); /* the program may change its folder */
-        VECTOR_PUSH(&reader->paths, absolute ? absolute : text_copy(path));
-    }
-    timeline_close(timeline);
+    reader->job = timeline_close_keeping_job(timeline);
+    reader->holders = 1;
     return reader;
 }
 
 void gputape_reader_close(struct gputape_reader *reader)
 {
-    if (!reader)
+    if (!reader || --reader->holders)
         return;
-    VECTOR_EACH (path, &reader->paths)
-        free(*path);
-    VECTOR_FREE(&reader->paths);
+    job_close(reader->job);
     free((void *)reader->options.match);
     free(reader);
 }
@@ -96,8 +91,7 @@ const char *gputape_reader_view_name(size_t position)
 
 static struct timeline *open_timeline(const struct gputape_reader *reader)
 {
-    return timeline_open((const char *const *)reader->paths.items, reader->paths.count,
-                         &reader->options, &last_error);
+    return timeline_open_job(reader->job, &reader->options, &last_error);
 }
 
 static struct analysis *open_analysis(const struct gputape_reader *reader,
@@ -114,6 +108,7 @@ struct relation_rows {
     struct timeline *timeline;
     struct analysis *analysis;
     struct row_maker *maker;
+    struct gputape_reader *reader;
     uint32_t position;
 };
 
@@ -135,6 +130,7 @@ static void close_relation(struct row_source *source)
     row_maker_close(rows->maker);
     analysis_close(rows->analysis);
     timeline_close(rows->timeline);
+    gputape_reader_close(rows->reader);
     free(rows);
 }
 
@@ -155,7 +151,9 @@ int gputape_reader_table(const struct gputape_reader *reader, const char *name,
         timeline,
         analysis,
         row_maker_open(analysis),
+        (struct gputape_reader *)reader,
     };
+    rows->reader->holders++;
     arrow_stream_open(stream, &rows->source);
     return 0;
 }

@@ -1,5 +1,14 @@
 gputape_layer(timeline gputape_format m)
 gputape_registry(gputape_timeline importer importers)
+target_include_directories(gputape_timeline SYSTEM PRIVATE ${ZSTD_INCLUDE_DIR})
+
+find_package(ZLIB QUIET)
+if(ZLIB_FOUND)
+    target_link_libraries(gputape_timeline PUBLIC ZLIB::ZLIB)
+    set_source_files_properties(unpack.c PROPERTIES COMPILE_DEFINITIONS HAVE_ZLIB)
+else()
+    gputape_left_out("reading .gz files" "install zlib1g-dev")
+endif()
 
 # The C++ library's demangler gives up on names over 1,024 bytes, which CUTLASS kernels exceed.
 find_path(IBERTY_INCLUDE_DIR libiberty/demangle.h)

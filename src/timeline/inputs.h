@@ -1,30 +1,33 @@
-/* Turns what a user names into record sources. */
+/* Turns what a user names into record sources, and keeps account of what it passes over. */
 #ifndef GPUTAPE_TIMELINE_INPUTS_H
 #define GPUTAPE_TIMELINE_INPUTS_H
 
-#include "base/error.h"
-#include "format/source.h"
-
-/* A reader of another profiler's files. Each file in importers/ defines
- * `const struct importer importer_<file name>`; the build lists them. */
-struct importer {
-    /* Whether a file that begins so, and is no tape, may be its kind. */
-    bool (*recognises)(const unsigned char *head, size_t size);
-    /* Takes over the descriptor, also when it fails. */
-    struct record_source *(*open)(int descriptor, const char *path, struct error *error);
-};
-
-extern const struct importer *const importers[]; /* ends with NULL */
+#include "timeline/input_file.h"
+#include "timeline/omissions.h"
 
 struct input {
-    char *path;
+    struct input_file file;
     struct record_source *source;
+    struct input_label label; /* only where there are several inputs */
+    size_t argument;          /* the position of the path that led to it */
+    bool named;               /* rather than found in a folder */
+    bool left_out;
 };
 
-/* Opens files, and the tapes and traces in folders. Returns NULL, or `count` inputs for
- * inputs_close(). */
-struct input *inputs_open(const char *const *paths, size_t path_count, bool follow, size_t *count,
-                          struct error *error);
-void inputs_close(struct input *inputs, size_t count);
+/* Zeroed, it is empty. */
+struct inputs {
+    VECTOR(struct input) list;
+    struct omissions omissions;
+};
+
+/* Opens files, pipes, and the tapes and traces in and below folders. On success there is at least
+ * one. The caller frees the inputs either way. */
+bool inputs_open(struct inputs *inputs, const char *const *paths, size_t path_count, bool follow,
+                 struct error *error);
+
+/* Closes and removes those that are marked `left_out`. */
+void inputs_prune(struct inputs *inputs);
+
+void inputs_free(struct inputs *inputs);
 
 #endif

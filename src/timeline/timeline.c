@@ -31,7 +31,9 @@ struct feed {
 
 struct timeline {
     struct stage stage;
-    struct input *inputs;
+    const struct job *job;
+    struct job *own_job;
+    struct input *inputs; /* the job's, but with sources of our own */
     struct read_ahead *read_ahead;
     struct feed *feeds;
     size_t feed_count;
@@ -277,8 +279,8 @@ static void open_feed(struct timeline *timeline, size_t position, struct input_c
 {
     struct feed *feed = &timeline->feeds[position];
     struct record_source *source = feed->source = timeline->inputs[position].source;
-    feed->public = (struct timeline_input){timeline->inputs[position].path, source->origin_unix_ns,
-                                           .clock = clock};
+    feed->public = (struct timeline_input){timeline->inputs[position].file.path,
+                                           source->origin_unix_ns, .clock = clock};
     source_uuid_text(source, feed->public.uuid);
     feed->bindings = (struct bindings){&timeline->stage.catalog, (uint32_t)position};
     feed->horizon_ns = INT64_MIN;
@@ -302,8 +304,47 @@ static void open_feed(struct timeline *timeline, size_t position, struct input_c
                          SEEK_MARGIN_NS);
 }
 
-struct timeline *timeline_open(const char *const *paths, size_t path_count,
-                               const struct timeline_options *options, struct error *error)
+static void note(struct timeline *timeline, enum note_level level, char *text)
+{
+    if (text)
+        stage_note(&timeline->stage, level,
+                   catalog_name(&timeline->stage.catalog, text, strlen(text)));
+    free(text);
+}
+
+static void note_omissions(struct timeline *timeline, const struct job *job)
+{
+    const struct omissions *omissions = &job->inputs.omissions;
+    for (enum omission_reason reason = 0; reason < OMISSION_REASON_COUNT; reason++) {
+        enum note_level level;
+        char *text = omissions_note(omissions, reason, &level);
+        note(timeline, level, text);
+    }
+    if (omissions->lost)
+        stage_count(&timeline->stage, "files that could not be read", omissions->lost, true);
+    if (job->stray)
+        note(timeline, NOTE_WARNING,
+             text_format("%s seems to be from an earlier run. It was named, so it is added in.",
+                         job->stray));
+}
+
+/* With `take`, the sources that are open in the job become the timeline's. */
+static bool open_sources(struct timeline *timeline, bool take, struct error *error)
+{
+    const struct inputs *inputs = &timeline->job->inputs;
+    timeline->inputs = memory_zeroed(inputs->list.count, sizeof *timeline->inputs);
+    for (size_t i = 0; i < inputs->list.count; i++) {
+        struct input *input = &timeline->inputs[i];
+        *input = inputs->list.items[i];
+        if (take)
+            inputs->list.items[i].source = NULL;
+        else if (!(input->source = input_file_open(&input->file, timeline->follow, NULL, error)))
+            return false;
+    }
+    return true;
+}
+
+static struct timeline *new_timeline(const struct timeline_options *options, struct error *error)
 {
     options = options ? options : &(struct timeline_options){0};
     struct timeline *timeline = NEW(struct timeline);
@@ -312,36 +353,58 @@ struct timeline *timeline_open(const char *const *paths, size_t path_count,
     timeline->follow = options->follow;
     timeline->stage.catalog.endless = options->endless;
     timeline->given_ns = INT64_MIN;
-    size_t count = 0;
-    if ((options->match && !(timeline->matcher = matcher_open(options->match, error))) ||
-        !(timeline->inputs = inputs_open(paths, path_count, options->follow, &count, error))) {
+    if (!options->match || (timeline->matcher = matcher_open(options->match, error)))
+        return timeline;
+    timeline_close(timeline);
+    return NULL;
+}
+
+static struct timeline *start(struct timeline *timeline, const struct job *job, struct error *error)
+{
+    if (!(timeline->job = job) || !open_sources(timeline, job == timeline->own_job, error)) {
         timeline_close(timeline);
         return NULL;
     }
-
-    struct job job;
-    if (!job_assemble(&job, timeline->inputs, &count, paths, path_count, !options->follow, error)) {
-        inputs_close(timeline->inputs, count);
-        timeline->inputs = NULL;
-        free(job.clocks);
-        free(job.warning);
-        timeline_close(timeline);
-        return NULL;
-    }
-
-    if (count > 1 && !options->follow)
+    size_t count = job->inputs.list.count;
+    if (count > 1 && !timeline->follow)
         timeline->read_ahead = read_ahead_open(timeline->inputs, count);
     timeline->origin_unix_ns = earliest_origin(timeline->inputs, count);
     timeline->hindmost = timeline->feeds = memory_zeroed(count, sizeof *timeline->feeds);
     timeline->feed_count = count;
     for (size_t i = 0; i < count; i++)
-        open_feed(timeline, i, job.clocks[i]);
-    if (job.warning)
-        stage_note(&timeline->stage, NOTE_WARNING,
-                   catalog_name(&timeline->stage.catalog, job.warning, strlen(job.warning)));
-    free(job.warning);
-    free(job.clocks);
+        open_feed(timeline, i, job->clocks[i]);
+    note_omissions(timeline, job);
     return timeline;
+}
+
+struct timeline *timeline_open(const char *const *paths, size_t path_count,
+                               const struct timeline_options *options, struct error *error)
+{
+    struct timeline *timeline = new_timeline(options, error);
+    if (!timeline)
+        return NULL;
+    timeline->own_job = job_open(paths, path_count, timeline->follow, error);
+    return start(timeline, timeline->own_job, error);
+}
+
+struct timeline *timeline_open_job(const struct job *job, const struct timeline_options *options,
+                                   struct error *error)
+{
+    struct timeline *timeline = new_timeline(options, error);
+    return timeline ? start(timeline, job, error) : NULL;
+}
+
+const struct job *timeline_job(const struct timeline *timeline)
+{
+    return timeline->job;
+}
+
+struct job *timeline_close_keeping_job(struct timeline *timeline)
+{
+    struct job *job = timeline->own_job;
+    timeline->own_job = NULL;
+    timeline_close(timeline);
+    return job;
 }
 
 void timeline_close(struct timeline *timeline)
@@ -352,8 +415,12 @@ void timeline_close(struct timeline *timeline)
         VECTOR_FREE(&timeline->feeds[i].bindings.by_id);
     }
     stage_free(&timeline->stage);
-    inputs_close(timeline->inputs, timeline->feed_count);
+    for (size_t i = 0; timeline->inputs && i < timeline->job->inputs.list.count; i++)
+        if (timeline->inputs[i].source)
+            timeline->inputs[i].source->close(timeline->inputs[i].source);
+    free(timeline->inputs);
     read_ahead_close(timeline->read_ahead);
+    job_close(timeline->own_job);
     matcher_close(timeline->matcher);
     running_totals_free(&timeline->totals);
     VECTOR_FREE(&timeline->withheld);

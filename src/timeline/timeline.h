@@ -102,9 +102,15 @@ struct timeline_input {
     struct input_clock clock;    /* already applied to its times */
 };
 
-/* Paths are files or folders of them. `options` may be NULL. */
+/* Paths are files, pipes, or folders of files. `options` may be NULL. */
 struct timeline *timeline_open(const char *const *paths, size_t path_count,
                                const struct timeline_options *options, struct error *error);
+/* Reads the same files again. The job stays its owner's, and must outlive the timeline. */
+struct timeline *timeline_open_job(const struct job *job, const struct timeline_options *options,
+                                   struct error *error);
+const struct job *timeline_job(const struct timeline *timeline);
+/* Closes a timeline from timeline_open(), all but its job, which is then the caller's. */
+struct job *timeline_close_keeping_job(struct timeline *timeline);
 void timeline_close(struct timeline *timeline);
 
 enum timeline_step timeline_next(struct timeline *timeline, struct event *event);

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/options.h"
 #include "cli/command.h"
+#include "cli/selection.h"
 #include "format/schema.h"
 #include "timeline/inputs.h"
 
@@ -130,14 +131,20 @@ static int run(int argc, char **argv)
             return command_fail(EXIT_BAD_INPUT, "there is no event '%s'", value);
     }
 
-    size_t count;
-    struct input *inputs =
-        inputs_open((const char *const *)argv, path_count, false, &count, &error);
-    if (!inputs)
+    struct inputs inputs = {0};
+    allow_many_open_files();
+    bool opened = inputs_open(&inputs, (const char *const *)argv, path_count, false, &error);
+    for (enum omission_reason reason = 0; opened && reason < OMISSION_REASON_COUNT; reason++) {
+        char *note = omissions_note(&inputs.omissions, reason, &(enum note_level){0});
+        if (note)
+            command_fail(0, "%s", note);
+        free(note);
+    }
+    for (size_t i = 0; opened && i < inputs.list.count; i++)
+        dump_source(inputs.list.items[i].source, only_kind);
+    inputs_free(&inputs);
+    if (!opened)
         return command_fail(EXIT_BAD_INPUT, "%s", error.text);
-    for (size_t i = 0; i < count; i++)
-        dump_source(inputs[i].source, only_kind);
-    inputs_close(inputs, count);
     return fflush(stdout) || ferror(stdout)
                ? command_fail(EXIT_BAD_INPUT, "cannot write the output")
                : 0;

@@ -2,6 +2,7 @@
 #include "base/options.h"
 #include "base/quantity.h"
 #include "cli/command.h"
+#include "cli/selection.h"
 #include "collect/control.h"
 #include "live/top/panel.h"
 #include "live/top/screen.h"
@@ -29,6 +30,7 @@ struct top {
 
 static bool add_panel(struct top *top, const char *path, struct error *error)
 {
+    allow_many_open_files();
     struct panel *panel = panel_open(path, error);
     if (panel)
         VECTOR_PUSH(&top->panels, panel);

@@ -31,16 +31,19 @@ static bool serve(const struct selection *selection, const struct tracy_address 
     struct timeline *timeline = selection_open(selection, error);
     if (!timeline)
         return false;
-    timeline_close(timeline);
+    struct tracy_programme programme = {.options = selection->options,
+                                        .job = timeline_job(timeline)};
+    struct job *job = timeline_close_keeping_job(timeline);
 
     struct tracy_server *server = tracy_server_open(address, error);
-    if (!server)
+    if (!server) {
+        job_close(job);
         return false;
+    }
     fprintf(stderr, "gputape: connect Tracy to %s\n", tracy_server_address(server));
-    struct tracy_programme programme = {selection->paths.items, selection->paths.count,
-                                        selection->options};
     enum tracy_outcome outcome = tracy_server_run(server, &programme, error);
     tracy_server_close(server);
+    job_close(job);
     return outcome != TRACY_FAILED;
 }
 

@@ -56,6 +56,7 @@ struct canvas {
     void (*end)(struct canvas *canvas, const struct slice *slice);
     void (*instant)(struct canvas *canvas, const struct slice *slice);
     void (*count)(struct canvas *canvas, const struct track *track, int64_t time_ns, double value);
+    bool shows_health; /* elsewhere, so its warnings need no track */
 };
 
 void scene_draw(struct export_job *job, struct canvas *canvas);

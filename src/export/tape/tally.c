@@ -13,11 +13,7 @@ static void add_one(struct launch_tally *tally, uint64_t launch_id)
 bool launch_tally_read(struct launch_tally *tally, const struct export_job *job,
                        struct error *error)
 {
-    VECTOR(const char *) paths = {0};
-    for (size_t i = 0; i < timeline_input_count(job->timeline); i++)
-        VECTOR_PUSH(&paths, timeline_input(job->timeline, i)->path);
-    struct timeline *timeline = timeline_open(paths.items, paths.count, &job->slice, error);
-    VECTOR_FREE(&paths);
+    struct timeline *timeline = timeline_open_job(timeline_job(job->timeline), &job->slice, error);
     if (!timeline)
         return false;
     for (struct event event; timeline_next(timeline, &event) == TIMELINE_EVENT;)

@@ -105,7 +105,9 @@ enum tracy_outcome tracy_server_run(struct tracy_server *server,
         if (programme->history_ns && age_ns > programme->history_ns)
             options.from_ns = age_ns - programme->history_ns;
         struct timeline *timeline =
-            timeline_open(programme->paths, programme->path_count, &options, error);
+            programme->job
+                ? timeline_open_job(programme->job, &options, error)
+                : timeline_open(programme->paths, programme->path_count, &options, error);
         bool served = timeline && session_run(&connection, timeline, options.from_ns);
         connection_close(&connection);
         if (!timeline)

@@ -20,6 +20,7 @@ struct tracy_programme {
     /* If not 0, the tape began when the server did, and a viewer gets only this much of the past.
      */
     int64_t history_ns;
+    const struct job *job; /* if not NULL, read in place of the paths */
 };
 
 struct tracy_server *tracy_server_open(const struct tracy_address *address, struct error *error);

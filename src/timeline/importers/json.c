@@ -1,12 +1,11 @@
 /* Reads the JSON traces of torch.profiler and rocprofv3, plain or compressed.
  *
  * Their events are in no useful order, so opening reads and sorts the whole file. */
-#include "timeline/inputs.h"
+#include "timeline/importer.h"
 
-#include "timeline/importers/json/unpack.h"
+#include "base/macros.h"
 
 #include <string.h>
-#include <unistd.h>
 
 static bool recognises(const unsigned char *head, size_t size)
 {
@@ -14,7 +13,7 @@ static bool recognises(const unsigned char *head, size_t size)
     size_t at = 0;
     while (at < size && memchr(marks_and_spaces, head[at], sizeof marks_and_spaces))
         at++;
-    return packing_of(head, size) != PACKING_NONE || (at < size && strchr("[{", head[at]));
+    return at < size && strchr("[{", head[at]);
 }
 
 #ifdef HAVE_JSON_IMPORT
@@ -26,7 +25,7 @@ enum { LIMIT_FOREIGN_EVENTS = 200000 };
 struct import {
     struct trace *trace;
     struct rocprof rocprof;
-    bool is_torch;
+    bool is_torch, is_rocprof;
     uint64_t foreign_events;
 };
 
@@ -51,6 +50,7 @@ static bool take(void *context, enum key list, const struct value *item, struct 
         return take_document(import, item, error);
     if (!trace_check_limits(import->trace, error))
         return false;
+    import->is_rocprof |= list != KEY_TRACE_EVENTS;
     if (list == KEY_ROCPROFILER_SDK_TOOL)
         return rocprof_take_process(&import->rocprof, import->trace, item, error);
     if (list != KEY_TRACE_EVENTS) {
@@ -62,15 +62,33 @@ static bool take(void *context, enum key list, const struct value *item, struct 
            error_set(error, NOT_A_TRACE);
 }
 
-static struct record_source *open_trace(int descriptor, const char *path, struct error *error)
+static enum refusal refusal_of(const struct import *import, const struct error *cause)
+{
+    if (strncmp(cause->text, NOT_A_TRACE, strlen(NOT_A_TRACE)) == 0)
+        return REFUSAL_FOREIGN;
+    return import->is_torch || import->is_rocprof ? REFUSAL_FAILED : REFUSAL_UNCLEAR;
+}
+
+static struct input_label label_of(const struct trace *trace)
+{
+    struct input_label label = trace->label;
+    label.imported = true;
+    label.pid = trace->process->pid;
+    label.lowest_rank = label.highest_rank = (long)trace->process->rank_plus_one - 1;
+    label.length_ns = GREATER(trace->last_ns - trace->first_ns, 0);
+    return label;
+}
+
+static struct record_source *open_trace(struct unpacker *file, const char *path,
+                                        struct import_outcome *outcome, struct error *error)
 {
     struct import import = {.trace = trace_new()};
     struct document_reader reader = {.take = take, .context = &import};
     struct error cause = {""};
-    bool read = document_read(&reader, descriptor, &cause) && trace_finish(import.trace, &cause);
-    close(descriptor);
+    bool read = document_read(&reader, file, &cause) && trace_finish(import.trace, &cause);
     rocprof_free(&import.rocprof);
     if (!read) {
+        outcome->refusal = refusal_of(&import, &cause);
         trace_free(import.trace);
         error_set(error, "cannot read %s: %s", path, cause.text);
         return NULL;
@@ -81,17 +99,20 @@ static struct record_source *open_trace(int descriptor, const char *path, struct
                   (unsigned long long)reader.size);
         trace_warn(import.trace, cause.text);
     }
+    outcome->label = label_of(import.trace);
     struct record_source *source = trace_replay(import.trace);
     source->total_bytes = reader.size;
     source->closed = !reader.cut;
     return source;
 }
 #else
-static struct record_source *open_trace(int descriptor, const char *path, struct error *error)
+static struct record_source *open_trace(struct unpacker *file, const char *path,
+                                        struct import_outcome *outcome, struct error *error)
 {
-    close(descriptor);
+    (void)file;
+    (void)outcome;
     error_set(error,
-              "cannot read %s: this build reads no JSON; install libyajl-dev and zlib1g-dev and "
+              "cannot read %s: this build reads no JSON; install libyajl-dev and "
               "build again",
               path);
     return NULL;

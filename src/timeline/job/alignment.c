@@ -156,7 +156,7 @@ static void survey_hosts(struct alignment *job, size_t first_host, size_t end_ho
             continue;
         job->surveyed[i] = host->surveyed = true;
         positions[count] = i;
-        surveys[count++].path = job->inputs[i].path;
+        surveys[count++].input = &job->inputs[i];
     }
     surveys_run(surveys, count);
     for (size_t i = 0; i < count; i++)

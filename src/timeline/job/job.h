@@ -1,5 +1,5 @@
-/* Makes one job of the tapes of its ranks: leaves out earlier runs, and aligns the hosts' clocks.
- */
+/* Makes one job of the tapes of its ranks: leaves out copies and earlier runs, and aligns the
+ * hosts' clocks. Once made it never changes, and any number of timelines may read it. */
 #ifndef GPUTAPE_TIMELINE_JOB_JOB_H
 #define GPUTAPE_TIMELINE_JOB_JOB_H
 
@@ -16,14 +16,14 @@ struct input_clock {
 };
 
 struct job {
-    struct input_clock *clocks; /* one for each input that is left */
-    char *warning;              /* or NULL */
+    struct inputs inputs;
+    struct input_clock *clocks; /* one for each input */
+    const char *stray;          /* the path of a named input that seems to be of another run */
 };
 
-/* `paths` are what the user named. May close inputs and remove them, and fails if that would be one
- * that the user named. With `align` it may read each input once. The caller frees the job's parts.
- */
-bool job_assemble(struct job *job, struct input *inputs, size_t *count, const char *const *paths,
-                  size_t path_count, bool align, struct error *error);
+/* Unless it is to be followed, it may read each input once. The sources are open, for the first
+ * timeline to take. */
+struct job *job_open(const char *const *paths, size_t path_count, bool follow, struct error *error);
+void job_close(struct job *job); /* takes NULL */
 
 #endif

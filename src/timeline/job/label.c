@@ -1,75 +1,101 @@
 #include "timeline/job/label.h"
 
 #include "base/hash.h"
+#include "base/macros.h"
 #include "base/map.h"
-#include "format/tape_reader.h"
+#include "timeline/input_file.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-enum { RECORDS_READ = 256 };
+/* The recorder's properties come first. A launcher's workers come soon after. */
+enum { RECORDS_FOR_PROPERTIES = 256, RECORDS_FOR_WORKERS = 50000 };
 
-static struct record_source *open_tape(const char *path)
+uint64_t label_hash(const char *text)
 {
-    unsigned char head[64];
-    struct error error;
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0)
-        return NULL;
-    ssize_t size = pread(descriptor, head, sizeof head, 0);
-    if (size > 0 && tape_reader_recognises(head, (size_t)size))
-        return tape_reader_open(descriptor, path, false, &error);
-    close(descriptor);
-    return NULL;
+    return text && *text ? hash_bytes(0, text, strlen(text)) | 1 : 0;
 }
 
-static uint64_t hash_text(const char *text)
-{
-    return text ? hash_bytes(0, text, strlen(text)) | 1 : 0;
-}
-
-static void take_property(struct label *label, const char *key, const char *value)
+static void take_property(struct input_label *label, bool of_tape, const char *key,
+                          const char *value)
 {
     if (!key || !value)
         return;
-    if (!strcmp(key, "host"))
-        label->host = hash_text(value);
+    if (!label->size && (!strcmp(key, "ranks") || !strcmp(key, "world_size")))
+        label->size = strtol(value, NULL, 10);
+    else if (!of_tape)
+        return;
+    else if (!strcmp(key, "host"))
+        label->host = label_hash(value);
     else if (!strcmp(key, "job"))
-        label->run = hash_text(value);
+        label->run = label_hash(value);
     else if (!strcmp(key, "restarts"))
         label->restarted = strtol(value, NULL, 10) > 0;
     else if (!strcmp(key, "sources") && !label->sources)
         label->sources = text_copy(value);
+    else if (!strcmp(key, "imported_from"))
+        label->imported = true;
     else if (!strcmp(key, "rank"))
         label->rank = strtol(value, NULL, 10);
 }
 
-struct label label_read(const char *path)
+static void take_process(struct input_label *label, const struct process_record *process,
+                         const char *host)
 {
-    struct label label = {.rank = -1};
-    struct record_source *source = open_tape(path);
+    label->host = label->host ? label->host : label_hash(host);
+    label->pid = label->pid ? label->pid : process->pid;
+    long rank = (long)process->rank_plus_one - 1;
+    if (rank >= 0 && (label->lowest_rank < 0 || rank < label->lowest_rank))
+        label->lowest_rank = rank;
+    label->highest_rank = GREATER(label->highest_rank, rank);
+}
+
+bool label_read(struct input_label *label, struct input_file *file, struct error *error)
+{
+    struct record_source *source = input_file_open(file, false, NULL, error);
+    if (!source)
+        return false;
     struct map names = {0};
     struct arena arena = {0};
     struct source_record next;
-    for (int count = 0; source && count < RECORDS_READ; count++) {
-        if (source->next(source, &next) > SOURCE_RESTATED)
-            break;
+    /* Rank 0 may only be what a batch system gives to the script that runs the launcher. */
+    for (int count = 0; count < (label->rank > 0 ? RECORDS_FOR_PROPERTIES : RECORDS_FOR_WORKERS) &&
+                        source->next(source, &next) <= SOURCE_RESTATED;
+         count++) {
         if (next.record->kind == RECORD_name) {
             const struct name_record *name = RECORD_AS(name, next.record);
             map_put(&names, name->id, arena_copy(&arena, RECORD_BYTES(name), name->length));
         } else if (next.record->kind == RECORD_property) {
             const struct property_record *property = RECORD_AS(property, next.record);
-            if (!property->subject)
-                take_property(&label, map_get(&names, property->key),
-                              map_get(&names, property->value));
-        } else if (next.record->kind == RECORD_process && !label.host) {
-            label.host = hash_text(map_get(&names, RECORD_AS(process, next.record)->host));
+            take_property(label, !property->subject, map_get(&names, property->key),
+                          map_get(&names, property->value));
+        } else if (next.record->kind == RECORD_process) {
+            const struct process_record *process = RECORD_AS(process, next.record);
+            take_process(label, process, map_get(&names, process->host));
         }
     }
-    if (source)
-        source->close(source);
+    if (label->rank > 0 || label->lowest_rank < 0)
+        label->lowest_rank = label->highest_rank = label->rank;
+    source->close(source);
     map_free(&names);
     arena_free(&arena);
-    return label;
+    return true;
+}
+
+void label_measure(struct input_label *label, struct input_file *file)
+{
+    if (label->length_ns >= 0)
+        return;
+    label->length_ns = 0;
+    struct record_source *source = input_file_open(file, false, NULL, &(struct error){0});
+    if (!source)
+        return;
+    if (source->seek)
+        source->seek(source, INT64_MAX);
+    for (struct source_record next; source->next(source, &next) <= SOURCE_RESTATED;) {
+        const struct field_layout *time = record_field_of_type(next.record->kind, FIELD_TIME);
+        int64_t time_ns = time ? (int64_t)field_get(next.record, time) : 0;
+        if (time_ns < INT64_MAX / 4)
+            label->length_ns = GREATER(label->length_ns, time_ns);
+    }
+    source->close(source);
 }

@@ -31,7 +31,9 @@ static void thin_out(struct survey *survey, unsigned level)
 static void survey_one(struct survey *survey)
 {
     struct error error;
-    struct timeline *timeline = timeline_open(&survey->path, 1, NULL, &error);
+    struct input input = *survey->input;
+    struct job alone = {{{&input, 1}}, &(struct input_clock){0}};
+    struct timeline *timeline = timeline_open_job(&alone, NULL, &error);
     if (!timeline)
         return;
     struct communication_finder finder = {0};

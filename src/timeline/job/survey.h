@@ -2,7 +2,7 @@
 #ifndef GPUTAPE_TIMELINE_JOB_SURVEY_H
 #define GPUTAPE_TIMELINE_JOB_SURVEY_H
 
-#include "base/vector.h"
+#include "timeline/inputs.h"
 
 /* A rank's part in a synchronising collective, in nanoseconds since its input's origin. */
 struct sighting {
@@ -11,7 +11,7 @@ struct sighting {
 };
 
 struct survey {
-    const char *path; /* given */
+    const struct input *input; /* given */
     /* A bounded sample, chosen so that all inputs keep the same collectives. */
     VECTOR(struct sighting) sightings;
     int64_t first_ns, last_ns; /* of its events */

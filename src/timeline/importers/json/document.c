@@ -264,7 +264,7 @@ static bool parse_all(struct document *document, struct json_feed *feed)
                                : error_set(document->error, "it ends before any event of a trace");
 }
 
-bool document_read(struct document_reader *reader, int descriptor, struct error *error)
+bool document_read(struct document_reader *reader, struct unpacker *file, struct error *error)
 {
     static const yajl_callbacks callbacks = {
         .yajl_null = on_null,
@@ -288,7 +288,7 @@ bool document_read(struct document_reader *reader, int descriptor, struct error 
     document->parser = yajl_alloc(&callbacks, NULL, document);
     yajl_config(document->parser, yajl_dont_validate_strings, 1);
 
-    struct json_feed *feed = json_feed_open(descriptor);
+    struct json_feed *feed = json_feed_open(file);
     bool parsed = parse_all(document, feed);
     json_feed_close(feed);
     yajl_free(document->parser);

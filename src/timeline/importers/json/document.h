@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "timeline/importers/json/value.h"
+#include "timeline/unpack.h"
 
 #define NOT_A_TRACE "it is JSON, but no trace of torch.profiler or rocprofv3"
 
@@ -18,6 +19,6 @@ struct document_reader {
 };
 
 /* The error does not name the file. */
-bool document_read(struct document_reader *reader, int descriptor, struct error *error);
+bool document_read(struct document_reader *reader, struct unpacker *file, struct error *error);
 
 #endif

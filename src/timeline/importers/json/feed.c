@@ -1,10 +1,10 @@
 #include "timeline/importers/json/feed.h"
 
 #include "base/memory.h"
-#include "timeline/importers/json/unpack.h"
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { PIECES = 8 };
 
@@ -66,10 +66,10 @@ static void *make_pieces(void *context)
     return NULL;
 }
 
-struct json_feed *json_feed_open(int descriptor)
+struct json_feed *json_feed_open(struct unpacker *file)
 {
     struct json_feed *feed = NEW(struct json_feed);
-    feed->unpacker = unpacker_open(descriptor);
+    feed->unpacker = file;
     pthread_mutex_init(&feed->lock, NULL);
     pthread_cond_init(&feed->changed, NULL);
     feed->has_thread = pthread_create(&feed->thread, NULL, make_pieces, feed) == 0;
@@ -86,7 +86,6 @@ void json_feed_close(struct json_feed *feed)
         pthread_join(feed->thread, NULL);
     pthread_cond_destroy(&feed->changed);
     pthread_mutex_destroy(&feed->lock);
-    unpacker_close(feed->unpacker);
     free(feed);
 }
 

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "timeline/importers/json/mend.h"
 #include "timeline/importers/json/room.h"
+#include "timeline/unpack.h"
 
 enum { PIECE_BYTES = ROOM(128 << 10, 1 << 10) };
 
@@ -16,7 +17,7 @@ struct piece {
 };
 
 /* The descriptor stays the caller's. */
-struct json_feed *json_feed_open(int descriptor);
+struct json_feed *json_feed_open(struct unpacker *file);
 void json_feed_close(struct json_feed *feed);
 
 /* A piece that is the caller's until the next call. The last is empty; NULL is a failure. */

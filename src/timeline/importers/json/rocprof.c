@@ -235,6 +235,8 @@ static void describe_process(struct trace *trace, const struct value *metadata)
     process->command = definitions_text(&trace->definitions, buffer_text(&command));
     process->pid = (uint32_t)value_integer_of(metadata, KEY_PID);
     process->host = trace_name(trace, value_get(value_get(metadata, KEY_NODE), KEY_HOSTNAME));
+    trace->label.host =
+        label_hash(value_text(value_get(value_get(metadata, KEY_NODE), KEY_HOSTNAME)));
     process->api = API_HIP;
     trace->profiler = "rocprofv3";
     VECTOR_FREE(&command);

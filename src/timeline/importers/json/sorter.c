@@ -1,10 +1,10 @@
 #include "timeline/importers/json/sorter.h"
 
 #include "base/macros.h"
+#include "base/scratch_file.h"
 #include "timeline/importers/json/room.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -45,22 +45,12 @@ static bool run_before(const void *first, const void *second)
     return compare_spans(&a->window[a->position], &b->window[b->position]) < 0;
 }
 
-static const char *temporary_folder(void)
-{
-    const char *folder = getenv("TMPDIR");
-    return folder && *folder ? folder : "/tmp";
-}
-
 static bool open_file(struct sorter *sorter)
 {
     if (sorter->has_file)
         return true;
-    char *path = text_format("%s/gputape-XXXXXX", temporary_folder());
-    sorter->descriptor = mkostemp(path, O_CLOEXEC);
+    sorter->descriptor = scratch_file_open();
     sorter->has_file = sorter->descriptor >= 0;
-    if (sorter->has_file)
-        unlink(path);
-    free(path);
     return sorter->has_file;
 }
 
@@ -136,7 +126,7 @@ bool sorter_check(const struct sorter *sorter, struct error *error)
 {
     return !sorter->failure ||
            error_set(error, "cannot sort its events in %s: %s; set TMPDIR to a folder with room",
-                     temporary_folder(), strerror(sorter->failure));
+                     scratch_folder(), strerror(sorter->failure));
 }
 
 void sorter_free(struct sorter *sorter)

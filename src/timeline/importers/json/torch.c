@@ -377,6 +377,8 @@ void torch_take_document(struct trace *trace, const struct value *document)
         process->api = API_HIP;
     else if (!process->api)
         process->api = API_CUDA;
+    trace->label.host = label_hash(value_text(value_get(document, KEY_HOST_NAME)));
+    trace->label.size = value_integer_of(job, KEY_WORLD_SIZE);
     trace->profiler = "torch.profiler";
     trace->base_ns = value_integer_of(document, KEY_BASE_TIME_NANOSECONDS);
     trace_set(trace, &process->properties, "world_size", value_get(job, KEY_WORLD_SIZE));

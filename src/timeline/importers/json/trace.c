@@ -9,6 +9,7 @@
 struct trace *trace_new(void)
 {
     struct trace *trace = NEW(struct trace);
+    trace->label = (struct input_label)LABEL_UNKNOWN;
     trace->first_ns = INT64_MAX;
     VECTOR_PUSH(&trace->things, NULL);
     VECTOR_PUSH(&trace->attributes, NULL);
@@ -165,6 +166,7 @@ void trace_add(struct trace *trace, struct span span)
         trace->unusable++;
         return;
     }
+    trace->last_ns = GREATER(trace->last_ns, span.end_ns);
     if (span.start_ns == 0)
         trace->starts_at_zero = true;
     else if (span.start_ns != TIMES_UNUSABLE)

@@ -9,6 +9,7 @@
 #include "format/source.h"
 #include "timeline/importers/json/sorter.h"
 #include "timeline/importers/json/value.h"
+#include "timeline/job/label.h"
 
 #include <string.h>
 
@@ -56,7 +57,9 @@ struct trace {
     uint64_t unusable; /* host events left out for their times */
     uint32_t span_count;
     uint64_t hash;
-    int64_t first_ns;      /* of the times other than 0 */
+    int64_t first_ns; /* of the times other than 0 */
+    int64_t last_ns;
+    struct input_label label;
     bool starts_at_zero;   /* something does */
     int64_t most_early_ns; /* by which an operation starts before its launch */
 };

@@ -1,0 +1,173 @@
+#include "timeline/input_search.h"
+
+#include "base/hash.h"
+#include "base/macros.h"
+#include "base/map.h"
+#include "format/segment_files.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { LIMIT_ENTRIES = 200000 };
+
+struct search {
+    struct inputs *inputs;
+    size_t argument, entry_count;
+    struct map visited; /* folders, since links may lead in a circle */
+    struct map by_stem; /* one more than the position of each flight recorder's input */
+    struct error *error;
+};
+
+static bool has_name(const char *path, const char *pattern)
+{
+    return fnmatch(pattern, path, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+}
+
+bool is_named_as_trace(const char *path)
+{
+    return has_name(path, "*.json?(.gz|.zst)");
+}
+
+static struct input *add_file(struct search *search, const char *path, bool named)
+{
+    VECTOR_PUSH(&search->inputs->list,
+                (struct input){input_file_at(path), .argument = search->argument, .named = named});
+    return &search->inputs->list.items[search->inputs->list.count - 1];
+}
+
+/* A flight recorder's files are one input: those that are named, or in a folder all that come. */
+static void add_segment(struct search *search, const char *path, bool named)
+{
+    uint64_t stem = hash_bytes(0, path, segment_file_stem_length(path));
+    uint64_t number = segment_file_number(path);
+    size_t place = (uintptr_t)map_get(&search->by_stem, stem);
+    if (!place) {
+        add_file(search, path, named)->file.last_segment = named ? 0 : UINT64_MAX;
+        map_put(&search->by_stem, stem, (void *)search->inputs->list.count);
+        return;
+    }
+    struct input_file *file = &search->inputs->list.items[place - 1].file;
+    uint64_t first = segment_file_number(file->path);
+    uint64_t last = GREATER(GREATER(file->last_segment, first), named ? number : UINT64_MAX);
+    if (number < first) {
+        input_file_free(file);
+        *file = input_file_at(path);
+    }
+    file->last_segment = last;
+}
+
+static bool add_folder(struct search *search, const char *folder, const struct stat *status,
+                       bool named);
+
+static bool add_entry(struct search *search, const char *path, bool beside_segments)
+{
+    struct omissions *omissions = &search->inputs->omissions;
+    bool is_wanted = has_name(path, "*.tape?(.gz|.zst)") || is_named_as_trace(path);
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    if (segment_file_number(path) && (!exists || S_ISREG(status.st_mode)))
+        add_segment(search, path, false);
+    else if (!exists && is_wanted)
+        return error_cannot_open(search->error, path);
+    else if (exists && S_ISDIR(status.st_mode) && beside_segments && has_name(path, "*/saved"))
+        omissions_add(omissions, OMITTED_SAVES, "%s", path);
+    else if (exists && S_ISDIR(status.st_mode))
+        return add_folder(search, path, &status, false);
+    else if (is_wanted && S_ISREG(status.st_mode))
+        add_file(search, path, false);
+    else if (is_wanted)
+        omissions_add(omissions, OMITTED_UNREADABLE, "%s (not a regular file)", path);
+    else if (has_name(path, "*.@(tar|tgz|zip|xz|bz2|lz4|7z|@(tar|segment).@(gz|zst))"))
+        omissions_add(omissions, OMITTED_ARCHIVE, "%s", path);
+    else
+        omissions_add(omissions, OMITTED_OTHER, "%s", path);
+    return true;
+}
+
+static int compare_paths(const void *left, const void *right)
+{
+    return strverscmp(*(char *const *)left, *(char *const *)right);
+}
+
+struct listing {
+    VECTOR(char *) paths;
+    bool has_segments;
+};
+
+/* Hidden entries are unfinished files, or other programs' own. */
+static void list_entries(struct search *search, DIR *stream, const char *folder,
+                         struct listing *listing)
+{
+    for (const struct dirent *entry;
+         search->entry_count++ < LIMIT_ENTRIES && (entry = readdir(stream));) {
+        if (entry->d_name[0] == '.')
+            continue;
+        VECTOR_PUSH(&listing->paths, path_join(folder, entry->d_name));
+        listing->has_segments |= segment_file_number(entry->d_name) != 0;
+    }
+    VECTOR_SORT(&listing->paths, compare_paths);
+}
+
+static bool add_folder(struct search *search, const char *folder, const struct stat *status,
+                       bool named)
+{
+    uint64_t identity = hash_mix(hash_mix(0, status->st_dev), status->st_ino);
+    if (!named && map_get(&search->visited, identity))
+        return true;
+    map_put(&search->visited, identity, search);
+    DIR *stream = opendir(folder);
+    if (!stream && (named || errno != EACCES))
+        return error_cannot_open(search->error, folder);
+    if (!stream) {
+        omissions_add(&search->inputs->omissions, OMITTED_UNREADABLE, "%s (%s)", folder,
+                      strerror(errno));
+        return true;
+    }
+    struct listing listing = {0};
+    list_entries(search, stream, folder, &listing);
+    closedir(stream);
+    bool added = search->entry_count < LIMIT_ENTRIES ||
+                 error_set(search->error,
+                           "the search passed the limit of 200,000 files at %s; name the folder "
+                           "that holds the tapes",
+                           folder);
+    VECTOR_EACH (path, &listing.paths) {
+        added = added && add_entry(search, *path, listing.has_segments);
+        free(*path);
+    }
+    VECTOR_FREE(&listing.paths);
+    return added;
+}
+
+static bool add_named(struct search *search, const char *path)
+{
+    struct stat status = {0};
+    if (strcmp(path, "-") != 0 && stat(path, &status) != 0)
+        return error_cannot_open(search->error, path);
+    if (S_ISDIR(status.st_mode))
+        return add_folder(search, path, &status, true);
+    if (S_ISREG(status.st_mode) && segment_file_number(path))
+        add_segment(search, path, true);
+    else
+        add_file(search, path, true);
+    return true;
+}
+
+bool input_search(struct inputs *inputs, const char *const *paths, size_t path_count,
+                  struct error *error)
+{
+    struct search search = {inputs, .error = error};
+    bool found = path_count || error_set(error, "no tape was given");
+    for (; found && search.argument < path_count; search.argument++) {
+        size_t before = inputs->list.count;
+        found = add_named(&search, paths[search.argument]) &&
+                (inputs->list.count > before || search.by_stem.count ||
+                 error_set(error, "%s holds no .tape file and no trace", paths[search.argument]));
+    }
+    map_free(&search.visited);
+    map_free(&search.by_stem);
+    return found;
+}
