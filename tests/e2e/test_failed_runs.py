@@ -69,7 +69,7 @@ print(worker.pid)
 
 
 def test_a_death_is_named_in_a_recording_from_inside(tape):
-    with playing(SCENES, "start", tape, "launch", "gemm", 5, "wait", "meet") as process:
+    with playing(SCENES, "start", tape, "launch", "gemm", 5, "flush", 0, 5000, "meet") as process:
         meet(process)
         process.send_signal(signal.SIGSEGV)
         eventually(lambda: report(tape)["health"]["closed"])

@@ -349,7 +349,9 @@ def test_a_growing_tape_has_work_that_nobody_waited_for_and_survives_ctrl_c(tape
         os.killpg(recorder.pid, signal.SIGINT)
         assert recorder.wait() == -signal.SIGINT
     assert kernels() == 100
-    gputape("report", "--strict", tape)
+    health = report(tape)["health"]
+    assert (health["clean"], health["unfinished"]) == (True, 0)
+    assert health["failure"] == "the program died of SIGINT"
 
 
 def test_the_test_kernels_have_their_names_and_lengths(tape):
