@@ -13,8 +13,9 @@ _Static_assert(API_COUNT *EPOCHS <= 1 << GTRT_TICKET_BITS, "a ticket is an API a
 /* By ticket. */
 static _Alignas(CACHE_LINE_BYTES) _Atomic uint32_t counts[API_COUNT * EPOCHS];
 
+static _Atomic uint32_t open_epochs[API_COUNT];
+
 static struct epochs {
-    _Atomic uint32_t open;
     /* Whoever sets this has the rest. Nobody waits for it: the holder does the same work. */
     atomic_flag is_advancing;
     uint64_t closed;
@@ -25,10 +26,10 @@ static struct epochs {
 uint32_t gtrt_in_flight_add(enum api api)
 {
     for (;;) {
-        uint32_t epoch = epochs_of[api].open, ticket = api * EPOCHS + epoch;
+        uint32_t epoch = open_epochs[api], ticket = api * EPOCHS + epoch;
         counts[ticket]++;
         /* If it was closed meanwhile, it may have been seen empty. */
-        if (LIKELY(epochs_of[api].open == epoch))
+        if (LIKELY(open_epochs[api] == epoch))
             return ticket;
         counts[ticket]--;
     }
@@ -50,14 +51,14 @@ static int64_t advance(enum api api)
     struct epochs *epochs = &epochs_of[api];
     if (atomic_flag_test_and_set_explicit(&epochs->is_advancing, memory_order_acquire))
         return epochs->settled;
-    uint64_t taken = epochs->closed | UINT64_C(1) << epochs->open;
+    uint64_t taken = epochs->closed | UINT64_C(1) << open_epochs[api];
     if (~taken) {
         uint32_t next = (uint32_t)__builtin_ctzll(~taken);
         epochs->opened_at[next] = gtrt_now();
         epochs->closed = taken;
-        epochs->open = next;
+        open_epochs[api] = next;
     }
-    int64_t settled = epochs->opened_at[epochs->open];
+    int64_t settled = epochs->opened_at[open_epochs[api]];
     for (uint64_t left = epochs->closed; left; left &= left - 1) {
         uint32_t epoch = (uint32_t)__builtin_ctzll(left);
         if (counts[api * EPOCHS + epoch])
