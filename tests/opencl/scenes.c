@@ -316,6 +316,34 @@ static void scene_unwaited(char **arguments)
     getchar();
 }
 
+/* Two kernels from one binary. Between their launches it makes COUNT other programs. */
+static void scene_many_programs(char **arguments)
+{
+    cl_program program;
+    size_t size;
+    cl_int status;
+    CHECK(clGetKernelInfo(bump, CL_KERNEL_PROGRAM, sizeof program, (void *)&program, NULL));
+    CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
+    const unsigned char *binary = malloc(size);
+    CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, (void *)&binary, NULL));
+    cl_kernel kernels[2];
+    for (size_t i = 0; i < COUNT_OF(kernels); i++) {
+        program = clCreateProgramWithBinary(setup.context, 1, &setup.device, &size, &binary, NULL,
+                                            &status);
+        CHECK(status);
+        CHECK(clBuildProgram(program, 1, &setup.device, "", NULL, NULL));
+        kernels[i] = clCreateKernel(program, "bump", &status);
+        CHECK(clSetKernelArg(kernels[i], 0, sizeof data, (const void *)&data));
+    }
+    cl_command_queue queue = setup_queue(&setup, 0);
+    launch(queue, kernels[0], NULL, NULL);
+    for (long i = strtol(arguments[0], NULL, 10); i > 0; i--)
+        clCreateProgramWithSource(setup.context, 1, &(const char *){source}, NULL, &status);
+    launch(queue, kernels[1], NULL, NULL);
+    CHECK(clFinish(queue));
+    free((void *)binary);
+}
+
 static void die(const char *how)
 {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
@@ -365,6 +393,7 @@ int main(int argc, char **argv)
         {"short-lived-queues", scene_short_lived_queues},
         {"forks", scene_forks},
         {"unwaited", scene_unwaited},
+        {"many-programs", scene_many_programs},
         {"death", scene_death},
     };
     for (size_t i = 0; argc > 1 && i < COUNT_OF(scenes); i++) {

@@ -87,7 +87,7 @@ struct dispatch *dispatch_prepare(struct queue *queue, const struct rocr_packet 
     dispatch->launch = launch;
     dispatch->ticket = ticket;
     dispatch->flags = dispatch->interested = 0;
-    dispatch->has_after = dispatch->is_awaited = false;
+    dispatch->has_after = dispatch->is_awaited = dispatch->keeps_times = false;
     dispatch->packet_limit = 2;
     *signal_ticks(dispatch->ended) = (struct rocr_time){0};
     rocr.signal_silent_store_screlease(dispatch->ended, 1);
@@ -132,7 +132,8 @@ size_t dispatch_expand(struct dispatch *dispatch, const struct rocr_packet *kern
     packet_write_barrier(out, dispatch->is_awaited ? dispatch->ended : 0, programs);
     if (dispatch->is_awaited)
         out->header = PACKET_BARRIER;
-    if (dispatch->queue->program_reads_times)
+    dispatch->keeps_times = dispatch->queue->program_reads_times;
+    if (dispatch->keeps_times)
         signal_times_replace(programs, dispatch->ended);
     else
         signal_times_forget(programs);
@@ -146,7 +147,7 @@ bool dispatch_has_ended(const struct dispatch *dispatch)
 
 static void conclude(struct dispatch *dispatch, struct rocr_time time, bool has_run)
 {
-    if (dispatch->packet.completion)
+    if (dispatch->keeps_times)
         signal_times_settle(dispatch->packet.completion, dispatch->ended, time);
     for (unsigned i = 0; i < client_count; i++)
         if (dispatch->interested >> i & 1)

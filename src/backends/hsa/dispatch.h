@@ -43,6 +43,7 @@ struct dispatch {
     rocr_signal ended;     /* the kernel's */
     rocr_signal all_ended; /* that of the packets after it */
     bool has_after;
+    bool keeps_times;  /* for the program, which will ask its own signal for them */
     bool is_awaited;   /* a barrier behind it waits on `ended` */
     uint64_t position; /* how many packets the queue had been given, these included */
 

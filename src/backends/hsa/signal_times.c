@@ -35,8 +35,6 @@ void signal_times_replace(rocr_signal programs, rocr_signal ours)
 
 void signal_times_settle(rocr_signal programs, rocr_signal ours, struct rocr_time time)
 {
-    if (!is_replaced(programs))
-        return;
     pthread_mutex_lock(&lock);
     struct replacement *replacement = gtrt_map_find_pointer(&replacements, programs);
     if (replacement && replacement->ours == ours)
