@@ -4,7 +4,10 @@
  * is. Columns are nullable int64 ("l"), double ("g"), boolean ("b") or UTF-8 ("u"). Later releases
  * add tables and columns, so find a column by its name. docs/export.md describes them.
  *
- * An input may be cut, sampled or short of ranks. The `warnings` of the view "health" say so. */
+ * An input may be cut, sampled or short of ranks. The `warnings` of the view "health" say so.
+ *
+ * When memory runs out, a call or a stream fails, with ENOMEM where it returns a number, and all
+ * that it held is given back. Each open tape takes a descriptor. */
 #ifndef GPUTAPE_READER_H
 #define GPUTAPE_READER_H
 

@@ -1,5 +1,7 @@
 #include "base/memory.h"
 
+#include "base/ledger.h"
+
 #include <stdalign.h>
 #include <stdarg.h>
 #include <stdbool.h>
@@ -18,31 +20,42 @@ struct arena_slab {
 void *memory_or_exit(void *memory)
 {
     if (!memory) {
+        ledger_fail();
         fputs("gputape: out of memory\n", stderr);
         _Exit(2);
     }
     return memory;
 }
 
+static void *own(void *memory)
+{
+    return ledger_enter_memory(memory_or_exit(memory));
+}
+
 void *memory_zeroed(size_t count, size_t size)
 {
-    return memory_or_exit(calloc(count ? count : 1, size ? size : 1));
+    return own(calloc(count ? count : 1, size ? size : 1));
 }
 
 void *memory_resize(void *memory, size_t count, size_t size)
 {
-    return memory_or_exit(reallocarray(memory, count ? count : 1, size ? size : 1));
+    /* Struck first, since another thread may be given the address as soon as it is free. */
+    ledger_strike_memory(memory);
+    void *resized = reallocarray(memory, count ? count : 1, size ? size : 1);
+    if (!resized)
+        ledger_enter_memory(memory);
+    return own(resized);
 }
 
 char *text_copy(const char *text)
 {
-    return memory_or_exit(strdup(text));
+    return own(strdup(text));
 }
 
 char *text_format_list(const char *format, va_list arguments)
 {
     char *text;
-    return memory_or_exit(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+    return own(vasprintf(&text, format, arguments) < 0 ? NULL : text);
 }
 
 char *text_format(const char *format, ...)
@@ -73,7 +86,7 @@ static void refill(struct arena *arena)
 {
     bool is_large = ++arena->refills > SMALL_SLABS;
     size_t size = is_large ? HUGE_PAGE_BYTES : SLAB_BYTES;
-    void *slab = memory_or_exit(is_large ? aligned_alloc(size, size) : malloc(size));
+    void *slab = own(is_large ? aligned_alloc(size, size) : malloc(size));
     if (is_large)
         madvise(slab, size, MADV_HUGEPAGE);
     arena->next = add_slab(arena, memset(slab, 0, size));

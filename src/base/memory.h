@@ -1,5 +1,5 @@
-/* Allocation outside a traced process. None of it returns NULL: with no memory left, the program
- * says so and ends. */
+/* Allocation outside a traced process. None of it returns NULL: with no memory left, the command
+ * says so and ends, and a library leaves the work that is under its ledger (base/ledger.h). */
 #ifndef GPUTAPE_BASE_MEMORY_H
 #define GPUTAPE_BASE_MEMORY_H
 

@@ -1,5 +1,7 @@
 #include "base/scratch_file.h"
 
+#include "base/ledger.h"
+
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -19,5 +21,5 @@ int scratch_file_open(void)
     int descriptor = mkostemp(path, O_CLOEXEC);
     if (descriptor >= 0)
         unlink(path);
-    return descriptor;
+    return ledger_enter_descriptor(descriptor);
 }

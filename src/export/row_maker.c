@@ -1,15 +1,10 @@
 #include "export/row_maker.h"
 
 #include "analysis/doubts.h"
+#include "base/buffer_stream.h"
 
 #include <assert.h>
 #include <math.h>
-
-static ssize_t append_json(void *buffer, const char *bytes, size_t size)
-{
-    buffer_append(buffer, bytes, size);
-    return (ssize_t)size;
-}
 
 struct row_maker *row_maker_open(struct analysis *analysis)
 {
@@ -17,9 +12,7 @@ struct row_maker *row_maker_open(struct analysis *analysis)
     maker->timeline = analysis->timeline;
     maker->analysis = analysis;
     doubts_watch(analysis);
-    maker->json.stream =
-        fopencookie(&maker->json_text, "w", (cookie_io_functions_t){.write = append_json});
-    assert(maker->json.stream);
+    maker->json.stream = buffer_stream_open(&maker->json_text);
     return maker;
 }
 
@@ -27,7 +20,7 @@ void row_maker_close(struct row_maker *maker)
 {
     if (!maker)
         return;
-    fclose(maker->json.stream);
+    buffer_stream_close(maker->json.stream);
     VECTOR_FREE(&maker->json_text);
     texts_free(&maker->texts);
     free(maker);
@@ -87,7 +80,7 @@ struct json_writer *row_maker_json(struct row_maker *maker)
 
 void put_json(struct row_maker *maker)
 {
-    fflush(maker->json.stream);
+    buffer_stream_flush(maker->json.stream);
     maker->json_text.count--; /* the line's end */
     put_text(maker, text_of_buffer(&maker->json_text));
 }

@@ -1,5 +1,6 @@
 #include "format/segment_files.h"
 
+#include "base/ledger.h"
 #include "base/macros.h"
 #include "base/vector.h"
 #include "format/tape_reader.h"
@@ -57,7 +58,7 @@ bool segment_files_are_of_one_tape(const char *a, const char *b)
 static bool open_next(struct chain *chain, struct error *error)
 {
     char *path = segment_file_path(chain->path, chain->next_number);
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int descriptor = ledger_enter_descriptor(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     if (descriptor < 0 && errno != ENOENT)
         chain->failed = !error_cannot_open(error, path);
     struct record_source *segment =

@@ -1,5 +1,6 @@
 #include "format/tape_reader.h"
 
+#include "base/ledger.h"
 #include "base/macros.h"
 #include "format/block.h"
 #include "format/columns.h"
@@ -237,11 +238,17 @@ static void seek(struct record_source *source, int64_t time_ns)
     }
 }
 
+static void free_decompressor(void *decompressor)
+{
+    ZSTD_freeDCtx(decompressor);
+}
+
 static void close_reader(struct record_source *source)
 {
     struct tape_reader *reader = CONTAINER_OF(source, struct tape_reader, source);
     close(reader->descriptor);
-    ZSTD_freeDCtx(reader->decompressor);
+    ledger_strike(reader->decompressor);
+    free_decompressor(reader->decompressor);
     column_decoder_free(&reader->decoder);
     schema_free(&reader->schema);
     VECTOR_FREE(&reader->stored);
@@ -309,6 +316,7 @@ struct record_source *tape_reader_open(int descriptor, const char *path, bool fo
     reader->descriptor = descriptor;
     reader->follow = follow;
     reader->decompressor = memory_or_exit(ZSTD_createDCtx());
+    ledger_enter_object(reader->decompressor, free_decompressor);
     measure(reader);
     if (identify(reader, path, error))
         return &reader->source;

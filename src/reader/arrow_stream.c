@@ -1,9 +1,21 @@
 /* Consumers may move a child out of its parent and release it later, so each owns its memory. */
 #include "reader/arrow_stream.h"
 
+#include "base/buffer_stream.h"
 #include "export/texts.h"
 
+#include <errno.h>
+
 enum { BATCH_ROWS = 1 << 16, BATCH_TEXT_BYTES = 32 << 20 };
+
+/* The source has one ledger. What is handed out has its own, since it outlives the stream. */
+struct serving {
+    struct row_source *source;
+    struct ledger *ledger; /* NULL once memory has run out, and the source is gone */
+    struct gputape_reader *reader;
+    const struct cell *cells;
+    void *out;
+};
 
 static const char *format_of(enum column_type type)
 {
@@ -24,9 +36,11 @@ static void release_schema(struct ArrowSchema *schema)
     schema->release = NULL;
 }
 
-static int get_schema(struct ArrowArrayStream *stream, struct ArrowSchema *out)
+static void make_schema(void *context)
 {
-    const struct row_source *source = stream->private_data;
+    const struct serving *serving = context;
+    const struct row_source *source = serving->source;
+    struct ArrowSchema *out = serving->out;
     *out = (struct ArrowSchema){.format = "+s", .name = "", .release = release_schema};
     out->children = memory_zeroed(source->column_count + 1, sizeof *out->children);
     for (size_t i = 0; i < source->column_count; i++) {
@@ -42,7 +56,6 @@ static int get_schema(struct ArrowArrayStream *stream, struct ArrowSchema *out)
                                       .release = release_schema,
                                       .private_data = name};
     }
-    return 0;
 }
 
 enum { VALIDITY, VALUES, TEXT_BYTES, MOST_BUFFERS };
@@ -88,19 +101,11 @@ static void append_bit(struct buffer *bits, int64_t position, bool bit)
     ((uint8_t *)bits->items)[position / 8] |= (uint8_t)(bit << position % 8);
 }
 
-static ssize_t append_written(void *buffer, const char *bytes, size_t size)
-{
-    buffer_append(buffer, bytes, size);
-    return (ssize_t)size;
-}
-
 static void append_as_json(struct buffer *text, const struct cell *cell, enum column_type type)
 {
-    FILE *stream = fopencookie(text, "w", (cookie_io_functions_t){.write = append_written});
-    if (!stream)
-        return;
+    FILE *stream = buffer_stream_open(text);
     cell_write_json(cell, type, &(struct json_writer){.stream = stream});
-    fclose(stream);
+    buffer_stream_close(stream);
     text->count--; /* the line's end */
 }
 
@@ -130,13 +135,27 @@ static size_t append_cell(struct ArrowArray *array, enum column_type type, const
     return buffers[TEXT_BYTES].count - before;
 }
 
-static void fill_batch(struct ArrowArray *batch, struct row_source *source)
+static void read_row(void *context)
 {
+    struct serving *serving = context;
+    serving->cells = serving->source->next(serving->source);
+}
+
+static const struct cell *next_row(struct serving *serving)
+{
+    if (!ledger_run(serving->ledger, read_row, serving))
+        ledger_fail();
+    return serving->cells;
+}
+
+static void fill_batch(struct ArrowArray *batch, struct serving *serving)
+{
+    const struct row_source *source = serving->source;
     struct buffer scratch = {0};
     size_t text_bytes = 0;
     const struct cell *cells;
     while (batch->length < BATCH_ROWS && text_bytes < BATCH_TEXT_BYTES &&
-           (cells = source->next(source))) {
+           (cells = next_row(serving))) {
         struct ArrowArray **child = batch->children;
         for (size_t i = 0; i < source->column_count; i++)
             if (source->columns[i].key)
@@ -146,9 +165,11 @@ static void fill_batch(struct ArrowArray *batch, struct row_source *source)
     VECTOR_FREE(&scratch);
 }
 
-static int get_next(struct ArrowArrayStream *stream, struct ArrowArray *out)
+static void make_batch(void *context)
 {
-    struct row_source *source = stream->private_data;
+    struct serving *serving = context;
+    const struct row_source *source = serving->source;
+    struct ArrowArray *out = serving->out;
     *out = new_array(1);
     out->children = memory_zeroed(source->column_count + 1, sizeof *out->children);
     for (size_t i = 0; i < source->column_count; i++) {
@@ -157,7 +178,7 @@ static int get_next(struct ArrowArrayStream *stream, struct ArrowArray *out)
             *child = new_array(*format_of(source->columns[i].type) == 'u' ? 3 : 2);
         }
     }
-    fill_batch(out, source);
+    fill_batch(out, serving);
     for (int64_t i = 0; i < out->n_children; i++) {
         struct array_memory *memory = out->children[i]->private_data;
         for (size_t buffer = 0; buffer < MOST_BUFFERS; buffer++)
@@ -165,25 +186,76 @@ static int get_next(struct ArrowArrayStream *stream, struct ArrowArray *out)
     }
     if (!out->length)
         release_array(out);
-    return 0;
 }
 
-/* Reading cannot fail once it has begun: what is damaged is counted in health. */
+static void close_source(void *context)
+{
+    struct row_source *source = context;
+    source->close(source);
+}
+
+static void end_source(struct serving *serving)
+{
+    if (serving->ledger)
+        ledger_run(serving->ledger, close_source, serving->source);
+    ledger_close(serving->ledger);
+    serving->ledger = NULL;
+}
+
+/* After a failure rows would be missing, so the stream gives no more. */
+static bool hand_out(struct serving *serving, void (*make)(void *context), void *out)
+{
+    struct ledger *ledger = serving->ledger ? ledger_open() : NULL;
+    serving->out = out;
+    bool made = ledger && ledger_run(ledger, make, serving);
+    ledger_close(ledger);
+    if (!made)
+        end_source(serving);
+    return made;
+}
+
+static int get_schema(struct ArrowArrayStream *stream, struct ArrowSchema *out)
+{
+    if (hand_out(stream->private_data, make_schema, out))
+        return 0;
+    *out = (struct ArrowSchema){0};
+    return ENOMEM;
+}
+
+static int get_next(struct ArrowArrayStream *stream, struct ArrowArray *out)
+{
+    if (hand_out(stream->private_data, make_batch, out))
+        return 0;
+    *out = (struct ArrowArray){0};
+    return ENOMEM;
+}
+
+/* Nothing else can fail once reading has begun: what is damaged is counted in health. */
 static const char *get_last_error(struct ArrowArrayStream *stream)
 {
-    (void)stream;
-    return NULL;
+    const struct serving *serving = stream->private_data;
+    return serving->ledger ? NULL : OUT_OF_MEMORY;
 }
 
 static void release_stream(struct ArrowArrayStream *stream)
 {
-    struct row_source *source = stream->private_data;
-    source->close(source);
+    struct serving *serving = stream->private_data;
+    end_source(serving);
+    gputape_reader_close(serving->reader);
+    free(serving);
     stream->release = NULL;
 }
 
-void arrow_stream_open(struct ArrowArrayStream *stream, struct row_source *source)
+bool arrow_stream_open(struct ArrowArrayStream *stream, struct row_source *source,
+                       struct ledger *ledger, struct gputape_reader *reader)
 {
+    struct serving *serving = malloc(sizeof *serving);
+    if (!serving) {
+        end_source(&(struct serving){source, ledger});
+        return false;
+    }
+    *serving = (struct serving){source, ledger, reader};
     *stream =
-        (struct ArrowArrayStream){get_schema, get_next, get_last_error, release_stream, source};
+        (struct ArrowArrayStream){get_schema, get_next, get_last_error, release_stream, serving};
+    return true;
 }

@@ -3,8 +3,11 @@
 #define GPUTAPE_READER_ARROW_STREAM_H
 
 #include "analysis/table.h"
+#include "base/ledger.h"
 
-#include <gputape/arrow.h>
+#include <gputape/reader.h>
+
+#define OUT_OF_MEMORY "out of memory while reading"
 
 struct row_source {
     const struct column *columns; /* those with no key are left out */
@@ -14,7 +17,9 @@ struct row_source {
     void (*close)(struct row_source *source);
 };
 
-/* The stream takes over the source. */
-void arrow_stream_open(struct ArrowArrayStream *stream, struct row_source *source);
+/* Takes over the source and the ledger that it was made under, also when it fails for lack of
+ * memory. A stream closes the reader when it is released. */
+bool arrow_stream_open(struct ArrowArrayStream *stream, struct row_source *source,
+                       struct ledger *ledger, struct gputape_reader *reader);
 
 #endif

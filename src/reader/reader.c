@@ -1,6 +1,7 @@
 #include <gputape/reader.h>
 
 #include "analysis/analysis.h"
+#include "base/ledger.h"
 #include "export/relations.h"
 #include "reader/arrow_stream.h"
 
@@ -37,6 +38,39 @@ static bool copy_options(struct gputape_reader_options *ours,
            error_set(&last_error, "the slice must begin before it ends");
 }
 
+struct opening {
+    const char *const *paths;
+    size_t path_count;
+    struct timeline_options slice;
+    struct gputape_reader *reader;
+};
+
+static void open_reader(void *context)
+{
+    struct opening *opening = context;
+    struct timeline *timeline =
+        timeline_open(opening->paths, opening->path_count, &opening->slice, &last_error);
+    if (!timeline)
+        return;
+    struct gputape_reader *reader = opening->reader = NEW(struct gputape_reader);
+    reader->options = opening->slice;
+    reader->options.match = opening->slice.match ? text_copy(opening->slice.match) : NULL;
+    reader->origin_unix_ns = timeline_origin_unix_ns(timeline);
+    reader->job = timeline_close_keeping_job(timeline);
+    reader->holders = 1;
+}
+
+/* Returns the ledger, or NULL if memory ran out. */
+static struct ledger *run_under_ledger(void (*work)(void *context), void *context)
+{
+    struct ledger *ledger = ledger_open();
+    if (ledger && ledger_run(ledger, work, context))
+        return ledger;
+    ledger_close(ledger);
+    error_set(&last_error, OUT_OF_MEMORY);
+    return NULL;
+}
+
 struct gputape_reader *gputape_reader_open(const char *const *paths, size_t path_count,
                                            const struct gputape_reader_options *options)
 {
@@ -49,16 +83,10 @@ struct gputape_reader *gputape_reader_open(const char *const *paths, size_t path
             return NULL;
         }
     }
-    struct timeline_options slice = {given.from_ns, given.to_ns, given.match};
-    struct timeline *timeline = timeline_open(paths, path_count, &slice, &last_error);
-    if (!timeline)
-        return NULL;
-    struct gputape_reader *reader = NEW(struct gputape_reader);
-    reader->options = slice;
-    reader->options.match = given.match ? text_copy(given.match) : NULL;
-    reader->origin_unix_ns = timeline_origin_unix_ns(timeline);
-    reader->job = timeline_close_keeping_job(timeline);
-    reader->holders = 1;
+    struct opening opening = {paths, path_count, {given.from_ns, given.to_ns, given.match}};
+    struct ledger *ledger = run_under_ledger(open_reader, &opening);
+    struct gputape_reader *reader = ledger ? opening.reader : NULL;
+    ledger_close(ledger);
     return reader;
 }
 
@@ -102,13 +130,39 @@ static struct analysis *open_analysis(const struct gputape_reader *reader,
     return analysis_open(timeline, &options);
 }
 
+struct request {
+    const struct gputape_reader *reader;
+    const char *name;
+    struct row_source *source;
+    int failure; /* if there is no source */
+};
+
+static int serve(const struct gputape_reader *reader, const char *name,
+                 void (*open_rows)(void *request), struct ArrowArrayStream *stream)
+{
+    struct request request = {reader, name ? name : "", .failure = EINVAL};
+    struct ledger *ledger = run_under_ledger(open_rows, &request);
+    if (!ledger)
+        return ENOMEM;
+    if (!request.source) {
+        ledger_close(ledger);
+        return request.failure;
+    }
+    struct gputape_reader *held = (struct gputape_reader *)reader;
+    if (!arrow_stream_open(stream, request.source, ledger, held)) {
+        error_set(&last_error, OUT_OF_MEMORY);
+        return ENOMEM;
+    }
+    held->holders++;
+    return 0;
+}
+
 struct relation_rows {
     struct row_source source;
     const struct relation *relation;
     struct timeline *timeline;
     struct analysis *analysis;
     struct row_maker *maker;
-    struct gputape_reader *reader;
     uint32_t position;
 };
 
@@ -130,19 +184,20 @@ static void close_relation(struct row_source *source)
     row_maker_close(rows->maker);
     analysis_close(rows->analysis);
     timeline_close(rows->timeline);
-    gputape_reader_close(rows->reader);
     free(rows);
 }
 
-int gputape_reader_table(const struct gputape_reader *reader, const char *name,
-                         struct ArrowArrayStream *stream)
+static void open_relation(void *context)
 {
-    const struct relation *relation = relation_named(name ? name : "", &last_error);
+    struct request *request = context;
+    const struct gputape_reader *reader = request->reader;
+    const struct relation *relation = relation_named(request->name, &last_error);
     if (!relation)
-        return EINVAL;
+        return;
+    request->failure = EIO;
     struct timeline *timeline = open_timeline(reader);
     if (!timeline)
-        return EIO;
+        return;
     struct analysis *analysis = open_analysis(reader, timeline);
     struct relation_rows *rows = NEW(struct relation_rows);
     *rows = (struct relation_rows){
@@ -151,11 +206,14 @@ int gputape_reader_table(const struct gputape_reader *reader, const char *name,
         timeline,
         analysis,
         row_maker_open(analysis),
-        (struct gputape_reader *)reader,
     };
-    rows->reader->holders++;
-    arrow_stream_open(stream, &rows->source);
-    return 0;
+    request->source = &rows->source;
+}
+
+int gputape_reader_table(const struct gputape_reader *reader, const char *name,
+                         struct ArrowArrayStream *stream)
+{
+    return serve(reader, name, open_relation, stream);
 }
 
 struct view_rows {
@@ -179,16 +237,17 @@ static void close_view(struct row_source *source)
     free(rows);
 }
 
-int gputape_reader_view(const struct gputape_reader *reader, const char *name,
-                        struct ArrowArrayStream *stream)
+static void open_view(void *context)
 {
-    name = name ? name : "";
-    const struct view *view = view_find(name, strlen(name), &last_error);
+    struct request *request = context;
+    const struct gputape_reader *reader = request->reader;
+    const struct view *view = view_find(request->name, strlen(request->name), &last_error);
     if (!view)
-        return EINVAL;
+        return;
+    request->failure = EIO;
     struct timeline *timeline = open_timeline(reader);
     if (!timeline)
-        return EIO;
+        return;
     struct analysis *analysis = open_analysis(reader, timeline);
     analysis_require(analysis, view->fold);
     analysis_run(analysis);
@@ -198,6 +257,11 @@ int gputape_reader_view(const struct gputape_reader *reader, const char *name,
     struct view_rows *rows = NEW(struct view_rows);
     *rows =
         (struct view_rows){{table->columns, table->column_count, next_of_view, close_view}, table};
-    arrow_stream_open(stream, &rows->source);
-    return 0;
+    request->source = &rows->source;
+}
+
+int gputape_reader_view(const struct gputape_reader *reader, const char *name,
+                        struct ArrowArrayStream *stream)
+{
+    return serve(reader, name, open_view, stream);
 }

@@ -1,5 +1,6 @@
 #include "timeline/input_file.h"
 
+#include "base/ledger.h"
 #include "base/macros.h"
 #include "base/memory.h"
 #include "base/scratch_file.h"
@@ -51,19 +52,26 @@ static bool fail_to_read(struct opening *opening, const char *cause)
     return error_set(opening->error, "cannot read %s: %s", opening->file->path, cause);
 }
 
+static int duplicate(int descriptor)
+{
+    return ledger_enter_descriptor(fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
+}
+
 static bool open_descriptor(struct opening *opening)
 {
     struct input_file *file = opening->file;
     bool is_standard = file->copy < 0 && strcmp(file->path, "-") == 0;
     int shared = is_standard ? STDIN_FILENO : file->copy;
-    opening->descriptor = shared >= 0 ? fcntl(shared, F_DUPFD_CLOEXEC, 0)
-                                      : open(file->location, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    opening->descriptor =
+        shared >= 0
+            ? duplicate(shared)
+            : ledger_enter_descriptor(open(file->location, O_RDONLY | O_CLOEXEC | O_NOCTTY));
     struct stat status;
     if (opening->descriptor < 0 || fstat(opening->descriptor, &status) != 0)
         return error_cannot_open(opening->error, file->path);
     opening->is_pipe = !S_ISREG(status.st_mode);
     if (is_standard && !opening->is_pipe)
-        file->copy = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+        file->copy = duplicate(STDIN_FILENO);
     return !isatty(opening->descriptor) ||
            fail_to_read(opening, "it is a terminal; pipe a tape or trace into it");
 }
@@ -106,7 +114,7 @@ static bool copy_tape(struct opening *opening)
         return fail_to_read(opening, size < 0 ? cause.text
                                               : "it is no trace, and 40 MiB of it are not a tape");
     close(opening->descriptor);
-    opening->descriptor = fcntl(opening->file->copy, F_DUPFD_CLOEXEC, 0);
+    opening->descriptor = duplicate(opening->file->copy);
     return opening->descriptor >= 0 || error_cannot_open(opening->error, opening->file->path);
 }
 

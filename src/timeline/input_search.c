@@ -1,13 +1,13 @@
 #include "timeline/input_search.h"
 
 #include "base/hash.h"
+#include "base/ledger.h"
 #include "base/macros.h"
 #include "base/map.h"
 #include "format/segment_files.h"
 
 #include <dirent.h>
 #include <errno.h>
-#include <fnmatch.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -21,14 +21,34 @@ struct search {
     struct error *error;
 };
 
-static bool has_name(const char *path, const char *pattern)
+/* Whether the first `length` bytes of the path end so, in either case. */
+static bool ends_in(const char *path, size_t length, const char *ending)
 {
-    return fnmatch(pattern, path, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+    size_t size = strlen(ending);
+    return length >= size && strncasecmp(path + length - size, ending, size) == 0;
+}
+
+/* It may also be packed. */
+static bool has_ending(const char *path, const char *ending)
+{
+    size_t length = strlen(path);
+    length -= ends_in(path, length, ".gz") ? 3 : ends_in(path, length, ".zst") ? 4 : 0;
+    return ends_in(path, length, ending);
 }
 
 bool is_named_as_trace(const char *path)
 {
-    return has_name(path, "*.json?(.gz|.zst)");
+    return has_ending(path, ".json");
+}
+
+static bool is_named_as_archive(const char *path)
+{
+    static const char *const endings[] = {".tar", ".tgz", ".zip", ".xz",
+                                          ".bz2", ".lz4", ".7z",  ".segment"};
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        if (has_ending(path, endings[i]))
+            return true;
+    return false;
 }
 
 static struct input *add_file(struct search *search, const char *path, bool named)
@@ -65,14 +85,14 @@ static bool add_folder(struct search *search, const char *folder, const struct s
 static bool add_entry(struct search *search, const char *path, bool beside_segments)
 {
     struct omissions *omissions = &search->inputs->omissions;
-    bool is_wanted = has_name(path, "*.tape?(.gz|.zst)") || is_named_as_trace(path);
+    bool is_wanted = has_ending(path, ".tape") || is_named_as_trace(path);
     struct stat status;
     bool exists = stat(path, &status) == 0;
     if (segment_file_number(path) && (!exists || S_ISREG(status.st_mode)))
         add_segment(search, path, false);
     else if (!exists && is_wanted)
         return error_cannot_open(search->error, path);
-    else if (exists && S_ISDIR(status.st_mode) && beside_segments && has_name(path, "*/saved"))
+    else if (exists && S_ISDIR(status.st_mode) && beside_segments && has_ending(path, "/saved"))
         omissions_add(omissions, OMITTED_SAVES, "%s", path);
     else if (exists && S_ISDIR(status.st_mode))
         return add_folder(search, path, &status, false);
@@ -80,7 +100,7 @@ static bool add_entry(struct search *search, const char *path, bool beside_segme
         add_file(search, path, false);
     else if (is_wanted)
         omissions_add(omissions, OMITTED_UNREADABLE, "%s (not a regular file)", path);
-    else if (has_name(path, "*.@(tar|tgz|zip|xz|bz2|lz4|7z|@(tar|segment).@(gz|zst))"))
+    else if (is_named_as_archive(path))
         omissions_add(omissions, OMITTED_ARCHIVE, "%s", path);
     else
         omissions_add(omissions, OMITTED_OTHER, "%s", path);
@@ -96,6 +116,11 @@ struct listing {
     VECTOR(char *) paths;
     bool has_segments;
 };
+
+static void close_folder(void *stream)
+{
+    closedir(stream);
+}
 
 /* Hidden entries are unfinished files, or other programs' own. */
 static void list_entries(struct search *search, DIR *stream, const char *folder,
@@ -127,7 +152,9 @@ static bool add_folder(struct search *search, const char *folder, const struct s
         return true;
     }
     struct listing listing = {0};
+    ledger_enter_object(stream, close_folder);
     list_entries(search, stream, folder, &listing);
+    ledger_strike(stream);
     closedir(stream);
     bool added = search->entry_count < LIMIT_ENTRIES ||
                  error_set(search->error,

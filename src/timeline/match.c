@@ -1,6 +1,7 @@
 #include "timeline/match.h"
 
 #include "base/hash.h"
+#include "base/ledger.h"
 #include "base/macros.h"
 #include "base/map.h"
 #include "base/vector.h"
@@ -47,10 +48,17 @@ static void split_path(struct matcher *matcher, const char *path)
     }
 }
 
+static void free_pattern(void *pattern)
+{
+    regfree(pattern);
+}
+
 struct matcher *matcher_open(const char *pattern, struct error *error)
 {
     struct matcher *matcher = NEW(struct matcher);
     int failure = regcomp(&matcher->pattern, pattern, REG_EXTENDED | REG_NOSUB);
+    if (!failure)
+        ledger_enter_object(&matcher->pattern, free_pattern);
     if (!failure) {
         split_path(matcher, pattern);
         return matcher;
@@ -66,6 +74,7 @@ void matcher_close(struct matcher *matcher)
 {
     if (!matcher)
         return;
+    ledger_strike(&matcher->pattern);
     regfree(&matcher->pattern);
     VECTOR_EACH (part, &matcher->parts)
         free(*part);

@@ -1,5 +1,6 @@
 #include "timeline/read_ahead.h"
 
+#include "base/ledger.h"
 #include "base/list.h"
 #include "base/macros.h"
 #include "base/vector.h"
@@ -15,6 +16,7 @@ enum { MAX_WORKERS = 3, BATCH_BYTES = 32 << 10 };
 struct read_ahead {
     pthread_t workers[MAX_WORKERS];
     size_t worker_count;
+    struct ledger *ledger;
     pthread_mutex_t lock; /* for the rest, and for each wrapper's `state` */
     pthread_cond_t wanted, filled;
     struct list queue;
@@ -44,8 +46,9 @@ struct wrapper {
     size_t position;
 };
 
-static void fill(struct wrapper *wrapper)
+static void fill(void *context)
 {
+    struct wrapper *wrapper = context;
     struct batch *batch = &wrapper->next;
     batch->bytes.count = 0;
     while (batch->bytes.count < BATCH_BYTES && !batch->is_last) {
@@ -76,7 +79,7 @@ static void *work(void *argument)
         list_remove(&ahead->queue, &wrapper->link);
         wrapper->state = FILLING;
         pthread_mutex_unlock(&ahead->lock);
-        fill(wrapper);
+        ledger_run(ahead->ledger, fill, wrapper);
         pthread_mutex_lock(&ahead->lock);
         wrapper->state = FILLED;
         pthread_cond_signal(&ahead->filled);
@@ -97,6 +100,7 @@ static bool reclaim(struct wrapper *wrapper)
     bool filled = wrapper->state == FILLED;
     wrapper->state = RESTING;
     pthread_mutex_unlock(&ahead->lock);
+    ledger_check();
     return filled;
 }
 
@@ -173,12 +177,24 @@ static size_t spare_cores(void)
     return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) - 1 : 0;
 }
 
+static void stop_workers(void *owner)
+{
+    struct read_ahead *ahead = owner;
+    pthread_mutex_lock(&ahead->lock);
+    ahead->closing = true;
+    pthread_cond_broadcast(&ahead->wanted);
+    pthread_mutex_unlock(&ahead->lock);
+    for (size_t i = 0; i < ahead->worker_count; i++)
+        pthread_join(ahead->workers[i], NULL);
+}
+
 struct read_ahead *read_ahead_open(struct input *inputs, size_t count)
 {
     size_t wanted = spare_cores();
     if (!wanted)
         return NULL;
     struct read_ahead *ahead = NEW(struct read_ahead);
+    ahead->ledger = ledger_current();
     pthread_mutex_init(&ahead->lock, NULL);
     pthread_cond_init(&ahead->wanted, NULL);
     pthread_cond_init(&ahead->filled, NULL);
@@ -190,6 +206,7 @@ struct read_ahead *read_ahead_open(struct input *inputs, size_t count)
            pthread_create(&ahead->workers[ahead->worker_count], NULL, work, ahead) == 0)
         ahead->worker_count++;
     pthread_sigmask(SIG_SETMASK, &old, NULL);
+    ledger_enter_threads(ahead, stop_workers);
 
     for (size_t i = 0; i < count; i++) {
         struct wrapper *wrapper = NEW(struct wrapper);
@@ -206,11 +223,7 @@ void read_ahead_close(struct read_ahead *ahead)
 {
     if (!ahead)
         return;
-    pthread_mutex_lock(&ahead->lock);
-    ahead->closing = true;
-    pthread_cond_broadcast(&ahead->wanted);
-    pthread_mutex_unlock(&ahead->lock);
-    for (size_t i = 0; i < ahead->worker_count; i++)
-        pthread_join(ahead->workers[i], NULL);
+    ledger_strike(ahead);
+    stop_workers(ahead);
     free(ahead);
 }

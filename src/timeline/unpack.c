@@ -1,6 +1,7 @@
 #include "timeline/unpack.h"
 
 #include "base/files.h"
+#include "base/ledger.h"
 #include "base/macros.h"
 #include "base/memory.h"
 #include "base/scratch_file.h"
@@ -55,8 +56,9 @@ struct unpacker *unpacker_open(int descriptor, bool is_pipe)
     return unpacker;
 }
 
-static void end_decoders(struct unpacker *unpacker)
+static void end_decoders(void *object)
 {
+    struct unpacker *unpacker = object;
 #ifdef HAVE_ZLIB
     inflateEnd(&unpacker->gzip);
 #endif
@@ -65,12 +67,14 @@ static void end_decoders(struct unpacker *unpacker)
 
 void unpacker_close(struct unpacker *unpacker)
 {
+    ledger_strike(unpacker);
     end_decoders(unpacker);
     free(unpacker);
 }
 
 static void start(struct unpacker *unpacker)
 {
+    ledger_enter_object(unpacker, end_decoders);
     unpacker->packing = packing_of(unpacker->bytes, unpacker->input.size);
     if (unpacker->packing == PACKING_ZSTD)
         unpacker->zstd = memory_or_exit(ZSTD_createDStream());
@@ -121,6 +125,8 @@ static bool step_gzip(struct unpacker *unpacker, ZSTD_outBuffer *output, struct 
     unpacker->between_members = status == Z_STREAM_END;
     if (status == Z_STREAM_END)
         status = inflateReset(gzip);
+    if (status == Z_MEM_ERROR)
+        return error_set(error, "out of memory");
     return status == Z_OK || status == Z_BUF_ERROR ||
            error_set(error, "its gzip data is damaged (%s)", gzip->msg ? gzip->msg : "no cause");
 }

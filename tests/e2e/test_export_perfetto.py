@@ -48,7 +48,7 @@ def test_everything_has_its_place(tape, trace):
             JOIN counter_track ON counter_track.id = track_id ORDER BY ts, name""",
     )
     assert_nested(found["slices"])
-    slices = [row[:5] for row in found["slices"]]
+    slices = [row[:5] for row in found["slices"] if row[0] != "health"]
     assert len(slices) == 8 + 11 + 12 + 1 + 4  # scopes, calls, operations, unfinished, moments
     assert set(slices) >= {
         ("scope", "step", 1000, 900, 0),
@@ -125,7 +125,7 @@ def test_calls_that_do_not_nest_keep_their_times(tape, trace):
     thread.emit("call_end", time=70, depth=1)
     slices = query(export(maker.write(tape), trace), slices=SLICES)["slices"]
     assert_nested(slices)
-    assert sorted(row[1:4] for row in slices) == [
+    assert sorted(row[1:4] for row in slices if row[0] != "health") == [
         *[("ends inside", 50, 10), ("inner", 12, 3), ("inner", 30, 3)],
         *[("outer", 10, 9), ("outer", 30, 9), ("outlasts", 55, 15)],
     ]

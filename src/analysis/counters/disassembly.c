@@ -1,6 +1,7 @@
 #include "analysis/counters/disassembly.h"
 
 #include "base/clock.h"
+#include "base/ledger.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -51,7 +52,7 @@ static bool read_all(int stream, struct buffer *listing)
 
 bool disassemble(const struct buffer *object, struct buffer *listing)
 {
-    int input = memfd_create("cubin", MFD_CLOEXEC), output[2];
+    int input = ledger_enter_descriptor(memfd_create("cubin", MFD_CLOEXEC)), output[2];
     if (input < 0)
         return false;
     bool complete = false;
@@ -60,7 +61,7 @@ bool disassemble(const struct buffer *object, struct buffer *listing)
         pid_t process = start(input, output[1]);
         close(output[1]);
         if (process > 0) {
-            complete = read_all(output[0], listing);
+            complete = read_all(ledger_enter_descriptor(output[0]), listing);
             if (!complete)
                 kill(process, SIGKILL);
             waitpid(process, NULL, 0);

@@ -1,6 +1,7 @@
 #include "timeline/job/survey.h"
 
 #include "base/hash.h"
+#include "base/ledger.h"
 #include "base/macros.h"
 #include "timeline/job/communication.h"
 
@@ -28,8 +29,9 @@ static void thin_out(struct survey *survey, unsigned level)
     survey->sightings.count = kept;
 }
 
-static void survey_one(struct survey *survey)
+static void survey_one(void *context)
 {
+    struct survey *survey = context;
     struct error error;
     struct input input = *survey->input;
     struct job alone = {{{&input, 1}}, &(struct input_clock){0}};
@@ -58,6 +60,7 @@ static void survey_one(struct survey *survey)
 struct work_list {
     struct survey *surveys;
     size_t count;
+    struct ledger *ledger;
     _Atomic size_t next;
 };
 
@@ -65,13 +68,13 @@ static void *work(void *context)
 {
     struct work_list *list = context;
     for (size_t i; (i = list->next++) < list->count;)
-        survey_one(&list->surveys[i]);
+        ledger_run(list->ledger, survey_one, &list->surveys[i]);
     return NULL;
 }
 
 void surveys_run(struct survey *surveys, size_t count)
 {
-    struct work_list list = {surveys, count};
+    struct work_list list = {surveys, count, ledger_current()};
     cpu_set_t allowed;
     size_t cores = sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : CPU_COUNT(&allowed);
     pthread_t helpers[MAX_THREADS];
@@ -81,4 +84,5 @@ void surveys_run(struct survey *surveys, size_t count)
     work(&list);
     while (started--)
         pthread_join(helpers[started], NULL);
+    ledger_check();
 }

@@ -264,6 +264,24 @@ static bool parse_all(struct document *document, struct json_feed *feed)
                                : error_set(document->error, "it ends before any event of a trace");
 }
 
+/* yajl does not check for a lack of memory. */
+static void *parser_resize(void *context, void *memory, size_t size)
+{
+    (void)context;
+    return memory_resize(memory, size, 1);
+}
+
+static void *parser_allocate(void *context, size_t size)
+{
+    return parser_resize(context, NULL, size);
+}
+
+static void parser_free(void *context, void *memory)
+{
+    (void)context;
+    free(memory);
+}
+
 bool document_read(struct document_reader *reader, struct unpacker *file, struct error *error)
 {
     static const yajl_callbacks callbacks = {
@@ -285,7 +303,8 @@ bool document_read(struct document_reader *reader, struct unpacker *file, struct
     document->next_text = document->texts = memory_resize(NULL, LIMIT_HELD_BYTES, 1);
     for (enum key key = KEY_NONE + 1; key < KEY_COUNT; key++)
         *key_slot(document, key_specs[key].text, key_specs[key].size) = key;
-    document->parser = yajl_alloc(&callbacks, NULL, document);
+    document->parser = yajl_alloc(
+        &callbacks, &(yajl_alloc_funcs){parser_allocate, parser_resize, parser_free}, document);
     yajl_config(document->parser, yajl_dont_validate_strings, 1);
 
     struct json_feed *feed = json_feed_open(file);

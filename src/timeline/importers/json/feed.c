@@ -1,5 +1,6 @@
 #include "timeline/importers/json/feed.h"
 
+#include "base/ledger.h"
 #include "base/memory.h"
 
 #include <pthread.h>
@@ -66,6 +67,17 @@ static void *make_pieces(void *context)
     return NULL;
 }
 
+static void stop_thread(void *owner)
+{
+    struct json_feed *feed = owner;
+    pthread_mutex_lock(&feed->lock);
+    feed->closing = true;
+    pthread_cond_signal(&feed->changed);
+    pthread_mutex_unlock(&feed->lock);
+    if (feed->has_thread)
+        pthread_join(feed->thread, NULL);
+}
+
 struct json_feed *json_feed_open(struct unpacker *file)
 {
     struct json_feed *feed = NEW(struct json_feed);
@@ -73,17 +85,14 @@ struct json_feed *json_feed_open(struct unpacker *file)
     pthread_mutex_init(&feed->lock, NULL);
     pthread_cond_init(&feed->changed, NULL);
     feed->has_thread = pthread_create(&feed->thread, NULL, make_pieces, feed) == 0;
+    ledger_enter_threads(feed, stop_thread);
     return feed;
 }
 
 void json_feed_close(struct json_feed *feed)
 {
-    pthread_mutex_lock(&feed->lock);
-    feed->closing = true;
-    pthread_cond_signal(&feed->changed);
-    pthread_mutex_unlock(&feed->lock);
-    if (feed->has_thread)
-        pthread_join(feed->thread, NULL);
+    ledger_strike(feed);
+    stop_thread(feed);
     pthread_cond_destroy(&feed->changed);
     pthread_mutex_destroy(&feed->lock);
     free(feed);
