@@ -1,2 +1,2 @@
-gputape_layer(analysis $<TARGET_NAME_IF_EXISTS:gputape_timeline> gputape_format m)
+gputape_layer(analysis gputape_print gputape_timeline m)
 gputape_registry(gputape_analysis view views)

@@ -4,7 +4,7 @@
 #ifndef GPUTAPE_ANALYSIS_ANALYSIS_H
 #define GPUTAPE_ANALYSIS_ANALYSIS_H
 
-#include "analysis/table.h"
+#include "print/table.h"
 #include "timeline/timeline.h"
 
 /* All zero gives the defaults. */

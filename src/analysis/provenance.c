@@ -1,7 +1,7 @@
 #include "analysis/provenance.h"
 
-#include "analysis/units.h"
 #include "base/map.h"
+#include "print/units.h"
 
 #include <string.h>
 

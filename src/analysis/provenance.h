@@ -2,7 +2,7 @@
 #ifndef GPUTAPE_ANALYSIS_PROVENANCE_H
 #define GPUTAPE_ANALYSIS_PROVENANCE_H
 
-#include "analysis/table.h"
+#include "print/table.h"
 #include "timeline/timeline.h"
 
 /* Each is for a cell of type COLUMN_TABLE. */

@@ -1,7 +1,7 @@
 #include "analysis/work_table.h"
 
 #include "analysis/own_code.h"
-#include "analysis/units.h"
+#include "print/units.h"
 
 enum { ROWS_SHOWN = 15, MOST_COUNTERS_SHOWN = 12 };
 /* A variant is not shown with less than this share of all the time. */

@@ -1,9 +1,9 @@
 #include "cli/counter_list.h"
 
-#include "analysis/terminal.h"
 #include "base/json_writer.h"
 #include "base/spelling.h"
 #include "format/cuda_entry_points.h"
+#include "print/terminal.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include "cli/reading.h"
 
 #include "analysis/doubts.h"
-#include "analysis/table_print.h"
 #include "cli/command.h"
+#include "print/table_print.h"
 
 #include <string.h>
 

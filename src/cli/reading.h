@@ -3,8 +3,8 @@
 #define GPUTAPE_CLI_READING_H
 
 #include "analysis/analysis.h"
-#include "analysis/terminal.h"
 #include "cli/selection.h"
+#include "print/terminal.h"
 
 struct view_result {
     const struct view *view;

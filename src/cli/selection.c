@@ -1,8 +1,8 @@
 #include "cli/selection.h"
 
-#include "analysis/terminal.h"
 #include "base/clock.h"
 #include "base/quantity.h"
+#include "print/terminal.h"
 
 #include <sys/resource.h>
 #include <unistd.h>

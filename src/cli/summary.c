@@ -1,9 +1,9 @@
 #include "cli/summary.h"
 
-#include "analysis/table_print.h"
 #include "base/shell.h"
 #include "cli/command.h"
 #include "cli/reading.h"
+#include "print/table_print.h"
 
 #include <string.h>
 

@@ -2,8 +2,8 @@
 #ifndef GPUTAPE_READER_ARROW_STREAM_H
 #define GPUTAPE_READER_ARROW_STREAM_H
 
-#include "analysis/table.h"
 #include "base/ledger.h"
+#include "print/table.h"
 
 #include <gputape/reader.h>
 

@@ -1,8 +1,8 @@
 #include "analysis/histogram.h"
-#include "analysis/short_name.h"
-#include "analysis/units.h"
 #include "base/json_writer.h"
 #include "base/macros.h"
+#include "print/short_name.h"
+#include "print/units.h"
 
 #include <math.h>
 #include <setjmp.h>

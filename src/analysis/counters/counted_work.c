@@ -2,7 +2,7 @@
 
 #include "analysis/counters/sharing.h"
 #include "analysis/histogram.h"
-#include "analysis/units.h"
+#include "print/units.h"
 
 #include <math.h>
 

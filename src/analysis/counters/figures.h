@@ -3,7 +3,7 @@
 #define GPUTAPE_ANALYSIS_COUNTERS_FIGURES_H
 
 #include "analysis/counters/meanings.h"
-#include "analysis/table.h"
+#include "print/table.h"
 
 enum confidence {
     CONFIDENCE_EXACT,    /* read for each launch */

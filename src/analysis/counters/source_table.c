@@ -1,8 +1,8 @@
 #include "analysis/counters/source_table.h"
 
-#include "analysis/short_name.h"
-#include "analysis/table_print.h"
-#include "analysis/units.h"
+#include "print/short_name.h"
+#include "print/table_print.h"
+#include "print/units.h"
 
 #include <inttypes.h>
 #include <string.h>

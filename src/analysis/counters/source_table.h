@@ -2,8 +2,8 @@
 #ifndef GPUTAPE_ANALYSIS_COUNTERS_SOURCE_TABLE_H
 #define GPUTAPE_ANALYSIS_COUNTERS_SOURCE_TABLE_H
 
-#include "analysis/table.h"
-#include "analysis/terminal.h"
+#include "print/table.h"
+#include "print/terminal.h"
 
 /* The rows of kernels, of their lines and of those lines' instructions are laid out alike. */
 enum {

@@ -1,6 +1,6 @@
 #include "analysis/counters/verdict.h"
 
-#include "analysis/units.h"
+#include "print/units.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* The headline: time a step, split into the GPU's work and the causes of its idle time. */
 #include "analysis/diff/diff.h"
 
-#include "analysis/units.h"
+#include "print/units.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 /* The few findings with the most time at stake, each with its evidence, line and remedy. */
 #include "analysis/own_code.h"
 #include "analysis/provenance.h"
-#include "analysis/short_name.h"
-#include "analysis/table_print.h"
-#include "analysis/units.h"
 #include "analysis/waste.h"
+#include "print/short_name.h"
+#include "print/table_print.h"
+#include "print/units.h"
 
 #include <string.h>
 

@@ -2,10 +2,10 @@
 #include "analysis/counters/counted_work.h"
 #include "analysis/counters/verdict.h"
 #include "analysis/histogram.h"
-#include "analysis/short_name.h"
-#include "analysis/table_print.h"
-#include "analysis/units.h"
 #include "base/shell.h"
+#include "print/short_name.h"
+#include "print/table_print.h"
+#include "print/units.h"
 
 enum { ROWS_SHOWN = 20, ROWS_EXPLAINED = 5, NAME_WIDTH = 48 };
 

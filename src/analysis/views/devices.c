@@ -1,6 +1,6 @@
 /* How much of the time each device was busy. */
 #include "analysis/busy.h"
-#include "analysis/units.h"
+#include "print/units.h"
 
 enum {
     ID,

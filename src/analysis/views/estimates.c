@@ -4,7 +4,7 @@
  * comes from how much the windows disagree. */
 #include "analysis/analysis.h"
 #include "analysis/histogram.h"
-#include "analysis/units.h"
+#include "print/units.h"
 
 #include <math.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #include "analysis/busy.h"
 #include "analysis/frame_tracker.h"
 #include "analysis/histogram.h"
-#include "analysis/units.h"
+#include "print/units.h"
 
 /* A frame is slow if it takes half as long again as the median, and this much more at least. */
 #define LEAST_EXCESS_NS MILLISECOND_NS

@@ -1,8 +1,8 @@
 /* What a timeline holds, where it came from and what it lost. */
 #include "analysis/doubts.h"
 #include "analysis/provenance.h"
-#include "analysis/units.h"
 #include "format/gpu_libraries.h"
+#include "print/units.h"
 
 #include <stdarg.h>
 #include <string.h>

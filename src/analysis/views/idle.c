@@ -2,7 +2,7 @@
 #include "analysis/gaps.h"
 #include "analysis/own_code.h"
 #include "analysis/phases.h"
-#include "analysis/units.h"
+#include "print/units.h"
 
 struct charge {
     enum idle_cause cause;

@@ -2,8 +2,8 @@
 #include "analysis/histogram.h"
 #include "analysis/own_code.h"
 #include "analysis/phases.h"
-#include "analysis/units.h"
 #include "base/map.h"
+#include "print/units.h"
 
 /* One name's operations from one line. */
 struct line_part {

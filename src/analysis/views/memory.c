@@ -4,8 +4,8 @@
 #include "analysis/memory_use.h"
 #include "analysis/own_code.h"
 #include "analysis/provenance.h"
-#include "analysis/table_print.h"
-#include "analysis/units.h"
+#include "print/table_print.h"
+#include "print/units.h"
 
 enum { SERIES_SHOWN = 64 };
 

@@ -3,8 +3,8 @@
 
 #include "analysis/histogram.h"
 #include "analysis/own_code.h"
-#include "analysis/short_name.h"
-#include "analysis/units.h"
+#include "print/short_name.h"
+#include "print/units.h"
 
 #include <string.h>
 

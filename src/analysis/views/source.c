@@ -2,7 +2,7 @@
 #include "analysis/counters/disassembly.h"
 #include "analysis/counters/source_profile.h"
 #include "analysis/counters/source_table.h"
-#include "analysis/units.h"
+#include "print/units.h"
 #include "timeline/demangle.h"
 
 #include <string.h>

@@ -1,8 +1,8 @@
 /* Step times by group, with warm-up set apart and what differed in each group's slowest. */
 #include "analysis/steps.h"
 #include "analysis/own_code.h"
-#include "analysis/short_name.h"
-#include "analysis/units.h"
+#include "print/short_name.h"
+#include "print/units.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* The whole run's totals, from a recording that keeps only its last stretch. */
 #include "analysis/analysis.h"
-#include "analysis/units.h"
 #include "base/map.h"
+#include "print/units.h"
 
 struct total {
     const struct name *name;

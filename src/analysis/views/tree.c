@@ -2,7 +2,7 @@
 #include "analysis/call_tree.h"
 #include "analysis/own_code.h"
 #include "analysis/scope_paths.h"
-#include "analysis/units.h"
+#include "print/units.h"
 
 #include <string.h>
 

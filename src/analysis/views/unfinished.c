@@ -6,7 +6,7 @@
 #include "analysis/busy.h"
 #include "analysis/own_code.h"
 #include "analysis/scope_paths.h"
-#include "analysis/units.h"
+#include "print/units.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 #include "analysis/diff/diff.h"
-#include "analysis/table_print.h"
-#include "analysis/units.h"
 #include "cli/command.h"
 #include "cli/reading.h"
+#include "print/table_print.h"
+#include "print/units.h"
 
 #include <errno.h>
 #include <math.h>

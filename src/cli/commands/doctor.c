@@ -1,6 +1,5 @@
 /* Says, for each API, whether it can be recorded here. Vendors' libraries crash, hang and print,
  * so each is asked in a process of its own. */
-#include "analysis/terminal.h"
 #include "base/clock.h"
 #include "base/json_writer.h"
 #include "base/quantity.h"
@@ -8,6 +7,7 @@
 #include "cli/counter_list.h"
 #include "inject/injection.h"
 #include "inject/library_option.h"
+#include "print/terminal.h"
 
 #include <errno.h>
 #include <fcntl.h>

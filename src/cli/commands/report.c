@@ -1,7 +1,7 @@
-#include "analysis/table_print.h"
 #include "cli/command.h"
 #include "cli/page.h"
 #include "cli/reading.h"
+#include "print/table_print.h"
 
 #include <errno.h>
 #include <string.h>

@@ -2,11 +2,11 @@
  *
  * It undoes the timeline's joins, into records that join to the same again. Device times are
  * written as converted, so the new tape has no clocks. Times keep their origin. */
-#include "analysis/units.h"
 #include "base/hash.h"
 #include "base/macros.h"
 #include "export/tape/tally.h"
 #include "export/tape/things.h"
+#include "print/units.h"
 
 #define DRAIN_EVERY_NS (10 * MILLISECOND_NS)
 

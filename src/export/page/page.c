@@ -1,7 +1,7 @@
 #include "export/page/page.h"
 
-#include "analysis/short_name.h"
-#include "analysis/table_print.h"
+#include "print/short_name.h"
+#include "print/table_print.h"
 
 enum {
     MOST_TEXT_BYTES = 2500000,

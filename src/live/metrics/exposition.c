@@ -1,8 +1,8 @@
 #include "live/metrics/exposition.h"
 
 #include "analysis/busy.h"
-#include "analysis/short_name.h"
-#include "analysis/terminal.h"
+#include "print/short_name.h"
+#include "print/terminal.h"
 
 #include <inttypes.h>
 #include <string.h>

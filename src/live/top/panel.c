@@ -3,10 +3,10 @@
 #include "analysis/busy.h"
 #include "analysis/own_code.h"
 #include "analysis/provenance.h"
-#include "analysis/table_print.h"
-#include "analysis/units.h"
 #include "base/clock.h"
 #include "live/pulse.h"
+#include "print/table_print.h"
+#include "print/units.h"
 
 #include <sys/stat.h>
 

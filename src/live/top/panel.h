@@ -2,7 +2,7 @@
 #ifndef GPUTAPE_LIVE_TOP_PANEL_H
 #define GPUTAPE_LIVE_TOP_PANEL_H
 
-#include "analysis/terminal.h"
+#include "print/terminal.h"
 
 struct panel;
 

@@ -69,16 +69,6 @@ static enum refusal refusal_of(const struct import *import, const struct error *
     return import->is_torch || import->is_rocprof ? REFUSAL_FAILED : REFUSAL_UNCLEAR;
 }
 
-static struct input_label label_of(const struct trace *trace)
-{
-    struct input_label label = trace->label;
-    label.imported = true;
-    label.pid = trace->process->pid;
-    label.lowest_rank = label.highest_rank = (long)trace->process->rank_plus_one - 1;
-    label.length_ns = GREATER(trace->last_ns - trace->first_ns, 0);
-    return label;
-}
-
 static struct record_source *open_trace(struct unpacker *file, const char *path,
                                         struct import_outcome *outcome, struct error *error)
 {
@@ -99,7 +89,7 @@ static struct record_source *open_trace(struct unpacker *file, const char *path,
                   (unsigned long long)reader.size);
         trace_warn(import.trace, cause.text);
     }
-    outcome->label = label_of(import.trace);
+    outcome->label = trace_label(import.trace);
     struct record_source *source = trace_replay(import.trace);
     source->total_bytes = reader.size;
     source->closed = !reader.cut;

@@ -2,7 +2,20 @@
 #ifndef GPUTAPE_TIMELINE_IMPORTERS_JSON_DIALECTS_H
 #define GPUTAPE_TIMELINE_IMPORTERS_JSON_DIALECTS_H
 
-#include "timeline/importers/json/trace.h"
+#include "timeline/import/trace.h"
+#include "timeline/importers/json/value.h"
+
+/* 0 for a value that is missing, an array or an object. */
+static inline uint32_t name_of_value(struct trace *trace, const struct value *value)
+{
+    return value && value->type < VALUE_ARRAY ? trace_name(trace, value->text, value->size) : 0;
+}
+
+static inline void set_to_value(struct trace *trace, struct trace_property **properties,
+                                const char *key, const struct value *value)
+{
+    trace_set(trace, properties, key, name_of_value(trace, value));
+}
 
 /* torch.profiler. Returns whether the event is one that this profiler writes. */
 bool torch_take_event(struct trace *trace, const struct value *event);

@@ -3,8 +3,8 @@
 #define GPUTAPE_TIMELINE_IMPORTERS_JSON_FEED_H
 
 #include "base/error.h"
+#include "timeline/import/room.h"
 #include "timeline/importers/json/mend.h"
-#include "timeline/importers/json/room.h"
 #include "timeline/unpack.h"
 
 enum { PIECE_BYTES = ROOM(128 << 10, 1 << 10) };

@@ -80,7 +80,7 @@ static void take_symbol(struct rocprof *rocprof, struct trace *trace, const stru
     size_t length = length_without(name, strlen(name), " [clone .kd]");
     struct symbol *symbol = ARENA_NEW(&rocprof->arena, struct symbol);
     symbol->name = arena_copy(&rocprof->arena, name, length_without(name, length, ".kd"));
-    symbol->code = trace_name(trace, value_get(record, KEY_CODE_OBJECT_ID));
+    symbol->code = name_of_value(trace, value_get(record, KEY_CODE_OBJECT_ID));
     symbol->registers = (uint32_t)value_integer_of(record, KEY_ARCH_VGPR_COUNT);
     map_put(&rocprof->symbols, (uint64_t)value_integer_of(record, KEY_KERNEL_ID), symbol);
 }
@@ -91,7 +91,7 @@ void rocprof_take_record(struct rocprof *rocprof, struct trace *trace, enum key 
     if (list == KEY_KERNEL_SYMBOLS) {
         take_symbol(rocprof, trace, record);
     } else if (list == KEY_MARKER_API && value_get(record, KEY_KEY)) {
-        uintptr_t message = trace_name(trace, value_get(record, KEY_VALUE));
+        uintptr_t message = name_of_value(trace, value_get(record, KEY_VALUE));
         if (message)
             map_put(&rocprof->messages, (uint64_t)value_integer_of(record, KEY_KEY),
                     (void *)message);
@@ -137,7 +137,7 @@ static struct trace_thing *device_of(struct trace *trace, const struct value *pr
     if (!device->name) {
         const char *name = value_text(value_get(agent, KEY_PRODUCT_NAME));
         device->name = definitions_text(&trace->definitions, *name ? name : "GPU");
-        trace_set(trace, &device->properties, "multiprocessors", value_get(agent, KEY_CU_COUNT));
+        set_to_value(trace, &device->properties, "multiprocessors", value_get(agent, KEY_CU_COUNT));
     }
     return device;
 }
@@ -201,7 +201,7 @@ static bool explain(const struct rocprof *rocprof, struct trace *trace, const st
     const struct value *names = value_get(value_at(kinds, (uint64_t)details->kind), KEY_OPERATIONS);
     const struct value *operation = value_at(names, (uint64_t)details->operation);
     const char *name = value_text(operation);
-    *span = (struct span){.type = SPAN_SCOPE, .subject = trace_name(trace, operation)};
+    *span = (struct span){.type = SPAN_SCOPE, .subject = name_of_value(trace, operation)};
     switch (details->list) {
     case KEY_KERNEL_DISPATCH:
         *span = explain_dispatch(rocprof, trace, process, details);
@@ -234,7 +234,7 @@ static void describe_process(struct trace *trace, const struct value *metadata)
     struct trace_process *process = trace->process;
     process->command = definitions_text(&trace->definitions, buffer_text(&command));
     process->pid = (uint32_t)value_integer_of(metadata, KEY_PID);
-    process->host = trace_name(trace, value_get(value_get(metadata, KEY_NODE), KEY_HOSTNAME));
+    process->host = name_of_value(trace, value_get(value_get(metadata, KEY_NODE), KEY_HOSTNAME));
     trace->label.host =
         label_hash(value_text(value_get(value_get(metadata, KEY_NODE), KEY_HOSTNAME)));
     process->api = API_HIP;

@@ -114,7 +114,7 @@ static void take_annotation(struct torch_event *event)
     bool optimises = starts_with(value_text(event->name), "Optimizer.step#");
     event->span.kind = optimises ? SCOPE_OPTIMISER : SCOPE_USER;
     event->span.attributes = attributes_of(event);
-    add_on_thread(event, SPAN_SCOPE, trace_name(event->trace, event->name));
+    add_on_thread(event, SPAN_SCOPE, name_of_value(event->trace, event->name));
 }
 
 static void take_operator(struct torch_event *event)
@@ -130,7 +130,7 @@ static void take_operator(struct torch_event *event)
     if (!backward && starts_with(name, "aten::") && value_get(event->args, KEY_SEQUENCE_NUMBER))
         event->span.flags = SPAN_FORWARD;
     event->span.attributes = attributes_of(event);
-    add_on_thread(event, SPAN_SCOPE, trace_name(event->trace, event->name));
+    add_on_thread(event, SPAN_SCOPE, name_of_value(event->trace, event->name));
 }
 
 /* "file(line): function", "nn.Module: name", or a built-in function, which has no line. */
@@ -164,7 +164,7 @@ static void take_call(struct torch_event *event)
         event->trace->process->api = API_HIP;
     span_set_call(&event->span, name);
     event->span.link = (uint64_t)value_integer_of(event->args, KEY_CORRELATION);
-    add_on_thread(event, SPAN_CALL, trace_name(event->trace, event->name));
+    add_on_thread(event, SPAN_CALL, name_of_value(event->trace, event->name));
 }
 
 static void add_operation(struct torch_event *event, struct work_record work)
@@ -173,7 +173,7 @@ static void add_operation(struct torch_event *event, struct work_record work)
     const struct value *args = event->args;
     const struct value *device = value_get(args, KEY_DEVICE), *stream = value_get(args, KEY_STREAM);
     work.header = (struct record)RECORD_HEADER(work);
-    work.name = trace_name(trace, event->name);
+    work.name = name_of_value(trace, event->name);
     struct span *span = &event->span;
     span->type = SPAN_OPERATION;
     span->subject = definitions_add(&trace->definitions, &work.header);
@@ -249,7 +249,7 @@ static void take_instant(struct torch_event *event)
     const char *name = value_text(event->name);
     bool failed = strcmp(name, "[OutOfMemory]") == 0;
     if (!failed && strcmp(name, "[memory]") != 0) {
-        add_on_thread(event, SPAN_MARK, trace_name(event->trace, event->name));
+        add_on_thread(event, SPAN_MARK, name_of_value(event->trace, event->name));
     } else if (value_integer_of(event->args, KEY_DEVICE_TYPE) != DEVICE_TYPE_CPU) {
         int64_t bytes = value_integer_of(event->args, KEY_ALLOCATED_BYTES);
         struct span *span = &event->span;
@@ -269,11 +269,11 @@ static void take_label(struct torch_event *event)
     const struct value *label = value_get(event->args, KEY_NAME);
     const char *name = value_text(event->name);
     if (strcmp(name, "process_name") == 0 && !trace->process->command)
-        trace->process->command = trace_name(trace, label);
+        trace->process->command = name_of_value(trace, label);
     if (strcmp(name, "thread_name") == 0 && !starts_with(value_text(label), "stream "))
-        trace_set(trace,
-                  &trace_thread(trace, row_number(value_get(event->whole, KEY_TID)))->properties,
-                  "name", label);
+        set_to_value(trace,
+                     &trace_thread(trace, row_number(value_get(event->whole, KEY_TID)))->properties,
+                     "name", label);
 }
 
 static void read_times(struct torch_event *event, bool is_instant)
@@ -346,11 +346,12 @@ static const struct value *listed_device(const struct value *list, int64_t ordin
 static void describe_device(struct trace *trace, struct trace_thing *device,
                             const struct value *listed)
 {
-    device->name = trace_name(trace, value_get(listed, KEY_NAME));
+    device->name = name_of_value(trace, value_get(listed, KEY_NAME));
     if (!device->name)
         device->name = definitions_text(&trace->definitions, "GPU");
-    trace_set(trace, &device->properties, "multiprocessors", value_get(listed, KEY_NUM_SMS));
-    trace_set(trace, &device->properties, "memory_bytes", value_get(listed, KEY_TOTAL_GLOBAL_MEM));
+    set_to_value(trace, &device->properties, "multiprocessors", value_get(listed, KEY_NUM_SMS));
+    set_to_value(trace, &device->properties, "memory_bytes",
+                 value_get(listed, KEY_TOTAL_GLOBAL_MEM));
 }
 
 /* The two digits after the major version are the minor: 12040 is 12.4. */
@@ -362,8 +363,8 @@ static void set_version(struct trace *trace, const char *key, const struct value
     int size = snprintf(text, sizeof text, "%lld.%lld", number / major_unit,
                         number % major_unit / (major_unit / 100));
     if (number > 0)
-        trace_set(trace, &trace->process->properties, key,
-                  &(struct value){.type = VALUE_STRING, .size = (uint32_t)size, .text = text});
+        set_to_value(trace, &trace->process->properties, key,
+                     &(struct value){.type = VALUE_STRING, .size = (uint32_t)size, .text = text});
 }
 
 void torch_take_document(struct trace *trace, const struct value *document)
@@ -372,7 +373,7 @@ void torch_take_document(struct trace *trace, const struct value *document)
     const struct value *job = value_get(document, KEY_DISTRIBUTED_INFO);
     int64_t rank = value_integer(value_get(job, KEY_RANK), -1);
     process->rank_plus_one = rank >= 0 && rank < INT32_MAX ? (uint32_t)rank + 1 : 0;
-    process->host = trace_name(trace, value_get(document, KEY_HOST_NAME));
+    process->host = name_of_value(trace, value_get(document, KEY_HOST_NAME));
     if (value_get(document, KEY_HIP_RUNTIME_VERSION))
         process->api = API_HIP;
     else if (!process->api)
@@ -381,8 +382,8 @@ void torch_take_document(struct trace *trace, const struct value *document)
     trace->label.size = value_integer_of(job, KEY_WORLD_SIZE);
     trace->profiler = "torch.profiler";
     trace->base_ns = value_integer_of(document, KEY_BASE_TIME_NANOSECONDS);
-    trace_set(trace, &process->properties, "world_size", value_get(job, KEY_WORLD_SIZE));
-    trace_set(trace, &process->properties, "nccl.version", value_get(job, KEY_NCCL_VERSION));
+    set_to_value(trace, &process->properties, "world_size", value_get(job, KEY_WORLD_SIZE));
+    set_to_value(trace, &process->properties, "nccl.version", value_get(job, KEY_NCCL_VERSION));
     set_version(trace, "cuda.version", value_get(document, KEY_CUDA_RUNTIME_VERSION), 1000);
     set_version(trace, "cuda.driver", value_get(document, KEY_CUDA_DRIVER_VERSION), 1000);
     set_version(trace, "hip.version", value_get(document, KEY_HIP_RUNTIME_VERSION), 10000000);

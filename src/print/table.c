@@ -1,4 +1,4 @@
-#include "analysis/table.h"
+#include "print/table.h"
 
 #include <math.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
-#include "analysis/short_name.h"
+#include "print/short_name.h"
 
-#include "analysis/terminal.h"
 #include "base/macros.h"
+#include "print/terminal.h"
 
 #include <ctype.h>
 #include <string.h>

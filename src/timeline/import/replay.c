@@ -1,5 +1,5 @@
 /* Turns a trace's sorted spans into the records that a recording of the same run would have. */
-#include "timeline/importers/json/trace.h"
+#include "timeline/import/trace.h"
 
 #include "base/hash.h"
 #include "base/macros.h"

@@ -1,14 +1,13 @@
 /* What a trace holds, gathered in whatever order its file has it.
  *
- * A dialect adds spans and fills in the things that they name. trace_finish() then joins calls to
+ * An importer adds spans and fills in the things that they name. trace_finish() then joins calls to
  * their operations and puts all in order, and trace_replay() gives the records of a tape. */
-#ifndef GPUTAPE_TIMELINE_IMPORTERS_JSON_TRACE_H
-#define GPUTAPE_TIMELINE_IMPORTERS_JSON_TRACE_H
+#ifndef GPUTAPE_TIMELINE_IMPORT_TRACE_H
+#define GPUTAPE_TIMELINE_IMPORT_TRACE_H
 
 #include "format/definitions.h"
 #include "format/source.h"
-#include "timeline/importers/json/sorter.h"
-#include "timeline/importers/json/value.h"
+#include "timeline/import/sorter.h"
 #include "timeline/job/label.h"
 
 #include <string.h>
@@ -75,13 +74,13 @@ struct trace_thing *trace_device(struct trace *trace, int64_t ordinal);
 struct trace_thing *trace_queue(struct trace *trace, int64_t ordinal, uint32_t context,
                                 int64_t number);
 
-uint32_t trace_name(struct trace *trace, const struct value *value);
+uint32_t trace_name(struct trace *trace, const char *text, size_t length);
 uint32_t trace_attributes(struct trace *trace, const struct trace_attribute *attributes,
                           size_t count);
 
-/* A missing value sets nothing. */
+/* The value is a name, and 0 sets nothing. */
 void trace_set(struct trace *trace, struct trace_property **properties, const char *key,
-               const struct value *value);
+               uint32_t value);
 void trace_warn(struct trace *trace, const char *sentence);
 
 /* Gives a span its times, or marks them as unusable if either is missing or out of range. */
@@ -94,6 +93,8 @@ void trace_add(struct trace *trace, struct span span);
 
 bool trace_check_limits(const struct trace *trace, struct error *error);
 bool trace_finish(struct trace *trace, struct error *error);
+
+struct input_label trace_label(const struct trace *trace);
 
 /* Takes over a finished trace. */
 struct record_source *trace_replay(struct trace *trace);

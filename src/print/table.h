@@ -11,8 +11,8 @@
  *     row_set_name(row, NAME, work->name);
  *     row_set_integer(row, TOTAL, total_ns);
  */
-#ifndef GPUTAPE_ANALYSIS_TABLE_H
-#define GPUTAPE_ANALYSIS_TABLE_H
+#ifndef GPUTAPE_PRINT_TABLE_H
+#define GPUTAPE_PRINT_TABLE_H
 
 #include "base/json_writer.h"
 #include "base/macros.h"

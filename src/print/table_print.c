@@ -1,8 +1,8 @@
-#include "analysis/table_print.h"
+#include "print/table_print.h"
 
-#include "analysis/short_name.h"
-#include "analysis/shown_rows.h"
-#include "analysis/units.h"
+#include "print/short_name.h"
+#include "print/shown_rows.h"
+#include "print/units.h"
 
 #include <inttypes.h>
 #include <string.h>

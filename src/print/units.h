@@ -1,7 +1,7 @@
 /* Numbers as people read them: three significant digits and a unit. The text is returned by value,
  * so `duration_text(ns).text` can be an argument. */
-#ifndef GPUTAPE_ANALYSIS_UNITS_H
-#define GPUTAPE_ANALYSIS_UNITS_H
+#ifndef GPUTAPE_PRINT_UNITS_H
+#define GPUTAPE_PRINT_UNITS_H
 
 #include <stdint.h>
 

@@ -1,7 +1,7 @@
 /* Shortens names for people, keeping what tells them apart. Results are printable, and as near to
  * `width` as they can get without a blind cut. */
-#ifndef GPUTAPE_ANALYSIS_SHORT_NAME_H
-#define GPUTAPE_ANALYSIS_SHORT_NAME_H
+#ifndef GPUTAPE_PRINT_SHORT_NAME_H
+#define GPUTAPE_PRINT_SHORT_NAME_H
 
 #include "base/vector.h"
 

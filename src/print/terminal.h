@@ -1,7 +1,7 @@
 /* Text for people: measured in columns, coloured where that is wanted, and unable to carry a
  * user's escape sequences to the terminal. */
-#ifndef GPUTAPE_ANALYSIS_TERMINAL_H
-#define GPUTAPE_ANALYSIS_TERMINAL_H
+#ifndef GPUTAPE_PRINT_TERMINAL_H
+#define GPUTAPE_PRINT_TERMINAL_H
 
 #include "base/vector.h"
 

@@ -1,6 +1,6 @@
 /* One event of a trace, in the small fixed form in which it is sorted. */
-#ifndef GPUTAPE_TIMELINE_IMPORTERS_JSON_SPAN_H
-#define GPUTAPE_TIMELINE_IMPORTERS_JSON_SPAN_H
+#ifndef GPUTAPE_TIMELINE_IMPORT_SPAN_H
+#define GPUTAPE_TIMELINE_IMPORT_SPAN_H
 
 #include <stdint.h>
 

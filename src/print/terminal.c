@@ -1,4 +1,4 @@
-#include "analysis/terminal.h"
+#include "print/terminal.h"
 
 #include "base/macros.h"
 #include "base/utf8.h"

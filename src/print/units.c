@@ -1,4 +1,4 @@
-#include "analysis/units.h"
+#include "print/units.h"
 
 #include "base/macros.h"
 

@@ -1,4 +1,4 @@
-#include "analysis/table_print.h"
+#include "print/table_print.h"
 
 #include <string.h>
 

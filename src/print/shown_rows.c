@@ -1,4 +1,4 @@
-#include "analysis/shown_rows.h"
+#include "print/shown_rows.h"
 
 #include "base/macros.h"
 

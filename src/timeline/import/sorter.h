@@ -1,9 +1,9 @@
 /* Sorts any number of spans in fixed memory, through a nameless file in TMPDIR. */
-#ifndef GPUTAPE_TIMELINE_IMPORTERS_JSON_SORTER_H
-#define GPUTAPE_TIMELINE_IMPORTERS_JSON_SORTER_H
+#ifndef GPUTAPE_TIMELINE_IMPORT_SORTER_H
+#define GPUTAPE_TIMELINE_IMPORT_SORTER_H
 
-#include "timeline/importers/json/heap.h"
-#include "timeline/importers/json/span.h"
+#include "timeline/import/heap.h"
+#include "timeline/import/span.h"
 
 /* A zeroed sorter is empty. */
 struct sorter {

@@ -1,9 +1,9 @@
 /* Shows a table to people. */
-#ifndef GPUTAPE_ANALYSIS_TABLE_PRINT_H
-#define GPUTAPE_ANALYSIS_TABLE_PRINT_H
+#ifndef GPUTAPE_PRINT_TABLE_PRINT_H
+#define GPUTAPE_PRINT_TABLE_PRINT_H
 
-#include "analysis/table.h"
-#include "analysis/terminal.h"
+#include "print/table.h"
+#include "print/terminal.h"
 
 /* Its title, its rows aligned and fitted to the terminal, its notes, and then its own tables. */
 void table_print(const struct table *table, const struct terminal *terminal);

@@ -1,6 +1,6 @@
 /* A priority queue of pointers. Zero it, and set `before`. */
-#ifndef GPUTAPE_TIMELINE_IMPORTERS_JSON_HEAP_H
-#define GPUTAPE_TIMELINE_IMPORTERS_JSON_HEAP_H
+#ifndef GPUTAPE_TIMELINE_IMPORT_HEAP_H
+#define GPUTAPE_TIMELINE_IMPORT_HEAP_H
 
 #include "base/vector.h"
 

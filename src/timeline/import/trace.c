@@ -1,4 +1,4 @@
-#include "timeline/importers/json/trace.h"
+#include "timeline/import/trace.h"
 
 #include "base/hash.h"
 #include "base/macros.h"
@@ -71,11 +71,9 @@ struct trace_thing *trace_queue(struct trace *trace, int64_t ordinal, uint32_t c
                                                   .number = number});
 }
 
-uint32_t trace_name(struct trace *trace, const struct value *value)
+uint32_t trace_name(struct trace *trace, const char *text, size_t length)
 {
-    if (!value || value->type >= VALUE_ARRAY)
-        return 0;
-    return definitions_name(&trace->definitions, value->text, value->size);
+    return definitions_name(&trace->definitions, text, length);
 }
 
 uint32_t trace_attributes(struct trace *trace, const struct trace_attribute *attributes,
@@ -93,9 +91,9 @@ uint32_t trace_attributes(struct trace *trace, const struct trace_attribute *att
 }
 
 void trace_set(struct trace *trace, struct trace_property **properties, const char *key,
-               const struct value *value)
+               uint32_t value)
 {
-    struct trace_property property = {.value = trace_name(trace, value), .next = *properties};
+    struct trace_property property = {.value = value, .next = *properties};
     if (property.value) {
         property.key = definitions_text(&trace->definitions, key);
         *properties = arena_copy(&trace->arena, &property, sizeof property);
@@ -242,4 +240,14 @@ bool trace_finish(struct trace *trace, struct error *error)
     sorter_free(&trace->by_link);
     sorter_sort(&trace->by_time);
     return trace_check_limits(trace, error) && sorter_check(&trace->by_time, error);
+}
+
+struct input_label trace_label(const struct trace *trace)
+{
+    struct input_label label = trace->label;
+    label.imported = true;
+    label.pid = trace->process->pid;
+    label.lowest_rank = label.highest_rank = (long)trace->process->rank_plus_one - 1;
+    label.length_ns = GREATER(trace->last_ns - trace->first_ns, 0);
+    return label;
 }

@@ -1,8 +1,8 @@
 /* Chooses the rows of a table that people see, and their order. */
-#ifndef GPUTAPE_ANALYSIS_SHOWN_ROWS_H
-#define GPUTAPE_ANALYSIS_SHOWN_ROWS_H
+#ifndef GPUTAPE_PRINT_SHOWN_ROWS_H
+#define GPUTAPE_PRINT_SHOWN_ROWS_H
 
-#include "analysis/table.h"
+#include "print/table.h"
 
 struct shown_row {
     const struct row *row;

@@ -1,0 +1,1 @@
+gputape_layer(print gputape_format m)
