@@ -14,6 +14,13 @@ struct input {
     bool left_out;
 };
 
+/* As rocprofv3's traces do. No wall clock says that it is before 2001. */
+static inline bool input_counts_from_boot(const struct input *input)
+{
+    return input->source->origin_unix_ns &&
+           input->source->origin_unix_ns < INT64_C(1000000000) * 1000000000;
+}
+
 /* Zeroed, it is empty. */
 struct inputs {
     VECTOR(struct input) list;

@@ -312,7 +312,7 @@ static void note(struct timeline *timeline, enum note_level level, char *text)
     free(text);
 }
 
-static void note_omissions(struct timeline *timeline, const struct job *job)
+static void note_job(struct timeline *timeline, const struct job *job)
 {
     const struct omissions *omissions = &job->inputs.omissions;
     for (enum omission_reason reason = 0; reason < OMISSION_REASON_COUNT; reason++) {
@@ -322,6 +322,10 @@ static void note_omissions(struct timeline *timeline, const struct job *job)
     }
     if (omissions->lost)
         stage_count(&timeline->stage, "files that could not be read", omissions->lost, true);
+    if (job->clocks_unrelated)
+        note(timeline, NOTE_WARNING,
+             text_copy("A trace's times count from its host's boot, so its place in time beside "
+                       "the other inputs is not known."));
     if (job->stray)
         note(timeline, NOTE_WARNING,
              text_format("%s seems to be from an earlier run. It was named, so it is added in.",
@@ -373,7 +377,7 @@ static struct timeline *start(struct timeline *timeline, const struct job *job, 
     timeline->feed_count = count;
     for (size_t i = 0; i < count; i++)
         open_feed(timeline, i, job->clocks[i]);
-    note_omissions(timeline, job);
+    note_job(timeline, job);
     return timeline;
 }
 

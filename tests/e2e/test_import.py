@@ -243,3 +243,16 @@ def test_a_long_trace_needs_no_more_memory(tmp_path):
     assert pick(found["devices"], "busy_ns idle_ns") == [(450_000 * 2000, 449_999 * 8000)]
     refusal = gputape("report", path, env={"TMPDIR": tmp_path / "missing"}, status=2)
     assert "set TMPDIR" in refusal.stderr
+
+
+def test_what_an_import_cannot_know_is_said(save):
+    def warnings(*paths):
+        return " ".join(report(*paths)["health"]["warnings"])
+
+    events = [on_gpu("kernel", "k", 0, 5, 0), on_gpu("mtia_ccp_events", "job", 9, 5, 0)]
+    assert "'mtia_ccp_events' are not read" in warnings(save(torch_trace(events)))
+    assert "not read" not in warnings(save(CLEAN))
+    here = as_json(rocprof_trace())
+    other = re.sub(r'(?<="end_timestamp": )\d+', lambda time: str(int(time[0]) + 1), here)
+    assert "boot" not in warnings(save(here), save(other, "b.json"))
+    assert "boot" in warnings(save(here), save(other.replace("node4", "node5"), "b.json"))

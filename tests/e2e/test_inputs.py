@@ -276,6 +276,12 @@ def test_traces_of_an_earlier_run_are_left_out_but_not_earlier_windows(
     assert read(tmp_path)[0] == expected
 
 
+def test_equal_events_a_year_apart_are_no_copy(tmp_path):
+    make_trace(tmp_path / "a.json", 7)
+    latest = make_trace(tmp_path / "b.json", 7, at=365 * DAY)
+    assert [tape["path"] for tape in report(tmp_path)["health"]["tapes"]] == [str(latest)]
+
+
 def test_only_the_command_raises_its_limit_of_open_files(tmp_path):
     for number in range(40):
         make(tmp_path / f"{number}.tape", 1)

@@ -79,8 +79,12 @@ uint32_t trace_name(struct trace *trace, const char *text, size_t length)
 uint32_t trace_attributes(struct trace *trace, const struct trace_attribute *attributes,
                           size_t count)
 {
-    if (!count || trace->attributes.count == LIMIT_DEFINITIONS)
+    if (!count)
         return 0;
+    if (trace->attributes.count == LIMIT_DEFINITIONS) {
+        trace_warn(trace, "The trace has too many distinct shapes; later events have none.");
+        return 0;
+    }
     struct dictionary_entry *entry =
         dictionary_enter(&trace->attributes_by_content, attributes, count * sizeof *attributes);
     if (!entry->value) {
@@ -102,7 +106,11 @@ void trace_set(struct trace *trace, struct trace_property **properties, const ch
 
 void trace_warn(struct trace *trace, const char *sentence)
 {
-    VECTOR_PUSH(&trace->warnings, definitions_text(&trace->definitions, sentence));
+    uint32_t text = definitions_text(&trace->definitions, sentence);
+    VECTOR_EACH (warning, &trace->warnings)
+        if (*warning == text)
+            return;
+    VECTOR_PUSH(&trace->warnings, text);
 }
 
 void span_set_times(struct span *span, bool known, int64_t start_ns, int64_t end_ns)

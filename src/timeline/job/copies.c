@@ -35,7 +35,7 @@ static bool leave_out_twins(struct inputs *inputs, struct input *input, struct e
     char uuid[UUID_TEXT_BYTES];
     source_uuid_text(input->source, uuid);
     for (struct input *other = inputs->list.items; has_identity(uuid) && other < input; other++) {
-        if (other->left_out ||
+        if (other->left_out || other->source->origin_unix_ns != input->source->origin_unix_ns ||
             memcmp(other->source->uuid, input->source->uuid, sizeof input->source->uuid) != 0)
             continue;
         if (other->named && input->named)

@@ -21,6 +21,18 @@ static size_t number_hosts(const struct input *inputs, struct input_clock *clock
     return hosts;
 }
 
+static bool has_unrelated_clocks(const struct inputs *inputs)
+{
+    const struct input *first = inputs->list.items;
+    bool any_from_boot = false, alike = true;
+    for (const struct input *input = first; input < first + inputs->list.count; input++) {
+        any_from_boot |= input->label.imported && input_counts_from_boot(input);
+        alike &= input->label.host == first->label.host &&
+                 input_counts_from_boot(input) == input_counts_from_boot(first);
+    }
+    return any_from_boot && !alike;
+}
+
 struct job *job_open(const char *const *paths, size_t path_count, bool follow, struct error *error)
 {
     struct job *job = NEW(struct job);
@@ -32,6 +44,7 @@ struct job *job_open(const char *const *paths, size_t path_count, bool follow, s
         return NULL;
     }
     size_t count = inputs->list.count;
+    job->clocks_unrelated = has_unrelated_clocks(inputs);
     job->clocks = memory_zeroed(count, sizeof *job->clocks);
     size_t hosts = number_hosts(inputs->list.items, job->clocks, count);
     if (!follow && hosts > 1)

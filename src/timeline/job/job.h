@@ -18,6 +18,7 @@ struct input_clock {
 struct job {
     struct inputs inputs;
     struct input_clock *clocks; /* one for each input */
+    bool clocks_unrelated;      /* an imported input counts from a boot that another does not */
     const char *stray;          /* the path of a named input that seems to be of another run */
 };
 

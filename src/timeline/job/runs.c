@@ -5,8 +5,6 @@
 #include "base/macros.h"
 
 #define LONGEST_PAUSE_NS (SECOND_NS * 60 * 60 * 24)
-/* An origin before 2001 counts from a host's boot. */
-#define FIRST_WALL_TIME_NS (SECOND_NS * 1000000000)
 
 struct sifting {
     VECTOR(struct input *) latest, earlier; /* each from the last to begin to the first */
@@ -74,7 +72,7 @@ static bool is_of_another_job(const struct sifting *sifting, const struct input_
 static bool is_long_before(struct input *input, const struct input *later)
 {
     bool same_job = input->label.run && input->label.run == later->label.run;
-    return !same_job && start_ns(input) > FIRST_WALL_TIME_NS &&
+    return !same_job && !input_counts_from_boot(input) &&
            start_ns(later) - start_ns(input) > LONGEST_PAUSE_NS &&
            start_ns(later) - end_ns(input) > LONGEST_PAUSE_NS;
 }

@@ -288,6 +288,25 @@ static void read_times(struct torch_event *event, bool is_instant)
     span_set_times(&event->span, known, start_ns, end_ns);
 }
 
+/* They may be another kind of device's work, which must not pass for idle time. */
+static void warn_of_category(struct trace *trace, const char *category)
+{
+    enum { MOST_WARNINGS = 8 };
+    /* These repeat what other events say, or are the profiler's own. */
+    static const char *const needless[] = {
+        "",      "gpu_user_annotation", "cuda_sync", "cuda_event", "overhead",
+        "Trace", "cuda_profiler_range"};
+    for (size_t i = 0; i < COUNT_OF(needless); i++)
+        if (strcasecmp(category, needless[i]) == 0)
+            return;
+    if (trace->warnings.count >= MOST_WARNINGS)
+        return;
+    char sentence[128];
+    snprintf(sentence, sizeof sentence, "The trace's events of the category '%.60s' are not read.",
+             category);
+    trace_warn(trace, sentence);
+}
+
 bool torch_take_event(struct trace *trace, const struct value *whole)
 {
     /* The most frequent come first; those in capitals are from old versions. */
@@ -325,6 +344,8 @@ bool torch_take_event(struct trace *trace, const struct value *whole)
             return true;
         }
     }
+    if (!is_instant)
+        warn_of_category(trace, category);
     return false;
 }
 
