@@ -15,7 +15,8 @@ enum block_type {
     BLOCK_SEGMENT = 1, /* the tape's identity and schema */
     BLOCK_RESTATEMENT, /* records of what was open when the segment began */
     BLOCK_RECORDS,
-    BLOCK_END, /* the writer finished; it repeats the identity and schema */
+    BLOCK_END,   /* the writer finished; it repeats the identity and schema */
+    BLOCK_INDEX, /* ends a segment, and sums it up: see tape_index.h */
 };
 
 /* A zstd frame with a checksum follows. */

@@ -1,29 +1,25 @@
 #include "format/tape_reader.h"
 
-#include "base/ledger.h"
 #include "base/macros.h"
-#include "format/block.h"
 #include "format/columns.h"
+#include "format/tape_index.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
-#include <zstd.h>
 
-enum { SCAN_BYTES = 64 << 10, FIRST_BLOCK_WITHIN_BYTES = 8 << 20 };
+enum { END_WITHIN_BYTES = 64 << 10, FIRST_BLOCK_WITHIN_BYTES = 8 << 20 };
 
 struct tape_reader {
     struct record_source source;
-    int descriptor;
+    struct block_file file;
     bool follow;
-    ZSTD_DCtx *decompressor;
-    struct buffer stored, decoded;
     struct schema schema;
     struct column_decoder decoder;
 
     uint64_t offset;           /* of the next block */
+    uint64_t end;              /* no block that begins here or later is read */
     struct block_header block; /* the one being decoded */
     uint32_t thread;
     bool begun;          /* a block has been read, so the next one's sequence is known */
@@ -31,81 +27,10 @@ struct tape_reader {
     uint64_t damage_before_block;
 };
 
-enum found { FOUND_BLOCK, FOUND_DAMAGE, FOUND_TORN_END };
-
-static size_t read_at(const struct tape_reader *reader, void *bytes, size_t size, uint64_t offset)
-{
-    size_t done = 0;
-    while (done < size) {
-        ssize_t got =
-            pread(reader->descriptor, (char *)bytes + done, size - done, (off_t)(offset + done));
-        if (got < 0 && errno == EINTR)
-            continue;
-        if (got <= 0)
-            break;
-        done += (size_t)got;
-    }
-    return done;
-}
-
 static void measure(struct tape_reader *reader)
 {
-    struct stat status;
-    if (fstat(reader->descriptor, &status) == 0)
-        reader->source.total_bytes = (uint64_t)status.st_size;
-}
-
-static uint64_t block_bytes(const struct block_header *header)
-{
-    return sizeof *header + header->stored_bytes;
-}
-
-static enum found read_header(const struct tape_reader *reader, uint64_t offset,
-                              struct block_header *header)
-{
-    if (offset + sizeof *header > reader->source.total_bytes ||
-        read_at(reader, header, sizeof *header, offset) < sizeof *header)
-        return FOUND_TORN_END;
-    if (!block_header_is_sound(header))
-        return FOUND_DAMAGE;
-    return offset + block_bytes(header) > reader->source.total_bytes ? FOUND_TORN_END : FOUND_BLOCK;
-}
-
-/* The offset of the next magic after `offset`, or `limit`. */
-static uint64_t find_magic(struct tape_reader *reader, uint64_t offset, uint64_t limit)
-{
-    VECTOR_RESERVE(&reader->stored, SCAN_BYTES);
-    for (offset++; offset < limit; offset += SCAN_BYTES - BLOCK_MAGIC_BYTES) {
-        size_t size = read_at(reader, reader->stored.items, SCAN_BYTES, offset);
-        const char *magic = memmem(reader->stored.items, size, BLOCK_MAGIC, BLOCK_MAGIC_BYTES);
-        if (magic)
-            return LESSER(offset + (uint64_t)(magic - reader->stored.items), limit);
-    }
-    return limit;
-}
-
-/* Moves `offset` on to the next whole block, without counting what it passes. */
-static bool find_block(struct tape_reader *reader, uint64_t *offset, uint64_t limit,
-                       struct block_header *header)
-{
-    enum found found;
-    while ((found = read_header(reader, *offset, header)) == FOUND_DAMAGE && *offset < limit)
-        *offset = find_magic(reader, *offset, limit);
-    return found == FOUND_BLOCK;
-}
-
-static bool decompress(struct tape_reader *reader, uint64_t offset,
-                       const struct block_header *header, struct cursor *payload)
-{
-    VECTOR_RESERVE(&reader->stored, (size_t)header->stored_bytes + 1);
-    VECTOR_RESERVE(&reader->decoded, (size_t)header->decoded_bytes + 1);
-    size_t size =
-        read_at(reader, reader->stored.items, header->stored_bytes, offset + sizeof *header);
-    size = ZSTD_decompressDCtx(reader->decompressor, reader->decoded.items, header->decoded_bytes,
-                               reader->stored.items, size);
-    const uint8_t *bytes = (const uint8_t *)reader->decoded.items;
-    *payload = (struct cursor){bytes, bytes + header->decoded_bytes, false};
-    return size == header->decoded_bytes;
+    block_file_measure(&reader->file);
+    reader->source.total_bytes = reader->file.size;
 }
 
 static bool is_identity(const struct block_header *header)
@@ -123,20 +48,16 @@ static bool read_identity(struct tape_reader *reader, struct cursor payload)
         return false;
     }
     memcpy(reader->source.uuid, uuid.at, TAPE_UUID_BYTES);
+    memcpy(&reader->file.tape_id, uuid.at, sizeof reader->file.tape_id);
     reader->source.origin_unix_ns = origin_unix_ns;
     return true;
-}
-
-static bool is_ours(const struct tape_reader *reader, const struct block_header *header)
-{
-    return header->version == TAPE_VERSION &&
-           memcmp(&header->tape_id, reader->source.uuid, sizeof header->tape_id) == 0;
 }
 
 static bool enter_block(struct tape_reader *reader, const struct block_header *header)
 {
     struct cursor payload;
-    if (!is_ours(reader, header) || !decompress(reader, reader->offset, header, &payload))
+    if (!block_file_owns(&reader->file, header) ||
+        !block_file_unpack(&reader->file, reader->offset, header, &payload))
         return false;
     bool has_records = header->type == BLOCK_RECORDS || header->type == BLOCK_RESTATEMENT;
     if (has_records && !column_decoder_begin(&reader->decoder, &reader->schema, payload))
@@ -156,9 +77,9 @@ static bool enter_block(struct tape_reader *reader, const struct block_header *h
 
 static bool has_writer(const struct tape_reader *reader)
 {
-    if (flock(reader->descriptor, LOCK_SH | LOCK_NB) != 0)
+    if (flock(reader->file.descriptor, LOCK_SH | LOCK_NB) != 0)
         return errno == EWOULDBLOCK;
-    flock(reader->descriptor, LOCK_UN);
+    flock(reader->file.descriptor, LOCK_UN);
     return false;
 }
 
@@ -182,8 +103,10 @@ static enum source_step reach_end(struct tape_reader *reader)
 /* SOURCE_RECORD means that there may be more. */
 static enum source_step advance(struct tape_reader *reader)
 {
+    if (reader->offset >= reader->end)
+        return SOURCE_END;
     struct block_header header;
-    enum found found = read_header(reader, reader->offset, &header);
+    enum found found = block_file_header(&reader->file, reader->offset, &header);
     if (found == FOUND_TORN_END)
         return reach_end(reader);
     uint64_t next;
@@ -191,7 +114,8 @@ static enum source_step advance(struct tape_reader *reader)
         next = reader->offset + block_bytes(&header);
     } else {
         /* A sound header's length is not trusted here: bytes may be missing after it. */
-        next = find_magic(reader, reader->offset, reader->source.total_bytes);
+        next = block_file_next_magic(&reader->file, reader->offset,
+                                     LESSER(reader->file.size, reader->end));
         reader->source.damaged_bytes += next - reader->offset;
     }
     reader->source.read_bytes = reader->offset = next;
@@ -223,36 +147,37 @@ static enum source_step next_record(struct record_source *source, struct source_
     }
 }
 
+struct block_file *tape_reader_file(struct record_source *source)
+{
+    return source->next == next_record ? &CONTAINER_OF(source, struct tape_reader, source)->file
+                                       : NULL;
+}
+
+void tape_reader_confine(struct record_source *source, uint64_t offset, uint64_t bytes)
+{
+    struct tape_reader *reader = CONTAINER_OF(source, struct tape_reader, source);
+    source->read_bytes = reader->offset = offset;
+    reader->end = offset + bytes;
+    reader->begun = reader->past_beginning = reader->follow = false;
+    reader->decoder.order.at = reader->decoder.order.end;
+}
+
 static void seek(struct record_source *source, int64_t time_ns)
 {
     struct tape_reader *reader = CONTAINER_OF(source, struct tape_reader, source);
-    struct block_header header;
-    for (uint64_t offset = 0; find_block(reader, &offset, source->total_bytes, &header);
-         offset += block_bytes(&header)) {
-        if (header.type != BLOCK_SEGMENT || !is_ours(reader, &header))
-            continue;
-        if (header.time_ns >= time_ns)
-            break;
-        if (header.sequence)
-            reader->offset = offset;
-    }
-}
-
-static void free_decompressor(void *decompressor)
-{
-    ZSTD_freeDCtx(decompressor);
+    struct tape_segments segments = tape_index_list(&reader->file);
+    for (size_t i = 0; i < segments.count && segments.items[i].start_ns < time_ns; i++)
+        reader->offset = segments.items[i].offset;
+    VECTOR_FREE(&segments);
 }
 
 static void close_reader(struct record_source *source)
 {
     struct tape_reader *reader = CONTAINER_OF(source, struct tape_reader, source);
-    close(reader->descriptor);
-    ledger_strike(reader->decompressor);
-    free_decompressor(reader->decompressor);
+    close(reader->file.descriptor);
+    block_file_free(&reader->file);
     column_decoder_free(&reader->decoder);
     schema_free(&reader->schema);
-    VECTOR_FREE(&reader->stored);
-    VECTOR_FREE(&reader->decoded);
     free(reader);
 }
 
@@ -261,11 +186,11 @@ static bool ends_closed(struct tape_reader *reader)
 {
     uint64_t size = reader->source.total_bytes;
     struct block_header header;
-    for (uint64_t offset = size - LESSER(size, SCAN_BYTES); offset < size;
-         offset = find_magic(reader, offset, size))
-        if (read_header(reader, offset, &header) == FOUND_BLOCK && header.type == BLOCK_END &&
-            offset + block_bytes(&header) == size)
-            return is_ours(reader, &header);
+    for (uint64_t offset = size - LESSER(size, END_WITHIN_BYTES); offset < size;
+         offset = block_file_next_magic(&reader->file, offset, size))
+        if (block_file_header(&reader->file, offset, &header) == FOUND_BLOCK &&
+            header.type == BLOCK_END && offset + block_bytes(&header) == size)
+            return block_file_owns(&reader->file, &header);
     return false;
 }
 
@@ -289,21 +214,22 @@ static bool identify(struct tape_reader *reader, const char *path, struct error 
     struct block_header header;
     struct cursor payload;
     uint64_t offset = 0, size = reader->source.total_bytes;
-    bool has_block = find_block(reader, &offset, LESSER(size, FIRST_BLOCK_WITHIN_BYTES), &header);
+    bool has_block =
+        block_file_find(&reader->file, &offset, LESSER(size, FIRST_BLOCK_WITHIN_BYTES), &header);
     if (has_block && header.version > TAPE_VERSION)
         return error_set(error,
                          "%s is a tape of format version %u, and this gputape reads %u; "
                          "upgrade gputape",
                          path, header.version, TAPE_VERSION);
-    for (; has_block && find_block(reader, &offset, size, &header);
-         offset = find_magic(reader, offset, size))
-        if (is_identity(&header) && decompress(reader, offset, &header, &payload) &&
+    for (; has_block && block_file_find(&reader->file, &offset, size, &header);
+         offset = block_file_next_magic(&reader->file, offset, size))
+        if (is_identity(&header) && block_file_unpack(&reader->file, offset, &header, &payload) &&
             read_identity(reader, payload))
             return true;
 
     unsigned char head[BLOCK_MAGIC_BYTES];
     return has_block || !size ||
-           tape_reader_recognises(head, read_at(reader, head, sizeof head, 0)) ||
+           tape_reader_recognises(head, block_file_read(&reader->file, head, sizeof head, 0)) ||
            error_set(error, "%s is not a tape, nor a trace that gputape can import", path);
 }
 
@@ -313,10 +239,9 @@ struct record_source *tape_reader_open(int descriptor, const char *path, bool fo
     struct tape_reader *reader = NEW(struct tape_reader);
     reader->source = (struct record_source){
         .next = next_record, .seek = seek, .stop = stopped_early, .close = close_reader};
-    reader->descriptor = descriptor;
+    reader->file.descriptor = descriptor;
     reader->follow = follow;
-    reader->decompressor = memory_or_exit(ZSTD_createDCtx());
-    ledger_enter_object(reader->decompressor, free_decompressor);
+    reader->end = UINT64_MAX;
     measure(reader);
     if (identify(reader, path, error))
         return &reader->source;

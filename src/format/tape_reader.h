@@ -16,4 +16,11 @@ struct record_source *tape_reader_open(int descriptor, const char *path, bool fo
 /* Says that its records follow another file's, so that its first restatement tells nothing new. */
 void tape_reader_continue(struct record_source *source);
 
+/* For tape_index.h. NULL if the source is not one file of a tape. */
+struct block_file *tape_reader_file(struct record_source *source);
+
+/* From now on it reads only these whole segments, as if the tape began with them. It may be called
+ * again, and the source's counts of damage then go on adding up. */
+void tape_reader_confine(struct record_source *source, uint64_t offset, uint64_t bytes);
+
 #endif

@@ -43,7 +43,7 @@ struct tape_writer {
     VECTOR(uint32_t) segment_of; /* the last segment that holds a definition, by id */
     VECTOR(uint32_t) wanted;
     size_t segment_bytes, restatement_bytes, segment_names;
-    uint64_t lost_records;
+    uint64_t lost_records, segment_operations;
     bool segment_broken;
 };
 
@@ -198,6 +198,7 @@ void tape_writer_append(struct tape_writer *writer, uint32_t thread, const struc
         column_encoder_add(&writer->encoder, change);
         writer->thread = thread;
     }
+    writer->segment_operations += record->kind == RECORD_operation;
     column_encoder_add(&writer->encoder, record);
 }
 
@@ -225,9 +226,29 @@ void tape_writer_make_end(struct tape_writer *writer, struct buffer *block)
     buffer_append(block, writer->block.items, writer->block.count);
 }
 
+size_t tape_writer_segment_bytes(const struct tape_writer *writer)
+{
+    return writer->segment_bytes;
+}
+
+void tape_writer_end_segment(struct tape_writer *writer, const void *levels, size_t size)
+{
+    tape_writer_flush(writer);
+    if (writer->segment_broken)
+        return;
+    struct buffer *bytes = &writer->payload.bytes;
+    bytes->count = writer->payload.boundaries.count = 0;
+    varint_append(bytes, writer->segment_bytes);
+    varint_append(bytes, writer->segment_operations);
+    if (size && bytes->count + size <= LIMIT_BLOCK_BYTES)
+        buffer_append(bytes, levels, size);
+    write_payload(writer, BLOCK_INDEX);
+}
+
 void tape_writer_begin_segment(struct tape_writer *writer, int64_t time_ns)
 {
     tape_writer_flush(writer);
+    writer->segment_operations = 0;
     writer->segment++;
     writer->segment_time_ns = time_ns;
     writer->segment_bytes = 0;

@@ -31,6 +31,13 @@ bool tape_writer_segment_is_due(const struct tape_writer *writer, size_t wanted_
 /* Flushes, and appends the block that would close the tape here. */
 void tape_writer_make_end(struct tape_writer *writer, struct buffer *block);
 
+/* How many bytes of this segment the sink has been given. */
+size_t tape_writer_segment_bytes(const struct tape_writer *writer);
+
+/* Flushes, and writes the segment's index block, with these coded levels if there are any. Another
+ * segment must begin next, or the tape close. */
+void tape_writer_end_segment(struct tape_writer *writer, const void *levels, size_t size);
+
 /* Records appended between these two are the new segment's restatement. Nothing written before
  * happened after `time_ns`. */
 void tape_writer_begin_segment(struct tape_writer *writer, int64_t time_ns);

@@ -147,6 +147,7 @@ static void begin_segment(struct reel_tape *tape)
     struct reel *reel = tape->reel;
     struct restatement restatement = restatement_for(tape);
     int64_t time_ns = GREATER(reel->joiner.latest_ns, reel->latest_start_ns);
+    tape_writer_end_segment(tape->writer, NULL, 0);
     tape_writer_begin_segment(tape->writer, time_ns - tape->start_ns);
     for (size_t at = 0; at < tape->own_records.count;) {
         const struct record *record = (const void *)(tape->own_records.items + at);
@@ -471,6 +472,7 @@ void reel_tape_close(struct reel_tape *tape)
     tape_writer_flush(tape->writer);
     if (tape_writer_is_broken(tape->writer))
         begin_segment(tape);
+    tape_writer_end_segment(tape->writer, NULL, 0);
     tape_writer_close(tape->writer);
     disown_calls(&reel->joiner, tape->bit);
     reel->open &= ~tape->bit;
