@@ -19,6 +19,7 @@ def write(
     identity: str,
     origin_unix_ns: int,
     warnings: list[str],
+    inputs: list[str],
 ) -> None:
     # Files are named after what they hold, so that a tape written twice is not counted twice.
     run = hashlib.sha256(identity.encode()).hexdigest()[:16]
@@ -29,7 +30,22 @@ def write(
         for file in list(Path(staging).rglob("*.parquet")):
             place = Path(folder, file.relative_to(staging))
             place.parent.mkdir(parents=True, exist_ok=True)
+            _keep_to_readers_of(inputs, file)
             file.replace(place)
+
+
+def _keep_to_readers_of(inputs: list[str], file: Path) -> None:
+    made = file.stat()
+    mode = made.st_mode & 0o666
+    for path in inputs:
+        if not os.path.isfile(path):
+            mode = 0
+            break
+        source = os.stat(path)
+        mode &= source.st_mode
+        if source.st_gid != made.st_gid:
+            mode &= ~0o070 | mode << 3
+    file.chmod(mode | 0o600)
 
 
 def _write_table(

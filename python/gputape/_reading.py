@@ -142,7 +142,8 @@ class Tape:
         # A slice must not replace the files of the whole, nor those of another slice.
         processes = ((row["host"], row["pid"]) for row in Table(self._reader, False, "processes"))
         identity = [self.origin_unix_ns, *processes, *self._slice]
-        _parquet.write(folder, chosen, repr(identity), self.origin_unix_ns, self.warnings)
+        inputs = [row["path"] for row in Table(self._reader, False, "inputs")]
+        _parquet.write(folder, chosen, repr(identity), self.origin_unix_ns, self.warnings, inputs)
 
     def _run_report(self, options: dict[str, Option]) -> str:
         if self._is_piped:

@@ -13,6 +13,7 @@ from .imports import after_import, run_hook
 
 # Which function of ours runs after which module of theirs.
 HOOKS = {
+    "IPython.core.compilerop": ("notebooks", "watch_cells"),
     "torch.cuda": ("torch_hooks", "record_versions_with_cuda"),
     "torch._dynamo.convert_frame": ("inductor", "time_tracing"),
     "torch._inductor.codecache": ("inductor", "watch_loading"),
@@ -36,6 +37,8 @@ def recording_started(torch: bool) -> None:
         after_import("torch", "torch_hooks", "update")
     if sys.modules.get("torch._inductor.codecache"):
         run_hook("torch._inductor.codecache", "inductor", "describe_loaded_code")
+    if sys.modules.get("IPython"):
+        run_hook("IPython", "notebooks", "describe_earlier_cells")
 
 
 def recording_stopped(torch: bool) -> None:

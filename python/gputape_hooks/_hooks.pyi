@@ -37,6 +37,7 @@ def line_origin(
 ) -> None:
     """Says that generated lines stand for a frame, the `depth`th from the outermost."""
 
+def cell(file: str, label: str, text: str, /) -> None: ...
 def module_begin(name: str, /) -> bool:
     """Whether a scope began, which then needs module_end()."""
 

@@ -104,7 +104,7 @@ static bool is_chosen(const char *own, const char *path)
 
 static enum standing standing_of(const struct own_code *own_code, const struct frame *frame)
 {
-    const char *path = frame->file->text, *installed = strstr(path, "-packages/");
+    const char *path = frame->path->text, *installed = strstr(path, "-packages/");
     const char *base_name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
     if (contains_any(path, profiler_parts))
         return STANDING_PROFILER;
@@ -132,7 +132,7 @@ static struct choice choice_of_frame(struct own_code *own_code, const struct fra
     *choice = (struct choice){frame, standing_of(own_code, frame)};
     own_code->own_matched |= choice->standing == STANDING_CHOSEN;
     if (frame->line) {
-        uint64_t place = (uint64_t)frame->file->index << 32 | frame->line;
+        uint64_t place = (uint64_t)frame->path->index << 32 | frame->line;
         if (!map_get(&own_code->by_place, place))
             map_put(&own_code->by_place, place, (void *)frame);
         choice->frame = map_get(&own_code->by_place, place);

@@ -41,7 +41,7 @@ void row_set_tapes(struct row *row, size_t column, const struct timeline *timeli
     for (size_t i = 0; i < timeline_input_count(timeline); i++) {
         const struct timeline_input *input = timeline_input(timeline, i);
         struct row *tape = table_add_row(table);
-        row_set_text(tape, 0, input->path);
+        row_set_text(tape, 0, input->shown_path);
         row_set_integer(tape, 1, input->origin_unix_ns);
         set_properties(tape, 2, input->properties);
     }

@@ -42,12 +42,4 @@ static inline size_t file_read_small(const char *path, char *text, size_t capaci
     return length;
 }
 
-/* The same for a command line in /proc, whose words it joins with spaces. */
-static inline void file_read_words(const char *path, char *text, size_t capacity)
-{
-    size_t length = file_read_small(path, text, capacity);
-    for (size_t i = 0; i + 1 < length; i++)
-        text[i] = text[i] ? text[i] : ' ';
-}
-
 #endif

@@ -7,6 +7,6 @@
 
 /* Returns the exit status. */
 int page_save(const struct selection *selection, const struct analysis_options *options,
-              const char *path, bool strict);
+              const char *path, bool strict, bool force);
 
 #endif

@@ -22,6 +22,8 @@ bool selection_take(struct selection *selection, int option, const char *value, 
     case SELECTION_MATCH:
         options->match = value;
         return true;
+    case SELECTION_REDACT:
+        return options->redact = true;
     default:
         VECTOR_PUSH(&selection->paths, value);
         return true;

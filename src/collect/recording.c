@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/rank.h"
+#include "base/secrets.h"
 #include "collect/mishaps.h"
 #include "timeline/joiner.h"
 
@@ -49,7 +50,7 @@ static void describe(struct recording *recording, const struct recording_plan *p
 {
     char host[256] = "";
     gethostname(host, sizeof host - 1);
-    recording_set_property(recording, "command", plan->command);
+    recording_set_property(recording, "command", recording->command);
     recording_set_property(recording, "host", host);
     recording_set_property(recording, "gputape.version", GPUTAPE_VERSION);
     if (plan->naming.rank >= 0) {
@@ -155,7 +156,7 @@ struct recording *recording_open(struct reel *reel, const struct recording_plan 
         .number = ++count,
         .process = plan->process,
         .path = path,
-        .command = text_copy(plan->command),
+        .command = secrets_mask_command(plan->command),
         .file = file,
         .reel = reel,
         .paused = options->paused || options->delay_ns,

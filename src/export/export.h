@@ -35,12 +35,19 @@ enum exporter_trait {
     EXPORTER_PLAIN_FILE = 1 << 2,   /* it needs `path`, so no pipe will do */
     EXPORTER_UNCOMPRESSED = 1 << 3, /* it writes to the descriptor or the path */
     EXPORTER_PRIVATE = 1 << 4,      /* only the file's owner may read it */
+    EXPORTER_PAGE = 1 << 5,
 };
+
+#define BEGINNING(literal) {literal, sizeof(literal) - 1}
 
 struct exporter {
     const char *name;
     const char *summary;
     const char *endings[4]; /* of its files' names; the first is the usual one */
+    struct {
+        const char *bytes;
+        size_t size;
+    } beginning; /* of each of its files, if that tells them from others' */
     unsigned traits;
     bool (*write)(struct export_job *job, struct error *error);
 };

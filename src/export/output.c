@@ -74,7 +74,19 @@ static FILE *gzip_open(int descriptor)
 }
 #endif
 
-/* Beside the file, so that renaming is atomic, and with the permissions that the file would get. */
+static void admit_audience(int descriptor, struct audience audience, const struct stat *replaced)
+{
+    mode_t mask = umask(0);
+    umask(mask);
+    mode_t mode = audience.mode & (replaced ? replaced->st_mode : ~mask) & 0666;
+    /* Another group than the tape's gets no more than everyone does. */
+    bool group_is_special = (mode >> 3 & 6) != (mode & 6);
+    if (group_is_special && fchown(descriptor, (uid_t)-1, audience.group) != 0)
+        mode &= ~(mode_t)S_IRWXG | mode << 3;
+    fchmod(descriptor, mode | S_IRUSR | S_IWUSR);
+}
+
+/* Beside the file, so that renaming is atomic. */
 static int open_draft(struct output *output, const struct stat *replaced)
 {
     const char *slash = strrchr(output->path, '/');
@@ -84,10 +96,7 @@ static int open_draft(struct output *output, const struct stat *replaced)
     if (descriptor < 0)
         return -1;
     guard_draft(output->draft_path);
-    mode_t mask = umask(0);
-    umask(mask);
-    if (!output->is_private)
-        fchmod(descriptor, replaced ? replaced->st_mode & 0777 : 0666 & ~mask);
+    admit_audience(descriptor, output->audience, replaced);
     return descriptor;
 }
 
@@ -109,10 +118,11 @@ static int open_descriptor(struct output *output, const char *path)
     return open_draft(output, exists ? &status : NULL);
 }
 
-bool output_open(struct output *output, const char *path, bool is_private, struct error *error)
+bool output_open(struct output *output, const char *path, struct audience audience,
+                 struct error *error)
 {
     static char stream_buffer[256 << 10];
-    *output = (struct output){.is_private = is_private};
+    *output = (struct output){.audience = audience};
     int descriptor = open_descriptor(output, path);
     if (descriptor >= 0)
         output->stream = output_is_gzip(path) ? gzip_open(descriptor) : fdopen(descriptor, "w");

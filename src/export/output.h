@@ -6,18 +6,26 @@
 #include "base/error.h"
 
 #include <stdio.h>
+#include <sys/types.h>
+
+/* Who may read a file. */
+struct audience {
+    mode_t mode;
+    gid_t group; /* the one that `mode` speaks of */
+};
 
 struct output {
     FILE *stream; /* compresses if the name ends in ".gz" */
     char *path;
     char *draft_path; /* NULL if it is written directly */
-    bool is_private;
+    struct audience audience;
 };
 
 bool output_is_gzip(const char *path);
 
-/* A private file is readable by its owner only, whatever the umask or the file that it replaces. */
-bool output_open(struct output *output, const char *path, bool is_private, struct error *error);
+/* The file is open to no more than `audience`, the umask and the file that it replaces allow. */
+bool output_open(struct output *output, const char *path, struct audience audience,
+                 struct error *error);
 
 /* Each ends the output. */
 bool output_commit(struct output *output, struct error *error);

@@ -348,7 +348,7 @@ static bool inputs_row(struct row_maker *maker, uint32_t position)
         return false;
     const struct timeline_input *input = timeline_input(maker->timeline, position);
     put_integer(maker, position);
-    put_word(maker, input->path);
+    put_word(maker, input->shown_path);
     put_integer(maker, input->origin_unix_ns);
     put_properties(maker, input->properties);
     return true;

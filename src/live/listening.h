@@ -3,6 +3,7 @@
 #define GPUTAPE_LIVE_LISTENING_H
 
 #include <netdb.h>
+#include <stdbool.h>
 
 struct listening_name {
     char text[NI_MAXHOST + NI_MAXSERV + 3];
@@ -10,6 +11,10 @@ struct listening_name {
 
 /* A socket that never blocks, or -1 with errno. */
 int listening_open(const struct addrinfo *place, int backlog);
+
+/* Whether a client may read the recording. Every user can reach loopback, so there it must be the
+ * owner's, or root's. One who has chosen another address has opened it to all. */
+bool listening_admits(int listener, int connection);
 
 /* As in 127.0.0.1:9400 or [::1]:9400, with the port that it really got. */
 struct listening_name listening_name(int listener);

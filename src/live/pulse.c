@@ -17,10 +17,11 @@ struct pulse {
     struct steps *steps;
 };
 
-struct pulse *pulse_open(const char *const *paths, size_t path_count, int64_t from_ns,
+struct pulse *pulse_open(const char *const *paths, size_t path_count, int64_t from_ns, bool redact,
                          struct error *error)
 {
-    struct timeline_options options = {.from_ns = from_ns, .follow = true, .endless = true};
+    struct timeline_options options = {
+        .from_ns = from_ns, .follow = true, .endless = true, .redact = redact};
     struct timeline *timeline = timeline_open(paths, path_count, &options, error);
     if (!timeline)
         return NULL;

@@ -33,7 +33,7 @@ struct pulse_reading {
 enum pulse_state { PULSE_BEHIND, PULSE_CURRENT, PULSE_ENDED };
 
 /* It starts at `from_ns`, which is 0 for the whole tape. */
-struct pulse *pulse_open(const char *const *paths, size_t path_count, int64_t from_ns,
+struct pulse *pulse_open(const char *const *paths, size_t path_count, int64_t from_ns, bool redact,
                          struct error *error);
 void pulse_close(struct pulse *pulse);
 

@@ -111,9 +111,10 @@ static void describe_process(void)
 {
     char host[256] = "", command[4096];
     gethostname(host, sizeof host - 1);
-    file_read_words("/proc/self/cmdline", command, sizeof command);
+    /* The 0 after each word stays, to show the collector where a secret with spaces ends. */
+    size_t length = file_read_small("/proc/self/cmdline", command, sizeof command);
     gtrt_define(RECORD(process, .pid = (uint32_t)getpid(), .parent_pid = (uint32_t)getppid(),
-                       .host = gtrt_name(host), .command = gtrt_name(command),
+                       .host = gtrt_name(host), .command = gtrt_name_sized(command, length),
                        .rank_plus_one = (uint32_t)(rank_from_environment() + 1)));
     int32_t rank_count = rank_count_from_environment();
     if (rank_count > 0)

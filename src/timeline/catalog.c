@@ -4,6 +4,7 @@
 #include "base/macros.h"
 #include "base/serials.h"
 #include "timeline/demangle.h"
+#include "timeline/redaction.h"
 
 #include <string.h>
 
@@ -88,19 +89,29 @@ static uint64_t meaning_of(const struct bindings *bindings, const struct record 
     return hash;
 }
 
+static const struct name *unredacted_name(const struct bindings *bindings, uint32_t id)
+{
+    if (!bindings_name(bindings, id)->length)
+        return &empty_name;
+    return catalog_at(bindings->catalog, FIELD_NAME, bindings->by_id.items[id].unredacted);
+}
+
 static void *define_frame(struct bindings *bindings, const struct frame_record *record)
 {
+    struct catalog *catalog = bindings->catalog;
+    const struct name *path = unredacted_name(bindings, record->file);
     struct frame frame = {
         .line = record->line,
         .language = record->language,
         .function = bindings_name(bindings, record->function),
-        .file = bindings_name(bindings, record->file),
-        .source = bindings_name(bindings, record->source),
+        .file = redact_file(catalog, path),
+        .path = path,
+        .source = redact_source(catalog, bindings_name(bindings, record->source)),
     };
     if (frame.language == LANGUAGE_NATIVE)
-        frame.function = demangled(bindings->catalog, frame.function);
-    return INTERN(bindings, FIELD_FRAME, frame, frame.function->index, frame.file->index,
-                  frame.line, frame.source->index);
+        frame.function = demangled(catalog, frame.function);
+    return INTERN(bindings, FIELD_FRAME, frame, frame.function->index, path->index, frame.line,
+                  frame.source->index);
 }
 
 static void *define_stack(struct bindings *bindings, const struct stack_record *record)
@@ -125,9 +136,9 @@ static void *define_process(struct bindings *bindings, const struct process_reco
         .pid = record->pid,
         .parent_pid = record->parent_pid,
         .rank = (int32_t)LESSER(record->rank_plus_one, INT32_MAX) - 1,
-        .host = bindings_name(bindings, record->host),
-        .command = bindings_name(bindings, record->command),
         .ended_ns = INT64_MAX,
+        .host = redact_host(bindings->catalog, bindings_name(bindings, record->host)),
+        .command = redact_command(bindings->catalog, bindings_name(bindings, record->command)),
     };
     return INTERN(bindings, FIELD_PROCESS, process, bindings->input, record->id, record->serial);
 }
@@ -153,8 +164,8 @@ static void *define_device(struct bindings *bindings, const struct device_record
         .api = record->api < API_COUNT ? record->api : API_NONE,
         .host = process ? process->host : &empty_name,
         .name = bindings_name(bindings, record->name),
-        .uuid = bindings_name(bindings, record->uuid),
         .first_user = process,
+        .uuid = redact_uuid(bindings->catalog, bindings_name(bindings, record->uuid)),
     };
     if (device.uuid->length)
         return INTERN(bindings, FIELD_DEVICE, device, device.host->index, device.uuid->index);
@@ -250,8 +261,13 @@ void bindings_define(struct bindings *bindings, const struct record *definition)
     if (known->thing && known->meaning == meaning)
         return;
     void *thing = define(bindings, definition);
-    bindings->by_id.items[id] =
-        (struct binding){thing, thing ? record_layout(definition->kind)->defines : 0, meaning};
+    struct binding *binding = &bindings->by_id.items[id];
+    *binding = (struct binding){thing, thing ? record_layout(definition->kind)->defines : 0,
+                                .meaning = meaning};
+    if (binding->type == FIELD_NAME) {
+        binding->unredacted = ((const struct name *)thing)->index;
+        binding->thing = (void *)redact_any_name(bindings->catalog, thing);
+    }
 }
 
 uint32_t bindings_index(const struct bindings *bindings, enum field_type type, uint32_t id)
@@ -285,6 +301,8 @@ void catalog_set_property(struct catalog *catalog, struct property **properties,
                           const struct name *key, const struct name *value)
 {
     enum { MAX_PROPERTIES = 4096 };
+    if (!(value = redact_property(catalog, key, value)))
+        return;
     for (size_t count = 0; *properties && (*properties)->key != key; count++) {
         if (count == MAX_PROPERTIES)
             return;
@@ -309,5 +327,7 @@ void catalog_free(struct catalog *catalog)
         dictionary_free(&catalog->by_content[type]);
         VECTOR_FREE(&catalog->by_index[type]);
     }
+    map_free(&catalog->host_numbers);
+    map_free(&catalog->uuid_numbers);
     arena_free(&catalog->arena);
 }

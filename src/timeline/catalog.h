@@ -33,13 +33,15 @@ struct catalog {
     struct arena arena;
     struct dictionary by_content[CATALOG_TYPES];
     VECTOR(void *) by_index[CATALOG_TYPES]; /* index 1 is at 0 */
-    bool endless;                           /* see struct timeline_options */
+    struct map host_numbers, uuid_numbers;  /* of those that are redacted */
+    bool endless, redacts;                  /* see struct timeline_options */
 };
 
 struct binding {
     void *thing;
     enum field_type type;
-    uint64_t meaning; /* a hash of its definition, with the things that it refers to */
+    uint32_t unredacted; /* of a name, as an index */
+    uint64_t meaning;    /* a hash of its definition, with the things that it refers to */
 };
 
 /* One input's ids. */

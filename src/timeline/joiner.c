@@ -1,6 +1,7 @@
 #include "timeline/joiner.h"
 
 #include "timeline/clocks.h"
+#include "timeline/redaction.h"
 
 #include <string.h>
 
@@ -236,6 +237,10 @@ static void stage_moment(struct joiner *joiner, struct thread_state *thread,
             field_set(copy, field, (uint64_t)joiner_time(joiner, (int64_t)value));
         else if (field_is_reference(field->type))
             field_set(copy, field, bindings_index(joiner->bindings, field->type, (uint32_t)value));
+    }
+    if (!redact_moment(&joiner->stage->catalog, copy)) {
+        free(moment);
+        return;
     }
     int64_t time_ns = (int64_t)field_get(copy, time);
     joiner->latest_ns = GREATER(joiner->latest_ns, time_ns);

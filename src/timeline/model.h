@@ -35,6 +35,8 @@ struct frame {
     uint32_t line; /* 0 if unknown */
     enum language language;
     const struct name *function, *file, *source;
+    const struct name
+        *path; /* `file` before redaction: for telling whose code it is, never to show */
 };
 
 struct stack {

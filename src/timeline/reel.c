@@ -1,5 +1,6 @@
 #include "timeline/reel.h"
 
+#include "base/secrets.h"
 #include "timeline/open_ids.h"
 #include "timeline/restate.h"
 
@@ -69,8 +70,31 @@ static struct record *copy_of(struct reel *reel, const struct record *record)
     return (struct record *)(void *)reel->scratch.items;
 }
 
+/* A name reaches a tape only when a record there refers to it, so the original never does. */
+static uint32_t without_secrets(struct reel *reel, uint32_t name, enum secrets_context context)
+{
+    const struct record *original = definitions_get(&reel->definitions, name);
+    if (!original || original->kind != RECORD_name)
+        return 0;
+    struct buffer masked = {0};
+    buffer_append(&masked, RECORD(name, .length = 0), sizeof(struct name_record));
+    secrets_append_masked(&masked, RECORD_BYTES(RECORD_AS(name, original)),
+                          RECORD_AS(name, original)->length, context);
+    struct name_record *record = (void *)masked.items;
+    record->length = (uint32_t)(masked.count - sizeof *record);
+    name = definitions_add_loose(&reel->definitions, &record->header);
+    VECTOR_FREE(&masked);
+    return name;
+}
+
 uint32_t reel_define(struct reel *reel, const struct record *definition)
 {
+    struct process_record process;
+    if (definition->kind == RECORD_process) {
+        process = *RECORD_AS(process, definition);
+        process.command = without_secrets(reel, process.command, SECRETS_IN_COMMAND);
+        definition = &process.header;
+    }
     uint32_t id = definitions_add_loose(&reel->definitions, definition);
     if (definition->kind != RECORD_name) {
         struct definition_record *copy = (void *)copy_of(reel, definition);
@@ -281,6 +305,12 @@ void reel_append(struct reel *reel, uint32_t thread, const struct record *record
     if (record->kind == RECORD_operation) {
         append_operation(reel, thread, record);
         return;
+    }
+    struct source_text_record source;
+    if (UNLIKELY(record->kind == RECORD_source_text)) {
+        source = *RECORD_AS(source_text, record);
+        source.text = without_secrets(reel, source.text, SECRETS_IN_SOURCE);
+        record = &source.header;
     }
     struct call_instance *call = joiner_take(&reel->joiner, thread, record);
     for (uint32_t left = route(reel, record, call); left;)

@@ -1,6 +1,7 @@
 #include "timeline/stage.h"
 
 #include "base/macros.h"
+#include "timeline/redaction.h"
 
 #include <string.h>
 
@@ -80,6 +81,7 @@ void stage_count(struct stage *stage, const char *what, uint64_t count, bool los
 
 void stage_note(struct stage *stage, enum note_level level, const struct name *text)
 {
+    text = redact_note(&stage->catalog, text);
     if (!text->length || map_get(&stage->notes, text->index))
         return;
     if (stage->notes.count == MAX_ENTRIES) {

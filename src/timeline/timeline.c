@@ -281,6 +281,7 @@ static void open_feed(struct timeline *timeline, size_t position, struct input_c
     struct record_source *source = feed->source = timeline->inputs[position].source;
     feed->public = (struct timeline_input){timeline->inputs[position].file.path,
                                            source->origin_unix_ns, .clock = clock};
+    feed->public.shown_path = timeline->stage.catalog.redacts ? "" : feed->public.path;
     source_uuid_text(source, feed->public.uuid);
     feed->bindings = (struct bindings){&timeline->stage.catalog, (uint32_t)position};
     feed->horizon_ns = INT64_MIN;
@@ -356,6 +357,7 @@ static struct timeline *new_timeline(const struct timeline_options *options, str
     timeline->to_ns = options->to_ns ? options->to_ns : INT64_MAX;
     timeline->follow = options->follow;
     timeline->stage.catalog.endless = options->endless;
+    timeline->stage.catalog.redacts = options->redact;
     timeline->given_ns = INT64_MIN;
     if (!options->match || (timeline->matcher = matcher_open(options->match, error)))
         return timeline;

@@ -24,6 +24,7 @@ struct timeline_options {
     /* For reading without end in bounded memory. Once there are many names, further ones have N for
      * their numbers and ids; and once there are many threads, a new one passes for an ended one. */
     bool endless;
+    bool redact; /* leave out commands, hosts, folders and source text */
 };
 
 enum event_kind {
@@ -100,6 +101,7 @@ struct timeline_input {
     struct property *properties; /* "command", "host", "gputape.version", "exit_status", ... */
     char uuid[33];               /* in hex; all 0 for an imported trace */
     struct input_clock clock;    /* already applied to its times */
+    const char *shown_path;      /* `path`, unless that is redacted */
 };
 
 /* Paths are files, pipes, or folders of files. `options` may be NULL. */

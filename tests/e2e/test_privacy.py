@@ -1,11 +1,16 @@
-"""However a tape is made, only its owner can read it, and it holds little of the environment."""
+"""However a tape is made, only its owner can read it, also through a port,
+and it holds little of the environment."""
 
+import http.client
 import os
+import re
 import stat
+import sys
 
 import pytest
-from support.harness import GPUTAPE, dump, eventually, gputape, report, run
-from support.scenes import SCENES
+from support import tracy
+from support.harness import GPUTAPE, dump, eventually, record, report, run
+from support.scenes import SCENES, meet, playing, recording
 
 WORK = ["begin", "step", "launch", "k", 1, "end", "wait"]
 SAVED_WORK = [*WORK, "sleep", 400, *WORK, "trigger", "now"]
@@ -82,7 +87,50 @@ def test_a_tape_is_its_owner_s_and_holds_only_the_listed_variables(tmp_path, way
     assert found == KEPT
 
 
-def test_other_exports_follow_the_umask(tape, tmp_path):
-    gputape("record", "-o", tape, SCENES, *WORK)
-    gputape("export", tape, "-o", tmp_path / "a.csv", preexec_fn=lambda: os.umask(0o027))
-    assert mode(tmp_path / "a.csv") == 0o640
+# Prints how many bytes it was answered with, as the user nobody. Only root can become that.
+STRANGER = """
+import os, socket, sys
+os.setuid(65534)
+with socket.socket(socket.AF_INET6 if ":" in sys.argv[1] else socket.AF_INET) as viewer:
+    viewer.connect((sys.argv[1], int(sys.argv[2])))
+    viewer.sendall(b"TracyPrf" + (82).to_bytes(4, "little"))
+    print(len(viewer.recv(1)))
+"""
+
+
+@pytest.mark.skipif(os.geteuid(), reason="only root can be another user")
+@pytest.mark.parametrize("live", [False, True])
+def test_tracy_serves_its_owner_and_no_other_user(tape, live):
+    if live:
+        server = recording(tape, *WORK, "meet", flags=["--tracy=0"])
+    else:
+        record(tape, SCENES, *WORK)
+        server = playing(GPUTAPE, "tracy", tape, "--port", 0)
+    with server as process:
+        port = tracy.served_port(process)
+        answer = run(sys.executable, "-c", STRANGER, "127.0.0.1", port, env={"SUDO_UID": None})
+        assert answer.stdout == "0\n"
+        assert "not known to be yours" in process.stderr.readline()
+        viewer = tracy.Viewer(port)
+        viewer.read_until(lambda: len(viewer.gpu_zones) == 1)
+        viewer.close()
+
+
+def test_metrics_hold_no_command_scope_folder_or_secret(tape):
+    kernel = "pass /home/ada/scene token=first-value"
+    steps = ["begin", "customer-ada", "launch", kernel, 100, "end", "wait", "meet"]
+    with recording(tape, *steps, flags=["--metrics", "0"]) as process:
+        port = int(re.search(r":(\d+)/metrics", process.stderr.readline())[1])
+        meet(process)
+
+        def scrape():
+            connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+            connection.request("GET", "/metrics")
+            text = connection.getresponse().read().decode()
+            connection.close()
+            return text if 'kernel="pass' in text else None
+
+        text = eventually(scrape)
+    assert 'kernel="pass scene token=***"' in text
+    for private in "ada", "-value", SCENES.name, tape.name:
+        assert private not in text

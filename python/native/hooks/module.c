@@ -36,6 +36,16 @@ static PyObject *line_origin(PyObject *Py_UNUSED(module), PyObject *arguments)
     return Py_NewRef(Py_None);
 }
 
+static PyObject *cell(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *file, *label, *text;
+    if (!PyArg_ParseTuple(arguments, "UUU", &file, &label, &text))
+        return NULL;
+    gtrt_define(RECORD(python_cell, .file = name_of_text(file), .label = name_of_text(label),
+                       .text = name_of_text(text)));
+    return Py_NewRef(Py_None);
+}
+
 static PyObject *module_begin(PyObject *Py_UNUSED(module), PyObject *name)
 {
     return PyBool_FromLong(torch_module_begin(name_of_text(name)));
@@ -83,6 +93,7 @@ static PyMethodDef functions[] = {
     {"inform", inform, METH_VARARGS},
     {"warn", warn, METH_VARARGS},
     {"line_origin", line_origin, METH_VARARGS},
+    {"cell", cell, METH_VARARGS},
     {"module_begin", module_begin, METH_O},
     {"module_end", module_end, METH_NOARGS},
     {"open_torch", open_torch, METH_VARARGS},

@@ -79,7 +79,9 @@ static bool compare(struct comparison *comparison, struct error *error)
             return false;
         analyses[side] = reading->analysis;
     }
-    return diff_compare(&comparison->diff, analyses, paths, error);
+    static const char *unnamed[SIDES] = {"before", "after"};
+    return diff_compare(&comparison->diff, analyses,
+                        comparison->selection.options.redact ? unnamed : paths, error);
 }
 
 static enum diff_verdict gate_of(const struct comparison *comparison)

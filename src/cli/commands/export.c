@@ -4,8 +4,8 @@
 #include "cli/command.h"
 #include "cli/page.h"
 #include "cli/reading.h"
+#include "export/existing.h"
 #include "export/output.h"
-#include "format/tape_reader.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -20,13 +20,13 @@ static const struct option_spec specs[] = {
     [FORMAT] = {"format", "FORMAT", "one of those below; by default, what the file's name says"},
     [TABLE] = {"table", "NAME", "the table that a CSV file holds; by default, operations"},
     [BY] = {"by", "scope|stack", "what a tree follows"},
-    [FORCE] = {"force", NULL, "replace an existing tape"},
+    [FORCE] = {"force", NULL, "replace a tape, a trace or a database"},
 };
 
 struct request {
     struct selection selection;
     const char *output, *format;
-    bool help, can_force, force, strict;
+    bool help, force, strict;
     int status;
     struct export_job job;
     struct progress progress;
@@ -114,18 +114,8 @@ static char *choose_path(const char *output, const struct exporter *exporter)
                        getpid(), exporter->endings[0]);
 }
 
-static bool is_tape(const char *path)
-{
-    unsigned char head[4096];
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    size_t size = fread(head, 1, sizeof head, file);
-    fclose(file);
-    return tape_reader_recognises(head, size);
-}
-
-static bool may_replace(const char *path, const struct request *request, struct error *error)
+static bool may_replace(const char *path, const struct exporter *exporter,
+                        const struct request *request, struct error *error)
 {
     struct stat output, input;
     bool is_standard = strcmp(path, "-") == 0;
@@ -137,11 +127,29 @@ static bool may_replace(const char *path, const struct request *request, struct 
         if (stat(timeline_input(timeline, i)->path, &input) == 0 && input.st_dev == output.st_dev &&
             input.st_ino == output.st_ino)
             return error_set(error, "%s is one of the inputs; choose another file to write", path);
-    if (!request->force && !is_standard && is_tape(path))
-        return error_set(error, "the tape %s exists; %s", path,
-                         request->can_force ? "--force replaces it"
-                                            : "choose another name for the page");
-    return true;
+    const char *what = request->force || is_standard ? NULL : existing_describe(path, exporter);
+    return !what ||
+           error_set(
+               error,
+               "%s exists, and is %s; choose another name to write, or replace it with --force",
+               path, what);
+}
+
+/* Those who can read every input. What came through a pipe is its owner's alone. */
+static struct audience audience_of(const struct timeline *timeline)
+{
+    struct audience audience = {0666};
+    for (size_t i = 0; i < timeline_input_count(timeline); i++) {
+        struct stat input;
+        const char *path = timeline_input(timeline, i)->path;
+        if (strcmp(path, "-") == 0 || stat(path, &input) != 0 || !S_ISREG(input.st_mode))
+            return (struct audience){0};
+        audience.mode &= input.st_mode;
+        if (i && input.st_gid != audience.group)
+            audience.mode &= ~(mode_t)S_IRWXG | audience.mode << 3;
+        audience.group = input.st_gid;
+    }
+    return audience;
 }
 
 static void draw_progress(void *context)
@@ -165,8 +173,11 @@ static bool write_file(struct request *request, const struct exporter *exporter,
                        struct error *error)
 {
     struct output output;
-    if (!may_replace(path, request, error) ||
-        !output_open(&output, path, exporter->traits & EXPORTER_PRIVATE, error))
+    struct audience audience = exporter->traits & EXPORTER_PRIVATE
+                                   ? (struct audience){0}
+                                   : audience_of(request->job.timeline);
+    if (!may_replace(path, exporter, request, error) ||
+        !output_open(&output, path, audience, error))
         return false;
     struct export_job *job = &request->job;
     job->slice = request->selection.options;
@@ -206,9 +217,10 @@ static bool serve(struct request *request, struct error *error)
 }
 
 int page_save(const struct selection *selection, const struct analysis_options *options,
-              const char *path, bool strict)
+              const char *path, bool strict, bool force)
 {
-    struct request request = {*selection, path, "html", .strict = strict, .job.options = *options};
+    struct request request = {*selection,       path,           "html",
+                              .strict = strict, .force = force, .job.options = *options};
     struct error error;
     if (!*path)
         return command_fail(EXIT_BAD_INPUT, "--html needs a file to write");
@@ -220,7 +232,7 @@ int page_save(const struct selection *selection, const struct analysis_options *
 static int run(int argc, char **argv)
 {
     (void)argc;
-    struct request request = {.can_force = true};
+    struct request request = {0};
     struct error error;
     bool succeeded = read_request(&request, argv, &error);
     if (succeeded && request.help)

@@ -10,6 +10,7 @@ enum {
     VIEW = SELECTION_OPTION_COUNT,
     JSON,
     HTML,
+    FORCE,
     STRICT,
     TOP,
     BY,
@@ -25,6 +26,7 @@ static const struct option_spec specs[] = {
     [VIEW] = {"view", "NAME,...", "show these views, or 'all'"},
     [JSON] = {"json", NULL, "print one object, with a key for each view"},
     [HTML] = {"html", "FILE", "write every view as one page, to open or to send"},
+    [FORCE] = {"force", NULL, "let the page replace a file that is no page"},
     [STRICT] = {"strict", NULL, "exit with 1 if the run failed, or anything is lost or invalid"},
     [TOP] = {"top", "N", "show this many rows of each table, or 'all'"},
     [BY] = {"by", "scope|stack", "what the tree follows"},
@@ -42,7 +44,7 @@ struct report {
     struct buffer own;
     const char *page_path;
     size_t row_limit;
-    bool json, strict, answered;
+    bool json, strict, force, answered;
 };
 
 static void print_views(bool with_summaries)
@@ -85,6 +87,8 @@ static bool take(struct report *report, int option, const char *value, struct er
     case HTML:
         report->page_path = value;
         return true;
+    case FORCE:
+        return report->force = true;
     case STRICT:
         return report->strict = true;
     case TOP:
@@ -178,7 +182,8 @@ static int make_report(struct report *report, char **arguments)
         return command_fail(EXIT_BAD_INPUT,
                             "--html has every view, so it goes with neither --json nor --view");
     if (report->page_path)
-        return page_save(&report->selection, &report->options, report->page_path, report->strict);
+        return page_save(&report->selection, &report->options, report->page_path, report->strict,
+                         report->force);
     if (!report->reading.results.count) {
         reading_add_views(&report->reading, "default", &error);
         if (report->options.step)

@@ -34,6 +34,7 @@ void frame_resolver_close(struct frame_resolver *resolver)
     VECTOR_FREE(&resolver->place);
     map_free(&resolver->line_pieces);
     map_free(&resolver->codes);
+    map_free(&resolver->cells_by_file);
     map_free(&resolver->stacks);
     dictionary_free(&resolver->codes_by_content);
     sources_free(&resolver->sources);
@@ -171,6 +172,9 @@ uint32_t frame_resolver_define(struct frame_resolver *resolver, const struct rec
         return 0;
     case RECORD_line_origin:
         python_origin_add(resolver, RECORD_AS(line_origin, definition));
+        return 0;
+    case RECORD_python_cell:
+        python_cell_add(resolver, RECORD_AS(python_cell, definition));
         return 0;
     default:
         return 0;

@@ -13,6 +13,31 @@ struct origins {
     VECTOR(struct line_origin_record) records;
 };
 
+struct cell {
+    uint32_t label;
+    struct source_file *source;
+};
+
+/* A cell that runs again unchanged has the same file, and keeps its first label. */
+void python_cell_add(struct frame_resolver *resolver, const struct python_cell_record *record)
+{
+    if (map_get(&resolver->cells_by_file, record->file))
+        return;
+    char *text = resolver_text(resolver, record->text);
+    struct cell *cell = ARENA_NEW(&resolver->arena, struct cell);
+    *cell = (struct cell){record->label, sources_add_text(&resolver->sources, text)};
+    map_put(&resolver->cells_by_file, record->file, cell);
+    free(text);
+}
+
+static uint32_t add_frame(struct frame_resolver *resolver, struct frame_record frame,
+                          struct source_file *source)
+{
+    const struct cell *cell = map_get(&resolver->cells_by_file, frame.file);
+    frame.file = cell ? cell->label : frame.file;
+    return resolver_frame(resolver, frame, cell ? cell->source : source);
+}
+
 void python_lines_add(struct frame_resolver *resolver, const struct python_lines_record *record)
 {
     struct line_piece *piece = ARENA_NEW(&resolver->arena, struct line_piece);
@@ -80,7 +105,7 @@ static void append_origins(struct frame_resolver *resolver, struct origins *orig
                                      .file = origin->origin_file,
                                      .line = origin->origin_line,
                                      .language = LANGUAGE_PYTHON};
-        VECTOR_PUSH(frames, resolver_frame(resolver, frame, find_source(resolver, frame.file)));
+        VECTOR_PUSH(frames, add_frame(resolver, frame, find_source(resolver, frame.file)));
     }
 }
 
@@ -97,5 +122,5 @@ void python_code_resolve(struct frame_resolver *resolver, const struct code *cod
         append_origins(resolver, origins, line, frames);
     struct frame_record frame = {
         .function = code->function, .file = code->file, .line = line, .language = LANGUAGE_PYTHON};
-    VECTOR_PUSH(frames, resolver_frame(resolver, frame, code->source));
+    VECTOR_PUSH(frames, add_frame(resolver, frame, code->source));
 }

@@ -38,7 +38,7 @@ struct frame_resolver {
     struct map line_pieces, codes, stacks; /* by the process's ids */
     struct dictionary codes_by_content;
     VECTOR(struct code *) all_codes;
-    struct map origins_by_file;
+    struct map origins_by_file, cells_by_file;
     struct frame_list stack, place; /* scratch */
 };
 
@@ -53,6 +53,7 @@ uint32_t resolver_frame(struct frame_resolver *resolver, struct frame_record fra
 
 void python_lines_add(struct frame_resolver *resolver, const struct python_lines_record *record);
 void python_origin_add(struct frame_resolver *resolver, const struct line_origin_record *record);
+void python_cell_add(struct frame_resolver *resolver, const struct python_cell_record *record);
 void python_origins_free(struct frame_resolver *resolver);
 void python_code_open(struct frame_resolver *resolver, struct code *code,
                       const struct python_code_record *record);

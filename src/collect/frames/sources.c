@@ -1,14 +1,18 @@
 #include "collect/frames/sources.h"
 
+#include "base/macros.h"
+#include "base/secrets.h"
+
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { FILE_MAX_BYTES = 32 << 20, LOADED_MAX_BYTES = 64 << 20, LINE_MAX_BYTES = 400 };
+enum { FILE_MAX_BYTES = 32 << 20, LOADED_MAX_BYTES = 64 << 20 };
+enum { LINE_READ_BYTES = 64 << 10, LINE_MAX_BYTES = 400 };
 
 struct source_file {
-    char *path;
+    char *path; /* NULL if its text was given */
     struct stat first_seen;
     char *text;                   /* NULL while not loaded */
     VECTOR(uint32_t) line_starts; /* ends with the text's size */
@@ -43,7 +47,8 @@ static bool load(struct sources *sources, struct source_file *file)
     size_t size = file->first_seen.st_size;
     if (sources->loaded_bytes + size > LOADED_MAX_BYTES) {
         VECTOR_EACH (other, &sources->files)
-            unload(*other);
+            if ((*other)->path)
+                unload(*other);
         sources->loaded_bytes = 0;
     }
     int descriptor = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
@@ -82,6 +87,15 @@ struct source_file *sources_find(struct sources *sources, const char *path)
     return is_unchanged(entry->value, &now) ? entry->value : NULL;
 }
 
+struct source_file *sources_add_text(struct sources *sources, const char *text)
+{
+    struct source_file *file = NEW(struct source_file);
+    file->text = text_copy(text);
+    index_lines(file, (uint32_t)strlen(text));
+    VECTOR_PUSH(&sources->files, file);
+    return file;
+}
+
 static bool is_blank(char byte)
 {
     return byte && strchr(" \t\r\n\f", byte);
@@ -90,7 +104,6 @@ static bool is_blank(char byte)
 size_t sources_line(struct sources *sources, struct source_file *file, uint32_t line,
                     const char **text)
 {
-    static _Thread_local char shortened[LINE_MAX_BYTES + sizeof "..."];
     if (!file || !line || (!file->text && !load(sources, file)) || line >= file->line_starts.count)
         return 0;
     const char *begin = file->text + file->line_starts.items[line - 1];
@@ -99,16 +112,18 @@ size_t sources_line(struct sources *sources, struct source_file *file, uint32_t 
         begin++;
     while (begin < end && is_blank(end[-1]))
         end--;
-    *text = begin;
-    if (end - begin <= LINE_MAX_BYTES)
-        return end - begin;
-    size_t kept = LINE_MAX_BYTES;
-    while (kept && (begin[kept] & 0xc0) == 0x80) /* not inside a UTF-8 character */
-        kept--;
-    memcpy(shortened, begin, kept);
-    memcpy(shortened + kept, "...", sizeof "...");
-    *text = shortened;
-    return kept + strlen("...");
+    struct buffer *shown = &sources->line;
+    shown->count = 0;
+    secrets_append_masked(shown, begin, (size_t)LESSER(end - begin, LINE_READ_BYTES),
+                          SECRETS_IN_SOURCE);
+    if (shown->count > LINE_MAX_BYTES) {
+        shown->count = LINE_MAX_BYTES;
+        while (shown->count && (shown->items[shown->count] & 0xc0) == 0x80)
+            shown->count--; /* not inside a UTF-8 character */
+        buffer_append_text(shown, "...");
+    }
+    *text = buffer_text(shown);
+    return shown->count;
 }
 
 void sources_free(struct sources *sources)
@@ -118,6 +133,7 @@ void sources_free(struct sources *sources)
         free(*file);
     }
     VECTOR_FREE(&sources->files);
+    VECTOR_FREE(&sources->line);
     dictionary_free(&sources->by_path);
     free(sources->folder);
 }

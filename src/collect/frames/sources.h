@@ -13,14 +13,18 @@ struct sources {
     struct dictionary by_path;
     VECTOR(struct source_file *) files;
     size_t loaded_bytes;
+    struct buffer line;
 };
 
 /* NULL if it is no readable file, or has changed since it was first found: then we cannot tell
  * which text the running code came from. */
 struct source_file *sources_find(struct sources *sources, const char *path);
 
-/* A line without its indentation, valid until the next call. `file` may be NULL. Returns the
- * length, which is 0 if there is no such line. */
+/* Text that is in no file. */
+struct source_file *sources_add_text(struct sources *sources, const char *text);
+
+/* A line without its indentation or secrets, valid until the next call. `file` may be NULL. Returns
+ * the length, which is 0 if there is no such line. */
 size_t sources_line(struct sources *sources, struct source_file *file, uint32_t line,
                     const char **text);
 

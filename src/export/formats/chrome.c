@@ -121,5 +121,7 @@ const struct exporter exporter_chrome = {
     .name = "chrome",
     .summary = "the timeline as Chrome's trace JSON",
     .endings = {".json"},
+    .beginning = BEGINNING(
+        "{\n  \"displayTimeUnit\": \"ns\",\n  \"traceEvents\": [\n    {\"ph\":\"M\",\"pid\":"),
     .write = write_chrome,
 };

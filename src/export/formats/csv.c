@@ -89,6 +89,7 @@ const struct exporter exporter_csv = {
     .name = "csv",
     .summary = "a row for each operation, or another table",
     .endings = {".csv"},
+    .beginning = BEGINNING("id,parent_id,launch_id,"),
     .traits = EXPORTER_ONE_TABLE,
     .write = write_csv,
 };

@@ -80,6 +80,8 @@ const struct exporter exporter_hatchet = {
     .name = "hatchet",
     .summary = "GPU time by scope, for proton-viewer and Hatchet",
     .endings = {".hatchet", ".hatchet.json"},
+    .beginning = BEGINNING(
+        "[{\"frame\":{\"name\":\"ROOT\",\"type\":\"function\"},\"metrics\":{\"time (ns)\":"),
     .traits = EXPORTER_TREE,
     .write = write_hatchet,
 };

@@ -74,5 +74,7 @@ const struct exporter exporter_html = {
     .name = "html",
     .summary = "the report as one page, as from report --html",
     .endings = {".html"},
+    .beginning = BEGINNING("<!doctype html>"),
+    .traits = EXPORTER_PAGE,
     .write = write_html,
 };

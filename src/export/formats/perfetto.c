@@ -219,5 +219,6 @@ const struct exporter exporter_perfetto = {
     .name = "perfetto",
     .summary = "the timeline, for Perfetto's UI and trace processor",
     .endings = {".pftrace", ".perfetto", ".perfetto-trace"},
+    .beginning = BEGINNING("\n\4h\1P\1"), /* the packet that clears the state */
     .write = write_perfetto,
 };

@@ -159,6 +159,7 @@ const struct exporter exporter_pprof = {
     .name = "pprof",
     .summary = "GPU time by stack, for pprof",
     .endings = {".pprof", ".pb"},
+    .beginning = BEGINNING("2\0002\noperations2\5count"),
     .traits = EXPORTER_TREE,
     .write = write_pprof,
 };

@@ -183,7 +183,8 @@ bool metrics_server_run(struct metrics_server *server, const char *tape, struct 
     enum { WAKE = MOST_CLIENTS, LISTENER, WATCHED };
     /* The collector writes the tape's first bytes in its own time. */
     int64_t deadline_ns = clock_monotonic_ns() + TAPE_PATIENCE_NS;
-    while (!(server->pulse = pulse_open(&tape, 1, 0, error))) {
+    /* Any user can ask, as Prometheus is seldom the owner, so names are redacted. */
+    while (!(server->pulse = pulse_open(&tape, 1, 0, true, error))) {
         if (poll(&(struct pollfd){server->wake, POLLIN}, 1, FOLLOW_INTERVAL_MS) > 0)
             return true;
         if (clock_monotonic_ns() > deadline_ns) {

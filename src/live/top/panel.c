@@ -28,14 +28,14 @@ struct panel {
 struct panel *panel_open(const char *path, struct error *error)
 {
     struct stat status;
-    struct pulse *pulse = pulse_open(&path, 1, 0, error);
+    struct pulse *pulse = pulse_open(&path, 1, 0, false, error);
     int64_t now_ns = clock_read_ns(CLOCK_REALTIME);
     bool skips = pulse && stat(path, &status) == 0 && status.st_size > MOST_HISTORY_BYTES &&
                  now_ns - status.st_mtime * SECOND_NS < RECENT_NS;
     if (skips) {
         int64_t from_ns = now_ns - timeline_origin_unix_ns(pulse_timeline(pulse)) - RECENT_NS;
         pulse_close(pulse);
-        pulse = pulse_open(&path, 1, GREATER(from_ns, 0), error);
+        pulse = pulse_open(&path, 1, GREATER(from_ns, 0), false, error);
     }
     if (!pulse)
         return NULL;

@@ -1,6 +1,7 @@
 #include "live/tracy/connection.h"
 
 #include "base/clock.h"
+#include "live/listening.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -65,6 +66,16 @@ static void refuse_version(struct doorway *doorway, int socket, uint32_t version
     reply(socket, HANDSHAKE_MISMATCH);
 }
 
+static void refuse_stranger(struct doorway *doorway, int socket)
+{
+    if (!doorway->told_of_stranger)
+        fputs("gputape: a viewer was refused, as it is not known to be yours; --listen 0.0.0.0 "
+              "admits anyone\n",
+              stderr);
+    doorway->told_of_stranger = true;
+    close(socket);
+}
+
 bool connection_accept(struct connection *connection, struct doorway *doorway)
 {
     while (!doorway->hurried) {
@@ -79,6 +90,10 @@ bool connection_accept(struct connection *connection, struct doorway *doorway)
             continue;
         }
         uint32_t version = read_hello(socket, HELLO_LIMIT_MS);
+        if (version && !listening_admits(doorway->listener, socket)) {
+            refuse_stranger(doorway, socket);
+            continue;
+        }
         if (wire_speaks(version)) {
             setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
             *connection =

@@ -16,6 +16,7 @@ struct doorway {
      */
     atomic_bool closing, hurried;
     uint32_t last_refused; /* version */
+    bool told_of_stranger;
 };
 
 struct connection {

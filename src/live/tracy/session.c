@@ -64,7 +64,7 @@ static void welcome(struct session *session)
     char message[1 + WIRE_WELCOME_SIZE] = {HANDSHAKE_WELCOME};
     wire_write_welcome(&session->wire,
                        &(struct wire_welcome){timeline_origin_unix_ns(timeline),
-                                              basename(timeline_input(timeline, 0)->path),
+                                              basename(timeline_input(timeline, 0)->shown_path),
                                               "Served by gputape " GPUTAPE_VERSION "\n"},
                        message + 1);
     connection_send(session->connection, message, sizeof message);
