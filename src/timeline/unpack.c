@@ -18,7 +18,7 @@
 #include <zlib.h>
 #endif
 
-/* Real tapes and traces shrink by a factor of 60 at most. */
+/* Public traces shrink by a factor of 9 to 22, and tapes are compressed already. */
 enum { LIMIT_GROWTH = 300, GROWTH_ALLOWED_BYTES = 64 << 20, HEAD_BYTES = 4096, MAGIC_BYTES = 4 };
 
 enum packing { PACKING_NONE, PACKING_GZIP, PACKING_ZSTD };

@@ -219,7 +219,7 @@ def test_losses_are_told(tape):
     scene.main.launch(20, 30)
     viewer = replay(scene.tape.write(tape))
     assert viewer.gpu_zones == []
-    assert told(viewer, "1 operations with unusable times") and told(viewer, "work of 1 launches")
+    assert told(viewer, "1 operations with unusable times") and told(viewer, "never reported back")
 
 
 def test_identifiers_that_run_out_are_folded(tape):

@@ -154,27 +154,26 @@ void scene_answer(struct scene *scene, uint8_t query, uint64_t subject)
     wire_answer(scene->wire, query, subject, buffer_text(&scene->text));
 }
 
-void scene_conclude(struct scene *scene)
+void scene_conclude(struct scene *scene, struct analysis *analysis)
 {
     const struct health *health = timeline_health(scene->timeline);
     for (int kind = 0; kind < FOLD_KINDS; kind++)
         if (scene->folded[kind])
             scene_say(scene, true, "In all: %" PRIu64 " %s.", scene->folded[kind],
                       folds[kind].what);
+    struct table *doubts = doubts_of(analysis);
+    VECTOR_EACH (note, &doubts->notes)
+        if (note->level == NOTE_WARNING)
+            scene_say(scene, true, "%s", note->text);
+    table_free(doubts);
     for (const struct health_note *note = health->notes; note; note = note->next)
-        scene_say(scene, note->level == NOTE_WARNING, "%s", note->text->text);
-    if (health->dropped || health->unfinished)
-        scene_say(scene, true,
-                  "The tape lacks %" PRIu64 " dropped records and the work of %" PRIu64
-                  " launches.",
-                  health->dropped, health->unfinished);
+        if (note->level != NOTE_WARNING)
+            scene_say(scene, false, "%s", note->text->text);
     if (health->early || health->estimated)
         scene_say(scene, true,
                   "%" PRIu64 " operations start before their launch, and %" PRIu64
                   " have an estimated place in time.",
                   health->early, health->estimated);
-    if (health->damaged_bytes || health->torn_bytes)
-        scene_say(scene, true, "The tape is cut or damaged; 'gputape report' says more.");
 }
 
 void scene_free(struct scene *scene)

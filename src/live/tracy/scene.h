@@ -2,6 +2,7 @@
 #ifndef GPUTAPE_LIVE_TRACY_SCENE_H
 #define GPUTAPE_LIVE_TRACY_SCENE_H
 
+#include "analysis/doubts.h"
 #include "analysis/own_code.h"
 #include "base/map.h"
 #include "live/tracy/wire.h"
@@ -83,7 +84,7 @@ void scene_say(struct scene *scene, bool warning, const char *format, ...) PRINT
 void scene_answer(struct scene *scene, uint8_t query, uint64_t subject);
 
 /* Tells the viewer what was folded, and what the tape lacks. */
-void scene_conclude(struct scene *scene);
+void scene_conclude(struct scene *scene, struct analysis *analysis);
 void scene_free(struct scene *scene);
 
 #endif

@@ -136,7 +136,7 @@ static bool conclude(struct session *session)
     frame_tracker_finish(session->frames);
     cpu_zones_finish(&session->cpu_zones, &session->scene);
     gpu_zones_settle(&session->gpu_zones, &session->scene, INT64_MAX);
-    scene_conclude(&session->scene);
+    scene_conclude(&session->scene, session->analysis);
     wire_terminate(&session->wire);
     session->concluded = true;
     while (converse(session, IDLE_WAIT_MS)) {
@@ -156,6 +156,7 @@ bool session_run(struct connection *connection, struct timeline *timeline, int64
     session->wire.base_ns = from_ns > REBASE_NS ? from_ns : 0;
     session->scene.timeline = timeline;
     session->scene.own_code = analysis_require(session->analysis, &own_code_fold);
+    doubts_watch(session->analysis);
     session->scene.wire = &session->wire;
 
     welcome(session);
