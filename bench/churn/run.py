@@ -12,7 +12,7 @@ from measure import BUILD, GPUTAPE, Figures, interleave, print_samples
 
 NEEDS_GPU = False
 SERVER = BUILD / "tests" / "churn"
-REQUESTS_A_SECOND = {"names": 100_000, "threads": 5_000, "processes": 200}
+REQUESTS_A_SECOND = {"names": 100_000, "threads": 5_000, "processes": 50}
 
 
 def collector_cost(sort: str, seconds: int) -> Figures:
@@ -37,7 +37,7 @@ def collector_cost(sort: str, seconds: int) -> Figures:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=4, help="of the shorter run")
+    parser.add_argument("--seconds", type=int, default=8, help="of the shorter run")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     for sort in REQUESTS_A_SECOND:

@@ -82,6 +82,11 @@ static struct pulse_kernel kernel_of(const struct named_work *named)
 void pulse_read(struct pulse *pulse, struct pulse_reading *reading)
 {
     reading->time_ns = clock_read_ns(CLOCK_REALTIME) - timeline_origin_unix_ns(pulse->timeline);
+    int64_t since_ns = timeline_in_flight_since_ns(pulse->timeline);
+    reading->in_flight_ns = since_ns < reading->time_ns ? reading->time_ns - since_ns : 0;
+    const struct name *sample =
+        property_find(timeline_input(pulse->timeline, 0)->properties, "sample");
+    reading->sample = sample ? strtod(sample->text, NULL) : 1;
     reading->health = *timeline_health(pulse->timeline);
     VECTOR_EACH (use, &pulse->busy->by_device)
         VECTOR_PUSH(&reading->devices,

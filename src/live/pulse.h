@@ -23,7 +23,9 @@ struct pulse_kernel {
 /* Devices and kernels keep their positions from one reading to the next. Its pointers last as long
  * as the pulse. */
 struct pulse_reading {
-    int64_t time_ns; /* when it was taken, on the timeline's clock */
+    int64_t time_ns;      /* when it was taken, on the timeline's clock */
+    int64_t in_flight_ns; /* the age of the oldest work that is not yet in these figures, or 0 */
+    double sample;        /* the share of the time that is recorded */
     VECTOR(struct pulse_device) devices;
     VECTOR(struct pulse_kernel) kernels;
     struct histogram steps;

@@ -481,6 +481,20 @@ const struct health *timeline_health(struct timeline *timeline)
     return health;
 }
 
+int64_t timeline_in_flight_since_ns(const struct timeline *timeline)
+{
+    int64_t since_ns = INT64_MAX;
+    for (size_t i = 0; i < timeline->feed_count; i++) {
+        const struct joiner *joiner = &timeline->feeds[i].joiner;
+        const struct list *lists[] = {&joiner->overdue, &joiner->awaited};
+        for (size_t list = 0; list < COUNT_OF(lists); list++)
+            LIST_EACH (struct call_instance, launch, lists[list])
+                if (launch_is_unfinished(launch))
+                    since_ns = LESSER(since_ns, launch->call.start_ns);
+    }
+    return since_ns;
+}
+
 size_t timeline_input_count(const struct timeline *timeline)
 {
     return timeline->feed_count;

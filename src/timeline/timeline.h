@@ -124,6 +124,9 @@ int64_t timeline_origin_unix_ns(const struct timeline *timeline);
 double timeline_progress(const struct timeline *timeline); /* from 0 to 1 */
 const struct health *timeline_health(struct timeline *timeline);
 
+/* When following: the start of the oldest launch whose work has not reported, or INT64_MAX. */
+int64_t timeline_in_flight_since_ns(const struct timeline *timeline);
+
 size_t timeline_input_count(const struct timeline *timeline);
 const struct timeline_input *timeline_input(const struct timeline *timeline, size_t position);
 

@@ -8,6 +8,7 @@ import socket
 import sys
 
 import pytest
+from support import scenes
 from support.harness import DEPS, GPUTAPE, eventually, gputape, need, report, run, start
 from support.python_programs import IMPORTS, script
 from support.simulation import MS, Program
@@ -131,6 +132,7 @@ def test_metrics_pass_promtool_and_only_grow(tape):
         eventually(lambda: values(get(port)[1])[gemm] > first[gemm])
         later = values(get(port)[1])
     run(promtool, "check", "metrics", input=text)
+    del first["gputape_in_flight_seconds"]
     assert all(later[series] >= value for series, value in first.items())
     by_name = {series.partition("{")[0]: value for series, value in first.items()}
     assert by_name["gputape_device_memory_bytes"] >= 8_000_000
@@ -159,3 +161,24 @@ def test_a_port_in_use_or_mistyped_is_refused_before_anything_runs(tape):
         for port, cause in [(taken.getsockname()[1], "in use"), ("70000", "takes a port")]:
             result = gputape("record", "-o", tape, "--metrics", port, "--", "true", status=125)
             assert cause in result.stderr and not tape.exists()
+
+
+def test_a_long_kernel_does_not_pass_for_idleness(tape):
+    with scenes.recording(tape, "long", "spin", 600_000, "meet") as process:
+        scenes.meet(process)
+        eventually(lambda: "Work has been in flight for" in gputape("top", tape).stdout)
+
+
+@pytest.mark.parametrize(("flags", "ratio"), [([], "1"), (["--sample", "25%"], "0.25")])
+def test_metrics_say_what_they_leave_out(tape, flags, ratio):
+    steps = ["long", "spin", 600_000, "meet"]
+    with scenes.recording(tape, *steps, flags=["--metrics", "0", *flags]) as process:
+        port = int(re.search(r":(\d+)/metrics", process.stderr.readline())[1])
+
+        def shows(pattern):
+            with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+                connection.request("GET", "/metrics")
+                return re.search(pattern, connection.getresponse().read().decode())
+
+        eventually(lambda: shows(f"\ngputape_sample_ratio {ratio}\n"))
+        eventually(lambda: flags or shows(r"\ngputape_in_flight_seconds [1-9]"))

@@ -153,6 +153,16 @@ static void write_health(const struct health *health, struct buffer *text)
     }
 }
 
+/* What the counters leave out. */
+static void write_coverage(const struct pulse_reading *reading, struct buffer *text)
+{
+    begin_metric(text, "in_flight_seconds", "gauge", "Age of the oldest work not yet counted.");
+    buffer_append_text(text, "gputape_in_flight_seconds");
+    append_seconds(text, reading->in_flight_ns);
+    begin_metric(text, "sample_ratio", "gauge", "Share of the time that the counters cover.");
+    buffer_printf(text, "gputape_sample_ratio %g\n", reading->sample);
+}
+
 void exposition_write(struct exposition *exposition, const struct pulse_reading *reading,
                       struct buffer *text)
 {
@@ -161,6 +171,7 @@ void exposition_write(struct exposition *exposition, const struct pulse_reading 
     write_kernels(exposition, text);
     write_steps(&reading->steps, text);
     write_health(&reading->health, text);
+    write_coverage(reading, text);
 }
 
 void exposition_free(struct exposition *exposition)

@@ -106,6 +106,11 @@ static void print_heading(const struct panel *panel, const struct stretch *stret
     else
         terminal_print(terminal, STYLE_GOOD, "nothing lost");
     fputc('\n', terminal->stream);
+    /* Work is reported when it ends, so a long kernel would otherwise pass for an idle device. */
+    if (panel->state == PULSE_CURRENT && stretch->now->in_flight_ns > SECOND_NS)
+        terminal_print(terminal, STYLE_WARNING,
+                       "  Work has been in flight for %s, and is not yet in these figures\n",
+                       duration_text(stretch->now->in_flight_ns).text);
 }
 
 static void print_steps(const struct stretch *stretch, const struct terminal *terminal)
