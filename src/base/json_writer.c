@@ -1,5 +1,7 @@
 #include "base/json_writer.h"
 
+#include "base/digits.h"
+#include "base/macros.h"
 #include "base/utf8.h"
 
 #include <math.h>
@@ -90,6 +92,33 @@ static bool needs_escape(const struct json_writer *json, uint32_t character)
            (character >= 0x7f && character < 0xa0) || character == 0x2028 || character == 0x2029;
 }
 
+/* Tests eight bytes at once: each term sets a byte's top bit only if some byte is of its sort. */
+static inline bool word_is_plain(uint64_t word)
+{
+    const uint64_t ones = 0x0101010101010101u;
+    uint64_t controls = word - ' ' * ones, beyond_ascii = word | (word + ones);
+    uint64_t quotes = (word ^ '"' * ones) - ones, backslashes = (word ^ '\\' * ones) - ones;
+    return !((controls | beyond_ascii | quotes | backslashes) & ones << 7);
+}
+
+bool json_copy_plain(char *copy, const char *text, size_t length)
+{
+    uint64_t word = 0x2020202020202020u;
+    if (length < sizeof word) {
+        for (size_t at = 0; at < length; at++)
+            word = word << 8 | (unsigned char)(copy[at] = text[at]);
+        return word_is_plain(word);
+    }
+    for (size_t at = 0; at < length; at += sizeof word) {
+        size_t from = LESSER(at, length - sizeof word);
+        memcpy(&word, text + from, sizeof word);
+        memcpy(copy + from, &word, sizeof word);
+        if (!word_is_plain(word))
+            return false;
+    }
+    return true;
+}
+
 static void put_escaped(struct json_writer *json, uint32_t character)
 {
     if (character == UTF8_INVALID)
@@ -144,22 +173,10 @@ void json_text(struct json_writer *json, const char *text)
         json_null(json);
 }
 
-static void put_number(struct json_writer *json, bool negative, uint64_t digits, unsigned decimals)
-{
-    char text[32], *end = text + sizeof text, *at = end;
-    for (unsigned place = 0; digits || place <= decimals; place++, digits /= 10) {
-        if (place && place == decimals)
-            *--at = '.';
-        *--at = (char)('0' + digits % 10);
-    }
-    if (negative)
-        *--at = '-';
-    put_value(json, at, (size_t)(end - at));
-}
-
 void json_decimal(struct json_writer *json, int64_t value, unsigned decimals)
 {
-    put_number(json, value < 0, value < 0 ? -(uint64_t)value : (uint64_t)value, decimals);
+    char text[DIGITS_ROOM];
+    put_value(json, text, (size_t)(digits_put_decimal(text, value, decimals) - text));
 }
 
 void json_integer(struct json_writer *json, int64_t value)
@@ -169,13 +186,18 @@ void json_integer(struct json_writer *json, int64_t value)
 
 void json_unsigned(struct json_writer *json, uint64_t value)
 {
-    put_number(json, false, value, 0);
+    char text[DIGITS_ROOM];
+    put_value(json, text, (size_t)(digits_put_unsigned(text, value) - text));
 }
 
 void json_real(struct json_writer *json, double value)
 {
     if (!isfinite(value)) {
         json_null(json);
+        return;
+    }
+    if (value != 0 && fabs(value) < 1e15 && value == (double)(int64_t)value) {
+        json_integer(json, (int64_t)value);
         return;
     }
     char text[40];

@@ -38,4 +38,8 @@ void json_decimal(struct json_writer *json, int64_t value, unsigned decimals);
 void json_boolean(struct json_writer *json, bool value);
 void json_null(struct json_writer *json);
 
+/* Copies text in which each byte stands for itself in a string, outside a script element. For any
+ * other text it returns false, and the copy is of no use. */
+bool json_copy_plain(char *copy, const char *text, size_t length);
+
 #endif
