@@ -3,7 +3,7 @@
 #define GPUTAPE_CLI_PAGE_H
 
 #include "analysis/analysis.h"
-#include "cli/selection.h"
+#include "report/selection.h"
 
 /* Returns the exit status. */
 int page_save(const struct selection *selection, const struct analysis_options *options,

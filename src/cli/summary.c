@@ -2,7 +2,7 @@
 
 #include "base/shell.h"
 #include "cli/command.h"
-#include "cli/reading.h"
+#include "cli/tapes.h"
 #include "print/table_print.h"
 
 #include <string.h>
@@ -50,7 +50,7 @@ int report_summary(const char *tape, FILE *stream)
         reading_add_views(&reading, sections[i].view, &error);
     reading_add_views(&reading, "health", &error);
     bool read =
-        reading_run(&reading, &selection, &(struct analysis_options){.in_job = true}, &error);
+        selection_read(&selection, &reading, &(struct analysis_options){.in_job = true}, &error);
 
     /* Standard error is not buffered, and the recorders of many ranks may share it. */
     struct terminal terminal = terminal_of(stream);

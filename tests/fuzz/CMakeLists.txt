@@ -16,7 +16,7 @@ add_library(fuzz_support STATIC client.c commands.c fuzz.c guest.c script.c scri
 gputape_use_internals(fuzz_support)
 target_include_directories(fuzz_support SYSTEM PRIVATE ${YAJL_INCLUDE_DIR} ${ZSTD_INCLUDE_DIR})
 target_link_libraries(fuzz_support PUBLIC fuzz_program ${YAJL_LIBRARY} ${LZ4_LIBRARY})
-foreach(layer live export analysis collect inject timeline format base)
+foreach(layer report live export analysis collect inject timeline format base)
     target_link_libraries(fuzz_support PUBLIC gputape_${layer})
 endforeach()
 

@@ -1,6 +1,6 @@
 #include "analysis/diff/diff.h"
 #include "cli/command.h"
-#include "cli/reading.h"
+#include "cli/tapes.h"
 #include "print/table_print.h"
 #include "print/units.h"
 
@@ -75,7 +75,7 @@ static bool compare(struct comparison *comparison, struct error *error)
         struct reading *reading = &comparison->readings[side];
         struct selection one = {{&paths[side], 1}, comparison->selection.options};
         if (!reading_add_views(reading, DIFF_VIEWS, error) ||
-            !reading_run(reading, &one, &comparison->options, error))
+            !selection_read(&one, reading, &comparison->options, error))
             return false;
         analyses[side] = reading->analysis;
     }

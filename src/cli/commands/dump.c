@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "base/options.h"
 #include "cli/command.h"
-#include "cli/selection.h"
+#include "cli/tapes.h"
 #include "format/schema.h"
 #include "timeline/inputs.h"
 

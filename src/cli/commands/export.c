@@ -3,9 +3,11 @@
 #include "base/macros.h"
 #include "cli/command.h"
 #include "cli/page.h"
-#include "cli/reading.h"
+#include "cli/progress.h"
+#include "cli/tapes.h"
 #include "export/existing.h"
 #include "export/output.h"
+#include "report/report.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -164,9 +166,9 @@ static void tell_doubts(struct request *request)
     struct table *doubts = doubts_of(request->job.analysis);
     print_warnings(doubts);
     table_free(doubts);
-    const struct health *health = timeline_health(request->job.timeline);
-    if (request->strict && !health_is_whole(health))
-        request->status = fail_strictly(health);
+    struct error error;
+    if (request->strict && !passes_strictly(timeline_health(request->job.timeline), &error))
+        request->status = command_fail(EXIT_FINDING, "%s", error.text);
 }
 
 static bool write_file(struct request *request, const struct exporter *exporter, const char *path,

@@ -2,7 +2,7 @@
 #include "base/options.h"
 #include "base/quantity.h"
 #include "cli/command.h"
-#include "cli/selection.h"
+#include "cli/tapes.h"
 #include "collect/control.h"
 #include "live/top/panel.h"
 #include "live/top/screen.h"

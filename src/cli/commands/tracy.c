@@ -1,7 +1,7 @@
 /* Replays tapes to Tracy, and follows those that are still growing. */
 #include "base/macros.h"
 #include "cli/command.h"
-#include "cli/selection.h"
+#include "cli/tapes.h"
 #include "live/tracy/server.h"
 #include "live/tracy/wire.h"
 

@@ -1,10 +1,9 @@
-/* What the commands that read tapes share: TAPE..., --from, --to, --match, --redact and the
- * progress bar.
+/* What the commands that read tapes share: TAPE..., --from, --to, --match and --redact.
  *
  * A command's options begin with SELECTION_OPTIONS, and it numbers its own from
  * SELECTION_OPTION_COUNT. It passes those, and operands, to selection_take(). */
-#ifndef GPUTAPE_CLI_SELECTION_H
-#define GPUTAPE_CLI_SELECTION_H
+#ifndef GPUTAPE_REPORT_SELECTION_H
+#define GPUTAPE_REPORT_SELECTION_H
 
 #include "base/options.h"
 #include "base/vector.h"
@@ -27,28 +26,7 @@ struct selection {
 /* `option` is what option_next() returned: OPTION_OPERAND, or one of the four above. */
 bool selection_take(struct selection *selection, int option, const char *value,
                     struct error *error);
-/* Refuses a selection with no tape, or whose times are the wrong way round. */
-struct timeline *selection_open(const struct selection *selection, struct error *error);
+bool selection_check_times(const struct selection *selection, struct error *error);
 void selection_free(struct selection *selection);
-
-/* A job of many ranks has more tapes than the usual soft limit on descriptors. */
-void allow_many_open_files(void);
-
-/* A bar on standard error, if that is a terminal and the read is long. Start it zeroed, tick it
- * for each event, and end it before printing anything. */
-struct progress {
-    uint32_t ticks;
-    int64_t next_draw_ns;
-    bool drawn;
-};
-
-void progress_draw(struct progress *progress, double share);
-void progress_end(struct progress *progress);
-
-static inline void progress_tick(struct progress *progress, const struct timeline *timeline)
-{
-    if (progress->ticks++ % 16384 == 0)
-        progress_draw(progress, timeline_progress(timeline));
-}
 
 #endif

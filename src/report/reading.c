@@ -1,10 +1,11 @@
-#include "cli/reading.h"
+#include "report/reading.h"
 
 #include "analysis/doubts.h"
-#include "cli/command.h"
 #include "print/table_print.h"
 
 #include <string.h>
+
+enum { EVENTS_BETWEEN_REPORTS = 16384 };
 
 static int compare_views(const void *left, const void *right)
 {
@@ -62,30 +63,29 @@ bool reading_add_views(struct reading *reading, const char *names, struct error 
     return true;
 }
 
-bool reading_run(struct reading *reading, const struct selection *selection,
-                 const struct analysis_options *options, struct error *error)
+bool reading_run(struct reading *reading, struct timeline *timeline,
+                 const struct timeline_options *slice, const struct analysis_options *options)
 {
-    if (!(reading->timeline = selection_open(selection, error)))
-        return false;
+    reading->timeline = timeline;
     struct analysis_options chosen = *options;
-    chosen.matched = selection->options.match != NULL;
-    chosen.sliced = selection->options.from_ns || selection->options.to_ns;
+    chosen.matched = slice->match != NULL;
+    chosen.sliced = slice->from_ns || slice->to_ns;
     reading->analysis = analysis_open(reading->timeline, &chosen);
     VECTOR_EACH (result, &reading->results)
         analysis_require(reading->analysis, result->view->fold);
     doubts_watch(reading->analysis);
 
-    struct progress progress = {0};
     struct event event;
-    while (timeline_next(reading->timeline, &event) == TIMELINE_EVENT) {
+    for (uint64_t count = 0; timeline_next(timeline, &event) == TIMELINE_EVENT; count++) {
         analysis_add(reading->analysis, &event);
-        progress_tick(&progress, reading->timeline);
+        if (count % EVENTS_BETWEEN_REPORTS == 0 &&
+            !reading->goes_on(reading->context, timeline_progress(timeline)))
+            return false;
     }
     analysis_finish(reading->analysis);
     VECTOR_EACH (result, &reading->results)
         result->table = analysis_table(reading->analysis, result->view);
     reading->doubts = doubts_of(reading->analysis);
-    progress_end(&progress);
     return true;
 }
 
@@ -111,20 +111,6 @@ void reading_free(struct reading *reading)
     analysis_close(reading->analysis);
     if (reading->timeline)
         timeline_close(reading->timeline);
-}
-
-void print_warnings(const struct table *doubts)
-{
-    for (size_t i = 0; i < doubts->notes.count; i++)
-        if (doubts->notes.items[i].level == NOTE_WARNING)
-            command_fail(0, "warning: %s", doubts->notes.items[i].text);
-}
-
-int fail_strictly(const struct health *health)
-{
-    if (*health->failure)
-        return command_fail(EXIT_FINDING, "the run failed: %s", health->failure);
-    return command_fail(EXIT_FINDING, "the recording is incomplete, as its warnings say");
 }
 
 bool parse_row_limit(const char *text, size_t *limit, struct error *error)

@@ -1,9 +1,8 @@
-/* One pass over some tapes, for the commands that show views. */
-#ifndef GPUTAPE_CLI_READING_H
-#define GPUTAPE_CLI_READING_H
+/* One pass over some tapes, which makes the tables of some views. */
+#ifndef GPUTAPE_REPORT_READING_H
+#define GPUTAPE_REPORT_READING_H
 
 #include "analysis/analysis.h"
-#include "cli/selection.h"
 #include "print/terminal.h"
 
 struct view_result {
@@ -18,24 +17,22 @@ struct reading {
     struct timeline *timeline;
     struct analysis *analysis;
     struct table *doubts; /* see analysis/doubts.h */
+    /* Asked now and then, on the caller's thread, with the share that has been read. */
+    bool (*goes_on)(void *context, double share);
+    void *context;
 };
 
 /* Names joined by commas, among which "all" and "default" stand for those views. */
 bool reading_add_views(struct reading *reading, const char *names, struct error *error);
 
-/* Reads the tapes, with a progress bar, and makes each view's table. */
-bool reading_run(struct reading *reading, const struct selection *selection,
-                 const struct analysis_options *options, struct error *error);
+/* Takes over the timeline, which was opened with `slice`, and makes each view's table. False if
+ * `goes_on` was. */
+bool reading_run(struct reading *reading, struct timeline *timeline,
+                 const struct timeline_options *slice, const struct analysis_options *options);
 
 const struct table *reading_table(const struct reading *reading, const char *view_name);
 void reading_print(const struct view_result *result, const struct terminal *terminal);
 void reading_free(struct reading *reading);
-
-/* For where the health view is not shown: its warnings, on standard error. */
-void print_warnings(const struct table *doubts);
-
-/* Says that --strict fails, and returns its status. */
-int fail_strictly(const struct health *health);
 
 /* The value of --top, as a terminal's `row_limit`. */
 bool parse_row_limit(const char *text, size_t *limit, struct error *error);

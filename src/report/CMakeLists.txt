@@ -1,0 +1,1 @@
+gputape_layer(report gputape_analysis)

@@ -1,0 +1,35 @@
+#include "report/selection.h"
+
+#include "base/quantity.h"
+
+bool selection_take(struct selection *selection, int option, const char *value, struct error *error)
+{
+    struct timeline_options *options = &selection->options;
+    switch (option) {
+    case SELECTION_FROM:
+        return quantity_parse_duration(value, &options->from_ns, error);
+    case SELECTION_TO:
+        return quantity_parse_duration(value, &options->to_ns, error) &&
+               (options->to_ns || error_set(error, "--to 0 would leave nothing to read"));
+    case SELECTION_MATCH:
+        options->match = value;
+        return true;
+    case SELECTION_REDACT:
+        return options->redact = true;
+    default:
+        VECTOR_PUSH(&selection->paths, value);
+        return true;
+    }
+}
+
+bool selection_check_times(const struct selection *selection, struct error *error)
+{
+    const struct timeline_options *options = &selection->options;
+    return !options->to_ns || options->from_ns < options->to_ns ||
+           error_set(error, "--to must be later than --from");
+}
+
+void selection_free(struct selection *selection)
+{
+    VECTOR_FREE(&selection->paths);
+}
