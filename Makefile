@@ -3,10 +3,11 @@ JOBS ?= $(shell nproc)
 PYTHON = $(shell scripts/deps --where)/venv/bin/python
 GPU_PYTHON ?= python3
 GENERATOR = $(if $(shell command -v ninja),-G Ninja)
+BUILD_WITH_DEPS = $(MAKE) --no-print-directory all CMAKE_FLAGS="-C deps/places.cmake $(CMAKE_FLAGS)"
 export GPUTAPE_BUILD = $(abspath $(BUILD))
 
 .PHONY: all configure demo install wheel test test-packages fuzz lint format clean
-.PHONY: bench gpu-test gpu-bench
+.PHONY: nvidia-headers bench gpu-test gpu-bench
 
 # Builds with what is on the machine, and installs nothing.
 all: configure
@@ -15,6 +16,11 @@ all: configure
 configure:
 	@cmake -S . -B $(BUILD) $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(GENERATOR)) $(CMAKE_FLAGS)
 
+# For a machine with no CUDA toolkit. The build remembers where they are.
+nvidia-headers:
+	@scripts/deps cuda nvtx
+	@$(BUILD_WITH_DEPS)
+
 demo:
 	@scripts/deps build demo
 	@$(MAKE) --no-print-directory all
@@ -22,7 +28,7 @@ demo:
 
 test:
 	@scripts/deps
-	@$(MAKE) --no-print-directory all
+	@$(BUILD_WITH_DEPS)
 	ctest --test-dir $(BUILD) --output-on-failure --parallel $(JOBS)
 	$(PYTHON) -m pytest --numprocesses $(JOBS) $(PYTEST_FLAGS)
 
@@ -47,10 +53,11 @@ format:
 	@scripts/lint --fix
 
 # These two need a GPU, and a Python that has pytest, PyTorch, Triton and JAX.
-gpu-test: all
+# With PREBUILT=1 they take $(BUILD) as it is, such as one that was made on another machine.
+gpu-test: $(if $(PREBUILT),,all)
 	$(GPU_PYTHON) -m pytest tests/gpu $(PYTEST_FLAGS)
 
-gpu-bench: all
+gpu-bench: $(if $(PREBUILT),,all)
 	$(GPU_PYTHON) bench/run.py --gpu $(BENCH_FLAGS)
 
 bench: all

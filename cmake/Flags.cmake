@@ -37,9 +37,5 @@ if(NOT HAVE_RECENT_GLIBC)
     add_compile_options(-include${PROJECT_SOURCE_DIR}/src/base/old_glibc.h)
 endif()
 
-# Where scripts/deps keeps what it installs. The build only looks there.
-execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/deps --where
-                OUTPUT_VARIABLE GPUTAPE_DEPS OUTPUT_STRIP_TRAILING_WHITESPACE)
-
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)

@@ -42,7 +42,7 @@ def launch(contender: str, count: int, every: int) -> Figures:
 
 def main() -> None:
     if not PROGRAM.exists():
-        print("The simulated GPU is not built: run scripts/deps rocm, then make.")
+        print("The simulated GPU is not built: `make test` installs and builds it.")
         return
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)

@@ -1,5 +1,6 @@
-find_path(WGPU_INCLUDE_DIR wgpu.h HINTS ${GPUTAPE_DEPS}/graphics/include PATH_SUFFIXES webgpu)
-find_library(WGPU_LIBRARY wgpu_native HINTS ${GPUTAPE_DEPS}/graphics/lib)
+set(GPUTAPE_WGPU "" CACHE PATH "An installation of wgpu-native")
+find_path(WGPU_INCLUDE_DIR wgpu.h HINTS ${GPUTAPE_WGPU}/include PATH_SUFFIXES webgpu)
+find_library(WGPU_LIBRARY wgpu_native HINTS ${GPUTAPE_WGPU}/lib)
 if(NOT WGPU_INCLUDE_DIR OR NOT WGPU_LIBRARY)
     return()
 endif()

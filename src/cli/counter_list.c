@@ -99,7 +99,7 @@ _Noreturn static void list(const struct environment *environment, const struct c
     else
         listing.findings = (struct cuda_findings){
             .detail = "this build found no CUPTI headers of CUDA 12.6 or later",
-            .remedy = "Run `scripts/deps cuda` or install the CUDA toolkit, and build again."};
+            .remedy = "Run `make nvidia-headers`, or install the CUDA toolkit and build again."};
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
     (query->json ? print_json : print_text)(&listing);
     _exit(fflush(stdout) != 0);

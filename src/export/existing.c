@@ -3,13 +3,9 @@
 #include "export/relations.h"
 #include "format/tape_reader.h"
 
-#include <string.h>
-#ifdef HAVE_SQLITE
 #include <sqlite3.h>
-#endif
-#ifdef HAVE_ZLIB
+#include <string.h>
 #include <zlib.h>
-#endif
 
 enum { HEAD_BYTES = 4096 };
 
@@ -21,20 +17,12 @@ struct head {
 static struct head read_head(const char *path)
 {
     struct head head = {.size = -1};
-#ifdef HAVE_ZLIB
     gzFile file = gzopen(path, "rbe");
     if (file) {
         head.size = gzread(file, head.bytes, HEAD_BYTES);
         head.size = head.size || gzdirect(file) ? head.size : -1;
         gzclose(file);
     }
-#else
-    FILE *file = fopen(path, "re");
-    if (file) {
-        head.size = (int)fread(head.bytes, 1, HEAD_BYTES, file);
-        fclose(file);
-    }
-#endif
     return head;
 }
 
@@ -43,7 +31,6 @@ static bool begins_with(const struct head *head, const char *text)
     return strncmp(head->bytes, text, strlen(text)) == 0;
 }
 
-#ifdef HAVE_SQLITE
 struct schema_count {
     size_t ours, others;
 };
@@ -74,13 +61,6 @@ static bool is_our_database(const char *path)
     free(plain);
     return read && count.ours && !count.others;
 }
-#else
-static bool is_our_database(const char *path)
-{
-    (void)path;
-    return false;
-}
-#endif
 
 static bool is_json(const struct head *head)
 {

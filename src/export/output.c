@@ -11,9 +11,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#ifdef HAVE_ZLIB
 #include <zlib.h>
-#endif
 
 static const char *volatile draft_to_remove;
 
@@ -48,7 +46,6 @@ bool output_is_gzip(const char *path)
     return length > 3 && strcmp(path + length - 3, ".gz") == 0;
 }
 
-#ifdef HAVE_ZLIB
 static ssize_t gzip_write(void *file, const char *bytes, size_t size)
 {
     return (ssize_t)gzfwrite(bytes, 1, size, file);
@@ -65,14 +62,6 @@ static FILE *gzip_open(int descriptor)
     cookie_io_functions_t functions = {.write = gzip_write, .close = gzip_close};
     return file ? fopencookie(file, "w", functions) : NULL;
 }
-#else
-static FILE *gzip_open(int descriptor)
-{
-    (void)descriptor;
-    errno = ENOPKG;
-    return NULL;
-}
-#endif
 
 static void admit_audience(int descriptor, struct audience audience, const struct stat *replaced)
 {
@@ -127,8 +116,7 @@ bool output_open(struct output *output, const char *path, struct audience audien
     if (descriptor >= 0)
         output->stream = output_is_gzip(path) ? gzip_open(descriptor) : fdopen(descriptor, "w");
     if (!output->stream) {
-        error_set(error, "cannot write %s: %s", path,
-                  errno == ENOPKG ? "this build has no zlib" : strerror(errno));
+        error_set(error, "cannot write %s: %s", path, strerror(errno));
         if (descriptor >= 0)
             close(descriptor);
         output_abandon(output);

@@ -1,11 +1,1 @@
-gputape_layer(live gputape_analysis gputape_timeline Threads::Threads)
-
-find_path(LZ4_INCLUDE_DIR lz4.h)
-find_library(LZ4_LIBRARY lz4)
-if(LZ4_INCLUDE_DIR AND LZ4_LIBRARY)
-    set_source_files_properties(tracy/connection.c PROPERTIES COMPILE_DEFINITIONS HAVE_LZ4)
-    target_include_directories(gputape_live SYSTEM PRIVATE ${LZ4_INCLUDE_DIR})
-    target_link_libraries(gputape_live PUBLIC ${LZ4_LIBRARY})
-else()
-    gputape_left_out("compression of the stream to Tracy" "no LZ4 (liblz4-dev)")
-endif()
+gputape_layer(live gputape_analysis gputape_timeline library_lz4 Threads::Threads)

@@ -4,10 +4,8 @@
 
 #include <string.h>
 
-#ifdef HAVE_IBERTY
-
 #define HAVE_DECL_BASENAME 1
-#include <libiberty/demangle.h>
+#include <demangle.h>
 #include <setjmp.h>
 
 /* The demangler keeps its tables on the stack, in proportion to the symbol. */
@@ -38,23 +36,6 @@ static bool expand(const char *symbol, struct buffer *readable)
     return cplus_demangle_v3_callback(symbol, DMGL_PARAMS | DMGL_TYPES | DMGL_NO_RECURSE_LIMIT,
                                       take_piece, &demangling);
 }
-
-#else
-
-char *__cxa_demangle(const char *symbol, char *buffer, size_t *length, int *status);
-
-static bool expand(const char *symbol, struct buffer *readable)
-{
-    int status;
-    char *text = __cxa_demangle(symbol, NULL, NULL, &status);
-    bool fits = text && strlen(text) <= LIMIT_NAME_BYTES;
-    if (fits)
-        buffer_append_text(readable, text);
-    free(text);
-    return fits;
-}
-
-#endif
 
 bool demangle(const char *symbol, struct buffer *readable)
 {

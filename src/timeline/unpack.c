@@ -14,9 +14,7 @@
 #include <unistd.h>
 #include <zstd.h>
 
-#ifdef HAVE_ZLIB
 #include <zlib.h>
-#endif
 
 /* Public traces shrink by a factor of 9 to 22, and tapes are compressed already. */
 enum { LIMIT_GROWTH = 300, GROWTH_ALLOWED_BYTES = 64 << 20, HEAD_BYTES = 4096, MAGIC_BYTES = 4 };
@@ -28,9 +26,7 @@ struct unpacker {
     enum packing packing;
     bool is_pipe, between_members;
     uint64_t packed_bytes, unpacked_bytes;
-#ifdef HAVE_ZLIB
     z_stream gzip;
-#endif
     ZSTD_DStream *zstd;
     ZSTD_inBuffer input, head;
     unsigned char head_bytes[HEAD_BYTES], bytes[64 << 10];
@@ -59,9 +55,7 @@ struct unpacker *unpacker_open(int descriptor, bool is_pipe)
 static void end_decoders(void *object)
 {
     struct unpacker *unpacker = object;
-#ifdef HAVE_ZLIB
     inflateEnd(&unpacker->gzip);
-#endif
     ZSTD_freeDStream(unpacker->zstd);
 }
 
@@ -78,11 +72,9 @@ static void start(struct unpacker *unpacker)
     unpacker->packing = packing_of(unpacker->bytes, unpacker->input.size);
     if (unpacker->packing == PACKING_ZSTD)
         unpacker->zstd = memory_or_exit(ZSTD_createDStream());
-#ifdef HAVE_ZLIB
     enum { GZIP_WINDOW = 16 + MAX_WBITS };
     if (unpacker->packing == PACKING_GZIP && inflateInit2(&unpacker->gzip, GZIP_WINDOW) != Z_OK)
         memory_or_exit(NULL);
-#endif
 }
 
 /* A pipe may give less than it takes to tell the packing. */
@@ -106,7 +98,6 @@ static bool refill(struct unpacker *unpacker, size_t least, struct error *error)
     return true;
 }
 
-#ifdef HAVE_ZLIB
 static bool step_gzip(struct unpacker *unpacker, ZSTD_outBuffer *output, struct error *error)
 {
     ZSTD_inBuffer *input = &unpacker->input;
@@ -130,14 +121,6 @@ static bool step_gzip(struct unpacker *unpacker, ZSTD_outBuffer *output, struct 
     return status == Z_OK || status == Z_BUF_ERROR ||
            error_set(error, "its gzip data is damaged (%s)", gzip->msg ? gzip->msg : "no cause");
 }
-#else
-static bool step_gzip(struct unpacker *unpacker, ZSTD_outBuffer *output, struct error *error)
-{
-    (void)unpacker;
-    (void)output;
-    return error_set(error, "this build reads no gzip; install zlib1g-dev and build again");
-}
-#endif
 
 static bool step(struct unpacker *unpacker, ZSTD_outBuffer *output, struct error *error)
 {

@@ -1,7 +1,7 @@
 option(GPUTAPE_FUZZ "Build the fuzzers, as scripts/fuzz does" OFF)
 
-if(NOT YAJL_LIBRARY OR NOT LZ4_LIBRARY OR NOT CMOCKA_LIBRARY)
-    gputape_left_out("the replay of the fuzzers' corpus" "no yajl, LZ4 or cmocka")
+if(NOT CMOCKA_LIBRARY)
+    gputape_left_out("the replay of the fuzzers' corpus" "no cmocka (libcmocka-dev)")
     return()
 endif()
 
@@ -14,8 +14,7 @@ target_compile_definitions(fuzz_program PRIVATE main=gputape_main
 
 add_library(fuzz_support STATIC client.c commands.c fuzz.c guest.c script.c script_tapes.c)
 gputape_use_internals(fuzz_support)
-target_include_directories(fuzz_support SYSTEM PRIVATE ${YAJL_INCLUDE_DIR} ${ZSTD_INCLUDE_DIR})
-target_link_libraries(fuzz_support PUBLIC fuzz_program ${YAJL_LIBRARY} ${LZ4_LIBRARY})
+target_link_libraries(fuzz_support PUBLIC fuzz_program)
 foreach(layer report live export analysis collect inject timeline format base)
     target_link_libraries(fuzz_support PUBLIC gputape_${layer})
 endforeach()

@@ -1,9 +1,8 @@
 # Sets `cuda_include` to the folders of NVIDIA's headers, or to nothing if any is missing. They come
-# from GPUTAPE_CUDA_INCLUDE, a toolkit, or the wheels of deps/pip/cuda.txt.
+# from GPUTAPE_CUDA_INCLUDE, a toolkit, or GPUTAPE_NVIDIA_HEADERS.
 set(GPUTAPE_CUDA_INCLUDE "" CACHE STRING "Folders with cupti.h, cuda.h and crt/host_defines.h")
 
-file(GLOB cuda_wheel_folders ${GPUTAPE_DEPS}/venv/lib/python*/site-packages/nvidia/cu13)
-set(cuda_roots $ENV{CUDA_HOME} $ENV{CUDA_PATH} /usr/local/cuda /opt/cuda ${cuda_wheel_folders})
+set(cuda_roots $ENV{CUDA_HOME} $ENV{CUDA_PATH} /usr/local/cuda /opt/cuda ${GPUTAPE_NVIDIA_HEADERS})
 set(cuda_include "")
 foreach(header cupti.h cuda.h crt/host_defines.h)
     unset(cuda_folder)

@@ -1,7 +1,5 @@
 #include "collect/frames/symbols.h"
 
-#ifdef GPUTAPE_HAS_LIBDW
-
 #include "base/macros.h"
 #include "base/vector.h"
 
@@ -239,25 +237,3 @@ void symbols_resolve(struct symbols *symbols, uint64_t offset,
     search_children(&resolution, &resolution.unit, 0);
     hand_on(&resolution, name);
 }
-
-#else
-
-struct symbols *symbols_open(const char *path, const void *build_id, size_t build_id_size)
-{
-    (void)path, (void)build_id, (void)build_id_size;
-    return NULL;
-}
-
-void symbols_close(struct symbols *symbols)
-{
-    (void)symbols;
-}
-
-void symbols_resolve(struct symbols *symbols, uint64_t offset,
-                     void (*found)(const struct code_place *place, void *context), void *context)
-{
-    (void)symbols, (void)offset;
-    found(&(struct code_place){0}, context);
-}
-
-#endif

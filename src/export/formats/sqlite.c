@@ -1,6 +1,5 @@
 #include "export/export.h"
 
-#ifdef HAVE_SQLITE
 #include "export/relations.h"
 #include "export/texts.h"
 
@@ -112,13 +111,6 @@ static bool write_sqlite(struct export_job *job, struct error *error)
     free(path);
     return written;
 }
-#else
-static bool write_sqlite(struct export_job *job, struct error *error)
-{
-    (void)job;
-    return error_set(error, "this build has no SQLite; install libsqlite3-dev and build again");
-}
-#endif
 
 const struct exporter exporter_sqlite = {
     .name = "sqlite",

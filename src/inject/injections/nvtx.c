@@ -46,7 +46,7 @@ static void diagnose(const struct environment *environment, struct diagnosis *di
     if (!library) {
         diagnosis->state = DIAGNOSIS_NOT_BUILT;
         detail = "NVTX's headers were missing when gputape was built";
-        remedy = "run `scripts/deps nvtx`, then `make`";
+        remedy = "run `make nvidia-headers`";
     } else if (other_tool(environment)) {
         diagnosis->state = DIAGNOSIS_UNAVAILABLE;
         detail = VARIABLE " names another tool";

@@ -12,9 +12,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#ifdef HAVE_LZ4
 #include <lz4.h>
-#endif
 
 enum {
     /* A viewer keeps at most 8,192 queries open. */
@@ -196,30 +194,13 @@ void connection_send(struct connection *connection, const void *bytes, size_t si
     }
 }
 
-#ifdef HAVE_LZ4
-static uint32_t pack(const char *frame, size_t size, char *packed)
-{
-    return LZ4_compress_default(frame, packed, (int)size, PACKED_SIZE);
-}
-#else
-/* A valid LZ4 block that is one run of literals. */
-static uint32_t pack(const char *frame, size_t size, char *packed)
-{
-    unsigned char *at = (unsigned char *)packed;
-    *at++ = LESSER(size, 15) << 4;
-    for (ptrdiff_t left = (ptrdiff_t)size - 15; left >= 0; left -= UINT8_MAX)
-        *at++ = LESSER(left, UINT8_MAX);
-    memcpy(at, frame, size);
-    return (char *)at + size - packed;
-}
-#endif
-
 void connection_send_frame(void *context, const char *frame, size_t size)
 {
     struct connection *connection = context;
     uint32_t packed_size;
     VECTOR_RESERVE(&connection->packed, sizeof packed_size + PACKED_SIZE);
-    packed_size = pack(frame, size, connection->packed.items + sizeof packed_size);
+    packed_size = LZ4_compress_default(frame, connection->packed.items + sizeof packed_size,
+                                       (int)size, PACKED_SIZE);
     memcpy(connection->packed.items, &packed_size, sizeof packed_size);
     connection_send(connection, connection->packed.items, sizeof packed_size + packed_size);
 }

@@ -3,7 +3,8 @@
  * Their events are in no useful order, so opening reads and sorts the whole file. */
 #include "timeline/importer.h"
 
-#include "base/macros.h"
+#include "timeline/importers/json/dialects.h"
+#include "timeline/importers/json/document.h"
 
 #include <string.h>
 
@@ -15,10 +16,6 @@ static bool recognises(const unsigned char *head, size_t size)
         at++;
     return at < size && strchr("[{", head[at]);
 }
-
-#ifdef HAVE_JSON_IMPORT
-#include "timeline/importers/json/dialects.h"
-#include "timeline/importers/json/document.h"
 
 enum { LIMIT_FOREIGN_EVENTS = 200000 };
 
@@ -95,18 +92,5 @@ static struct record_source *open_trace(struct unpacker *file, const char *path,
     source->closed = !reader.cut;
     return source;
 }
-#else
-static struct record_source *open_trace(struct unpacker *file, const char *path,
-                                        struct import_outcome *outcome, struct error *error)
-{
-    (void)file;
-    (void)outcome;
-    error_set(error,
-              "cannot read %s: this build reads no JSON; install libyajl-dev and "
-              "build again",
-              path);
-    return NULL;
-}
-#endif
 
 const struct importer importer_json = {.recognises = recognises, .open = open_trace};

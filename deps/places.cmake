@@ -1,0 +1,9 @@
+# Tells a build where scripts/deps has put things: cmake -C deps/places.cmake. The build itself
+# never looks there.
+execute_process(COMMAND ${CMAKE_CURRENT_LIST_DIR}/../scripts/deps --where
+                OUTPUT_VARIABLE home OUTPUT_STRIP_TRAILING_WHITESPACE)
+file(GLOB nvidia ${home}/venv/lib/python*/site-packages/nvidia/cu13)
+
+set(GPUTAPE_NVIDIA_HEADERS "${nvidia}" CACHE PATH "" FORCE)
+set(GPUTAPE_WGPU ${home}/graphics CACHE PATH "" FORCE)
+set(GPUTAPE_TEST_ROCM ${home}/rocm CACHE PATH "" FORCE)

@@ -1,1 +1,0 @@
-target_link_libraries(gputape_timeline PUBLIC Threads::Threads)
