@@ -100,6 +100,16 @@ uint32_t definitions_add_loose(struct definitions *definitions, const struct rec
     return add_record(definitions, definition, HOLD_NONE);
 }
 
+void definitions_put(struct definitions *definitions, const struct record *definition)
+{
+    uint32_t id = RECORD_AS(definition, definition)->id;
+    if (!id || id > LIMIT_DEFINITIONS)
+        return;
+    struct dictionary_entry *entry =
+        dictionary_enter(&definitions->by_content, definition, record_size(definition));
+    *VECTOR_AT(&definitions->by_id, id) = (const struct record *)(void *)entry->key;
+}
+
 /* Whether it marked one that nothing held before. */
 static bool hold_references(struct definitions *definitions, const struct record *record)
 {

@@ -27,6 +27,9 @@ struct definitions {
 uint32_t definitions_add(struct definitions *definitions, const struct record *definition);
 uint32_t definitions_add_loose(struct definitions *definitions, const struct record *definition);
 
+/* For a reader, whose store takes nothing else: keeps a definition under the id that it has. */
+void definitions_put(struct definitions *definitions, const struct record *definition);
+
 /* A text that is too long is cut and marked. An empty one is 0. */
 uint32_t definitions_name(struct definitions *definitions, const char *text, size_t length);
 uint32_t definitions_text(struct definitions *definitions, const char *text);

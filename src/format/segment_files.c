@@ -115,6 +115,14 @@ static enum source_step next_record(struct record_source *source, struct source_
     return SOURCE_END;
 }
 
+struct record_source *segment_files_part(struct record_source *source, size_t position)
+{
+    if (source->next != next_record)
+        return position ? NULL : source;
+    const struct chain *chain = CONTAINER_OF(source, struct chain, source);
+    return position < chain->segments.count ? chain->segments.items[position] : NULL;
+}
+
 static void stop(struct record_source *source)
 {
     struct chain *chain = CONTAINER_OF(source, struct chain, source);

@@ -23,4 +23,8 @@ bool segment_files_are_of_one_tape(const char *a, const char *b);
 struct record_source *segment_files_open(const char *first, uint64_t last_number, bool follow,
                                          struct error *error);
 
+/* The reader of each file of an unread source, by position; NULL after the last. Any other source
+ * is its own only part. */
+struct record_source *segment_files_part(struct record_source *source, size_t position);
+
 #endif

@@ -1,6 +1,7 @@
 #include "timeline/reel.h"
 
 #include "base/secrets.h"
+#include "timeline/level_maker.h"
 #include "timeline/open_ids.h"
 #include "timeline/restate.h"
 
@@ -22,6 +23,7 @@ struct reel_tape {
     bool busy; /* since the last `drained` */
     int64_t busy_ns, marked_ns;
     struct buffer own_records; /* to restate */
+    struct level_maker levels;
 };
 
 struct reel {
@@ -35,12 +37,15 @@ struct reel {
     struct buffer scratch;
 };
 
+static void tell_scope_end(struct joiner *joiner, uint32_t thread, const struct scope *scope);
+
 struct reel *reel_open(int64_t origin_unix_ns)
 {
     struct reel *reel = NEW(struct reel);
     reel->origin_unix_ns = origin_unix_ns;
     reel->latest_start_ns = INT64_MIN;
     joiner_init(&reel->joiner, &reel->instances);
+    reel->joiner.scope_ended = tell_scope_end;
     return reel;
 }
 
@@ -134,7 +139,10 @@ static inline void keep_record(struct reel_tape *tape, uint32_t thread, const st
                                const struct call_instance *call)
 {
     write_record(tape, thread, record);
-    if (UNLIKELY(tape->observer) && !is_of_other_process(tape, thread))
+    if (is_of_other_process(tape, thread))
+        return;
+    level_maker_take(&tape->levels, thread, record, call);
+    if (UNLIKELY(tape->observer))
         tape->observer->record(tape->observer, thread, record, call);
 }
 
@@ -153,9 +161,12 @@ static struct reel_tape *take_tape(const struct reel *reel, uint32_t *set)
 static void tell_scope_end(struct joiner *joiner, uint32_t thread, const struct scope *scope)
 {
     const struct reel *reel = CONTAINER_OF(joiner, struct reel, joiner);
-    for (uint32_t left = reel->observed & reel->running; left;) {
-        const struct reel_tape *tape = take_tape(reel, &left);
-        if (!is_of_other_process(tape, thread))
+    for (uint32_t left = reel->running; left;) {
+        struct reel_tape *tape = take_tape(reel, &left);
+        if (is_of_other_process(tape, thread))
+            continue;
+        level_maker_end_scope(&tape->levels, thread, scope, scope->end_ns);
+        if (tape->observer)
             tape->observer->scope_ended(tape->observer, scope);
     }
 }
@@ -171,7 +182,7 @@ static void begin_segment(struct reel_tape *tape)
     struct reel *reel = tape->reel;
     struct restatement restatement = restatement_for(tape);
     int64_t time_ns = GREATER(reel->joiner.latest_ns, reel->latest_start_ns);
-    tape_writer_end_segment(tape->writer, NULL, 0);
+    level_maker_end_segment(&tape->levels, tape->writer);
     tape_writer_begin_segment(tape->writer, time_ns - tape->start_ns);
     for (size_t at = 0; at < tape->own_records.count;) {
         const struct record *record = (const void *)(tape->own_records.items + at);
@@ -182,7 +193,7 @@ static void begin_segment(struct reel_tape *tape)
     restate_graphs(&restatement);
     restate_launches(&restatement, tape->bit);
     if (reel->running & tape->bit)
-        restate_scopes(&restatement, tape->start_ns ? tape->start_ns : INT64_MIN);
+        restate_scopes(&restatement, tape->levels.scopes_since_ns);
     restate_open_calls(&restatement, tape->bit);
     tape_writer_end_restatement(tape->writer);
     tape->segment_began_ns = time_ns;
@@ -388,6 +399,13 @@ static void run_from(struct reel_tape *tape, int64_t time_ns)
     tape->reel->running |= tape->bit;
 }
 
+static void stop_running(struct reel_tape *tape, int64_t time_ns)
+{
+    if (tape->reel->running & tape->bit)
+        level_maker_end_open_scopes(&tape->levels, time_ns);
+    tape->reel->running &= ~tape->bit;
+}
+
 void reel_tape_set_paused(struct reel_tape *tape, bool paused, int64_t time_ns)
 {
     if (paused == !(tape->reel->running & tape->bit))
@@ -396,8 +414,9 @@ void reel_tape_set_paused(struct reel_tape *tape, bool paused, int64_t time_ns)
     if (paused) {
         struct restatement restatement = restatement_for(tape);
         restate_scope_ends(&restatement, time_ns);
-        tape->reel->running &= ~tape->bit;
+        stop_running(tape, time_ns);
     } else {
+        tape->levels.scopes_since_ns = time_ns;
         run_from(tape, time_ns);
     }
 }
@@ -426,13 +445,14 @@ struct reel_tape *reel_add_tape(struct reel *reel, struct tape_sink *sink,
         .observer = options->observer,
         .missed_graphs = true,
         .busy_ns = options->start_ns,
+        .levels = {&reel->joiner, &reel->definitions, level_maker_first_levels(),
+                   .origin_ns = options->start_ns,
+                   .scopes_since_ns = options->start_ns ? options->start_ns : INT64_MIN,
+                   .process = options->process},
     };
     reel->open |= tape->bit;
     reel->ranged |= options->range ? tape->bit : 0;
-    if (options->observer) {
-        reel->observed |= tape->bit;
-        reel->joiner.scope_ended = tell_scope_end;
-    }
+    reel->observed |= options->observer ? tape->bit : 0;
     struct restatement restatement = restatement_for(tape);
     restate_facts(&restatement);
     if (options->paused)
@@ -444,7 +464,7 @@ struct reel_tape *reel_add_tape(struct reel *reel, struct tape_sink *sink,
 
 void reel_tape_wind_down(struct reel_tape *tape)
 {
-    tape->reel->running &= ~tape->bit;
+    stop_running(tape, tape->reel->joiner.latest_ns);
 }
 
 void reel_tape_stop_observing(struct reel_tape *tape)
@@ -502,11 +522,11 @@ void reel_tape_close(struct reel_tape *tape)
     tape_writer_flush(tape->writer);
     if (tape_writer_is_broken(tape->writer))
         begin_segment(tape);
-    tape_writer_end_segment(tape->writer, NULL, 0);
+    stop_running(tape, reel->joiner.latest_ns);
+    level_maker_end_segment(&tape->levels, tape->writer);
     tape_writer_close(tape->writer);
     disown_calls(&reel->joiner, tape->bit);
     reel->open &= ~tape->bit;
-    reel->running &= ~tape->bit;
     reel->ranged &= ~tape->bit;
     reel->observed &= ~tape->bit;
     VECTOR_FREE(&tape->own_records);

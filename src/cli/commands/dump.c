@@ -3,8 +3,11 @@
 #include "base/macros.h"
 #include "base/memory.h"
 #include "base/options.h"
+#include "base/quantity.h"
 #include "cli/command.h"
+#include "cli/index_dump.h"
 #include "cli/tapes.h"
+#include "format/definitions.h"
 #include "format/schema.h"
 #include "timeline/inputs.h"
 
@@ -15,15 +18,14 @@ enum { MAX_NESTING = 100 };
 
 struct dump {
     struct json_writer json;
-    VECTOR(struct record *) definitions;
+    struct definitions definitions;
 };
 
 static void print_fields(struct dump *dump, const struct record *record, unsigned nesting);
 
 static void print_reference(struct dump *dump, uint64_t id, unsigned nesting)
 {
-    const struct record *definition =
-        id < dump->definitions.count ? dump->definitions.items[id] : NULL;
+    const struct record *definition = definitions_get(&dump->definitions, (uint32_t)id);
     if (!id) {
         json_null(&dump->json);
     } else if (!definition || nesting > MAX_NESTING) {
@@ -40,8 +42,7 @@ static void print_reference(struct dump *dump, uint64_t id, unsigned nesting)
 
 static bool refers_to(const struct dump *dump, const struct field_layout *field, uint64_t id)
 {
-    const struct record *definition =
-        id < dump->definitions.count ? dump->definitions.items[id] : NULL;
+    const struct record *definition = definitions_get(&dump->definitions, (uint32_t)id);
     return !definition || field->type == FIELD_SUBJECT ||
            record_layout(definition->kind)->defines == field->type;
 }
@@ -69,15 +70,6 @@ static void print_fields(struct dump *dump, const struct record *record, unsigne
     }
 }
 
-static void keep_definition(struct dump *dump, const struct record *record)
-{
-    uint32_t id = RECORD_AS(definition, record)->id;
-    if (id > LIMIT_DEFINITIONS)
-        return;
-    struct record **kept = VECTOR_AT(&dump->definitions, id);
-    *kept = memcpy(memory_resize(*kept, 1, record_size(record)), record, record_size(record));
-}
-
 static void dump_source(struct record_source *source, unsigned only_kind)
 {
     struct dump dump = {.json = {.stream = stdout}};
@@ -85,7 +77,7 @@ static void dump_source(struct record_source *source, unsigned only_kind)
     for (enum source_step step;
          !ferror(stdout) && (step = source->next(source, &next)) != SOURCE_END;) {
         if (record_is_definition(next.record->kind))
-            keep_definition(&dump, next.record);
+            definitions_put(&dump.definitions, next.record);
         if (only_kind && next.record->kind != only_kind)
             continue;
         json_begin_object(&dump.json);
@@ -98,26 +90,54 @@ static void dump_source(struct record_source *source, unsigned only_kind)
             json_boolean(json_key(&dump.json, "restated"), true);
         json_end_object(&dump.json);
     }
-    VECTOR_EACH (kept, &dump.definitions)
-        free(*kept);
-    VECTOR_FREE(&dump.definitions);
+    definitions_free(&dump.definitions);
 }
 
+enum { EVENT, SEGMENTS, LEVELS };
+
 static const struct option_spec specs[] = {
-    {"event", "NAME", "only records of this kind, such as operation"},
+    [EVENT] = {"event", "NAME", "only records of this kind, such as operation"},
+    [SEGMENTS] = {"segments", NULL, "the segments instead"},
+    [LEVELS] = {"levels", "DURATION", "each track instead, in bins about this wide"},
 };
+
+struct request {
+    int shown; /* the last option given */
+    unsigned only_kind;
+    int64_t bin_ns;
+};
+
+static bool take_option(struct request *request, int option, const char *value, struct error *error)
+{
+    request->shown = option;
+    if (option == EVENT)
+        return (request->only_kind = schema_kind_named(value, strlen(value))) ||
+               error_set(error, "there is no event '%s'", value);
+    if (option == LEVELS)
+        return quantity_parse_duration(value, &request->bin_ns, error) &&
+               (request->bin_ns > 0 || error_set(error, "--levels needs a duration above 0"));
+    return option != OPTION_ERROR;
+}
+
+static void dump_input(const struct request *request, struct record_source *source)
+{
+    if (request->shown == SEGMENTS)
+        index_dump_segments(source);
+    else if (request->shown == LEVELS)
+        index_dump_levels(source, request->bin_ns);
+    else
+        dump_source(source, request->only_kind);
+}
 
 static int run(int argc, char **argv)
 {
     struct option_reader reader = {"dump", argv + 1, specs, COUNT_OF(specs)};
     struct error error;
-    unsigned only_kind = 0;
+    struct request request = {EVENT};
     size_t path_count = 0;
     const char *value;
     (void)argc;
     for (int option; (option = option_next(&reader, &value, &error)) != OPTION_END;) {
-        if (option == OPTION_ERROR)
-            return command_fail(EXIT_BAD_INPUT, "%s", error.text);
         if (option == OPTION_HELP) {
             puts("Usage: gputape dump TAPE... [OPTION...]\n\n"
                  "Prints raw records for debugging. Unlike the other commands' output, this may\n"
@@ -127,8 +147,8 @@ static int run(int argc, char **argv)
         }
         if (option == OPTION_OPERAND)
             argv[path_count++] = (char *)value;
-        else if (!(only_kind = schema_kind_named(value, strlen(value))))
-            return command_fail(EXIT_BAD_INPUT, "there is no event '%s'", value);
+        else if (!take_option(&request, option, value, &error))
+            return command_fail(EXIT_BAD_INPUT, "%s", error.text);
     }
 
     struct inputs inputs = {0};
@@ -141,7 +161,7 @@ static int run(int argc, char **argv)
         free(note);
     }
     for (size_t i = 0; opened && i < inputs.list.count; i++)
-        dump_source(inputs.list.items[i].source, only_kind);
+        dump_input(&request, inputs.list.items[i].source);
     inputs_free(&inputs);
     if (!opened)
         return command_fail(EXIT_BAD_INPUT, "%s", error.text);
