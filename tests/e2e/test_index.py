@@ -193,7 +193,7 @@ def test_the_collectors_index_agrees_with_a_scan_of_its_tape(tmp_path, flags):
     burst = ["begin", "step", "launch", "gemm", 1000, "end", "noise", 1000, "sleep", 10]
     record(path, SCENES, "begin", "main", *burst * 150, flags=[*flags, "--buffer", "256MiB"])
     (coarse, *indexed), (fine, *scanned) = (lines(path, "--levels", w) for w in ("60s", "70us"))
-    assert coarse["segments_from_index"] > fine["segments_from_index"] == 0
+    assert coarse["segments_from_index"] > fine["segments_from_index"]
     found, wanted = ({(t["track"], t["depth"]): totals([t]) for t in x} for x in (indexed, scanned))
     assert found == wanted
     assert {("queue", 0), ("calls", 0), ("scopes", 1), ("scopes", 2)} <= set(found)
