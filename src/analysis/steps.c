@@ -5,8 +5,8 @@
 #include "analysis/phases.h"
 #include "analysis/step_sequence.h"
 #include "base/hash.h"
+#include "timeline/step_rule.h"
 
-#include <ctype.h>
 #include <string.h>
 
 /* Scopes that may be steps: the outermost few of the user's, and the outermost module. */
@@ -73,19 +73,6 @@ static struct stepped_process *process_of(struct step_finder *finder, const stru
     return *found;
 }
 
-/* "step" stands for "step 17" too, and so does the "step N" that the tree shows. */
-static bool is_wanted(const char *wanted, const struct scope *scope, const struct label *label)
-{
-    size_t length = strlen(wanted);
-    if (strcmp(wanted, label->text) == 0)
-        return true;
-    if (strncmp(scope->name->text, wanted, length) != 0)
-        return false;
-    const char *rest = scope->name->text + length;
-    bool continues_number = length && isdigit((unsigned char)wanted[length - 1]) && *rest;
-    return !continues_number && !rest[strspn(rest, " _-.:=#[]()0123456789")];
-}
-
 struct candidate {
     const struct scope *scope;
     const struct scope_path *path;
@@ -100,7 +87,7 @@ static void find_candidates(struct step_finder *finder, const struct scope *scop
         struct candidate candidate = {scope, path};
 
         if (finder->wanted) {
-            if (is_wanted(finder->wanted, scope, path->label))
+            if (step_name_matches(finder->wanted, scope->name->text))
                 candidates[0] = candidate;
         } else if (scope->kind == SCOPE_MODULE) {
             candidates[MODULE_LEVEL] = candidate;
@@ -281,22 +268,13 @@ static void add_present(struct step_finder *finder, const struct event *event)
         add_ending(&process->frames, event->time_ns);
 }
 
-static bool is_optimiser_step(const struct scope *scope)
-{
-    if (scope->kind != SCOPE_OPTIMISER)
-        return false;
-    while ((scope = scope->parent) && scope->kind != SCOPE_OPTIMISER)
-        continue;
-    return !scope;
-}
-
 static void add(void *state, const struct event *event)
 {
     if (event->kind == EVENT_OPERATION && operation_is_busy(event->operation))
         add_operation(state, event->operation);
     else if (event->kind == EVENT_MOMENT && event->record->kind == RECORD_present && event->process)
         add_present(state, event);
-    else if (event->kind == EVENT_SCOPE_END && is_optimiser_step(event->scope))
+    else if (event->kind == EVENT_SCOPE_END && step_ends_with(event->scope))
         add_ending(&process_of(state, event->process)->optimiser, event->time_ns);
 }
 

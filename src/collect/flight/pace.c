@@ -1,10 +1,10 @@
 #include "collect/flight/pace.h"
 
 #include "base/macros.h"
-#include "base/serials.h"
 #include "collect/flight/wording.h"
+#include "print/units.h"
+#include "timeline/step_rule.h"
 
-#include <ctype.h>
 #include <string.h>
 
 enum { RECENT = 64, WARM_UP = 24, MAX_SERIES = 4096 };
@@ -29,29 +29,16 @@ static struct series *series_of(struct pace *pace, const void *key, size_t size)
     return entry ? entry->value : &ignored;
 }
 
-static void append_without_digits(struct buffer *key, const char *text)
-{
-    for (const char *at = text; *at;) {
-        size_t serial = serial_length(text, at);
-        if (!serial && !isdigit((unsigned char)*at) && *at != ' ')
-            VECTOR_PUSH(key, *at);
-        at += serial ? serial : 1;
-    }
-}
-
 static struct series *series_named(struct pace *pace, uint32_t name)
 {
     struct series **series = VECTOR_AT(&pace->by_name, name);
     if (!*series) {
-        struct buffer *key = &pace->key;
-        key->count = 0;
-        append_without_digits(key, name_text(pace->definitions, name));
-        size_t length = key->count;
-        append_without_digits(key, pace->step_name ? pace->step_name : "");
-        const char *text = buffer_text(key);
-        bool wanted = !pace->step_name ||
-                      (key->count == 2 * length && memcmp(text, text + length, length) == 0);
-        *series = wanted ? series_of(pace, text, length) : &ignored;
+        const char *text = name_text(pace->definitions, name);
+        pace->key.count = 0;
+        step_name_append_stem(&pace->key, text);
+        const char *stem = buffer_text(&pace->key);
+        bool wanted = !pace->step_name || step_name_matches(pace->step_name, text);
+        *series = wanted ? series_of(pace, stem, pace->key.count) : &ignored;
     }
     return *series;
 }
@@ -73,11 +60,9 @@ static void weigh(struct pace *pace, struct series *series, int64_t length_ns, c
         int64_t median_ns = sorted[count / 2];
         if (length_ns - median_ns > pace->excess_ns &&
             (double)length_ns > (double)median_ns * pace->factor) {
-            buffer_printf(alarm, "slow: %s '%.200s' took ", what,
-                          name_text(pace->definitions, name));
-            append_duration(alarm, length_ns);
-            buffer_append_text(alarm, ", where the median is ");
-            append_duration(alarm, median_ns);
+            buffer_printf(alarm, "slow: %s '%.200s' took %s, where the median is %s", what,
+                          name_text(pace->definitions, name), duration_text(length_ns).text,
+                          duration_text(median_ns).text);
         }
     }
     series->recent_ns[series->count++ % RECENT] = length_ns;
@@ -96,10 +81,11 @@ static void weigh_interval(struct pace *pace, struct series *series, int64_t tim
 void pace_take_scope(struct pace *pace, const struct scope *scope, struct buffer *alarm)
 {
     uint32_t name = INSTANCE(scope, scope)->name;
-    if (scope->left_open || (scope->kind != SCOPE_USER && scope->kind != SCOPE_OPTIMISER))
+    if (scope->left_open ||
+        !(pace->step_name || scope->kind == SCOPE_USER || step_ends_with(scope)))
         return;
     struct series *series = series_named(pace, name);
-    if (scope->kind == SCOPE_USER)
+    if (scope->kind != SCOPE_OPTIMISER)
         weigh(pace, series, scope->end_ns - scope->begin_ns, "the scope", name, alarm);
     else
         weigh_interval(pace, series, scope->end_ns, "the step that ended with", name, alarm);
