@@ -75,18 +75,3 @@ int option_next(struct option_reader *reader, const char **value, struct error *
     }
     return found;
 }
-
-void option_print_help(FILE *stream, const struct option_spec *specs, size_t spec_count)
-{
-    for (const struct option_spec *spec = specs; spec < specs + spec_count; spec++) {
-        int width = spec->letter ? fprintf(stream, "  -%c, --%s", spec->letter, spec->name)
-                                 : fprintf(stream, "      --%s", spec->name);
-        if (spec->value)
-            width += fprintf(stream, spec->optional ? "[=%s]" : " %s", spec->value);
-        if (width >= OPTION_HELP_COLUMN) {
-            fputc('\n', stream);
-            width = 0;
-        }
-        fprintf(stream, "%*s%s\n", OPTION_HELP_COLUMN - width, "", spec->help);
-    }
-}

@@ -15,6 +15,12 @@ struct option_spec {
     bool optional; /* the value may be left out, and so can only follow "=" */
 };
 
+/* A vector. */
+struct option_specs {
+    struct option_spec *items;
+    size_t count, capacity;
+};
+
 struct option_reader {
     const char *command; /* for messages */
     char **arguments;    /* those not yet read; ends with NULL */
@@ -28,10 +34,5 @@ enum { OPTION_END = -1, OPTION_OPERAND = -2, OPTION_HELP = -3, OPTION_ERROR = -4
 /* Returns the position of the next option's spec, or one of the values above. `value` gets the
  * option's value or the operand, or NULL. */
 int option_next(struct option_reader *reader, const char **value, struct error *error);
-
-enum { OPTION_HELP_COLUMN = 30 };
-
-/* cli/help_page.c reads this layout back. */
-void option_print_help(FILE *stream, const struct option_spec *specs, size_t spec_count);
 
 #endif

@@ -1,20 +1,7 @@
 #include "base/spelling.h"
 #include "cli/command.h"
 
-#include <stdarg.h>
 #include <stdio.h>
-
-int command_fail(int status, const char *format, ...)
-{
-    struct error error;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(error.text, sizeof error.text, format, arguments);
-    va_end(arguments);
-    error_set(&error, "%s", error.text);
-    fprintf(stderr, "gputape: %s\n", error.text);
-    return status;
-}
 
 static void print_help(FILE *stream)
 {
@@ -27,12 +14,21 @@ static void print_help(FILE *stream)
           stream);
 }
 
+static int run_command(const struct command *command, int argc, char **argv)
+{
+    int status = command->run(argc, argv);
+    if (status != COMMAND_WANTS_HELP)
+        return status;
+    command_print_help(command);
+    return 0;
+}
+
 static int run(const char *name, int argc, char **argv)
 {
     struct spelling spelling = spelling_begin(name, strlen(name));
     for (const struct command *const *command = commands; *command; command++) {
         if (strcmp((*command)->name, name) == 0)
-            return (*command)->run(argc, argv);
+            return run_command(*command, argc, argv);
         if ((*command)->summary)
             spelling_consider(&spelling, (*command)->name);
     }

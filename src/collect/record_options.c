@@ -59,7 +59,7 @@ struct injected {
 };
 
 struct all_options {
-    VECTOR(struct option_spec) specs;
+    struct option_specs specs;
     VECTOR(struct injected) injected; /* for the specs from OWN_COUNT on */
 };
 
@@ -294,11 +294,10 @@ bool record_options_parse(char **arguments, const char *folder, struct record_op
                                                         settle_injected(environment, error)));
 }
 
-void record_options_print_help(FILE *stream)
+void record_options_gather(struct option_specs *specs)
 {
     struct all_options all = {0};
     gather(&all);
-    option_print_help(stream, all.specs.items, all.specs.count);
-    VECTOR_FREE(&all.specs);
+    *specs = all.specs;
     VECTOR_FREE(&all.injected);
 }

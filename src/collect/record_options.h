@@ -2,6 +2,7 @@
 #ifndef GPUTAPE_COLLECT_RECORD_OPTIONS_H
 #define GPUTAPE_COLLECT_RECORD_OPTIONS_H
 
+#include "base/options.h"
 #include "collect/flight/segment_ring.h"
 #include "inject/injection.h"
 
@@ -37,6 +38,7 @@ static inline bool record_options_keep(const struct record_options *options)
 bool record_options_parse(char **arguments, const char *folder, struct record_options *options,
                           struct environment *environment, struct error *error);
 
-void record_options_print_help(FILE *stream);
+/* Fills an empty list with its own options and those of each API. */
+void record_options_gather(struct option_specs *specs);
 
 #endif

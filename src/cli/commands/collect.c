@@ -29,4 +29,4 @@ static int run(int argc, char **argv)
     return collector_close(collector, &(struct error){0}) ? 0 : EXIT_BAD_INPUT;
 }
 
-const struct command command_collect = {"collect", NULL, run};
+const struct command command_collect = {.name = "collect", .run = run};

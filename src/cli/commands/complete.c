@@ -4,7 +4,7 @@
  *     words      each further line is a whole word that fits, and after a tab what it means
  *     files      the word, or its part after "--option=", is a path
  *     command N  after the first N words, counting "gputape", comes a command of its own */
-#include "cli/help_page.h"
+#include "cli/command.h"
 #include "export/export.h"
 #include "export/relations.h"
 #include "format/events.h"
@@ -12,6 +12,11 @@
 
 #include <ctype.h>
 #include <string.h>
+
+struct grammar {
+    const char *usage;
+    struct option_specs options;
+};
 
 struct typing {
     const char *word;
@@ -110,10 +115,10 @@ static void complete_value(struct typing typing, const struct option_spec *spec)
 }
 
 /* Takes "-o", "--output" or "--output=x". */
-static const struct option_spec *find_option(const struct help_page *page, const char *word)
+static const struct option_spec *find_option(const struct grammar *grammar, const char *word)
 {
     size_t length = strcspn(word, "=");
-    VECTOR_EACH (spec, &page->options) {
+    VECTOR_EACH (spec, &grammar->options) {
         if (word[1] == '-'
                 ? strlen(spec->name) == length - 2 && strncmp(spec->name, word + 2, length - 2) == 0
                 : length == 2 && spec->letter == word[1])
@@ -122,10 +127,10 @@ static const struct option_spec *find_option(const struct help_page *page, const
     return NULL;
 }
 
-static void complete_option(const struct help_page *page, const char *word)
+static void complete_option(const struct grammar *grammar, const char *word)
 {
     const char *equals = strchr(word, '=');
-    const struct option_spec *given = equals ? find_option(page, word) : NULL;
+    const struct option_spec *given = equals ? find_option(grammar, word) : NULL;
     if (given && given->value) {
         complete_value((struct typing){word, equals + 1}, given);
         return;
@@ -135,26 +140,27 @@ static void complete_option(const struct help_page *page, const char *word)
     if (word[1] != '-')
         return;
     struct typing typing = {word, word + 2};
-    VECTOR_EACH (spec, &page->options)
+    VECTOR_EACH (spec, &grammar->options)
         offer_name(typing, spec->name, spec->help);
     offer_name(typing, "help", "list the options");
 }
 
-static void complete_operand(const struct help_page *page, const char *word, bool is_first)
+static void complete_operand(const struct grammar *grammar, const char *word, bool is_first)
 {
-    bool has_choices = islower((unsigned char)page->usage[strspn(page->usage, "[")]);
+    bool has_choices = islower((unsigned char)grammar->usage[strspn(grammar->usage, "[")]);
     if (is_first && has_choices) {
         puts("words");
-        offer_choices((struct typing){word, word}, page->usage);
+        offer_choices((struct typing){word, word}, grammar->usage);
     } else {
-        puts(*page->usage && strcmp(page->usage, "[OPTION...]") != 0 ? "files" : "words");
+        puts(*grammar->usage && strcmp(grammar->usage, "[OPTION...]") != 0 ? "files" : "words");
     }
 }
 
 /* `words` begins with the command's name, and `last` is the position of the word being typed. */
-static void complete_argument(const struct help_page *page, char **words, int last)
+static void complete_argument(const struct grammar *grammar, char **words, int last)
 {
-    bool runs_command = strstr(page->usage, "-- COMMAND"), only_operands = false, is_first = true;
+    bool runs_command = strstr(grammar->usage, "-- COMMAND"), only_operands = false,
+         is_first = true;
     for (int i = 1; i <= last; i++) {
         const char *word = words[i];
         bool is_option = !only_operands && *word == '-';
@@ -164,14 +170,14 @@ static void complete_argument(const struct help_page *page, char **words, int la
         }
         if (i == last) {
             if (is_option)
-                complete_option(page, word);
+                complete_option(grammar, word);
             else
-                complete_operand(page, word, is_first);
+                complete_operand(grammar, word, is_first);
             return;
         }
         is_first &= is_option;
         only_operands |= strcmp(word, "--") == 0;
-        const struct option_spec *spec = is_option ? find_option(page, word) : NULL;
+        const struct option_spec *spec = is_option ? find_option(grammar, word) : NULL;
         if (spec && spec->value && !spec->optional && !strchr(word, '=') && ++i == last)
             complete_value((struct typing){words[i], words[i]}, spec);
     }
@@ -200,9 +206,9 @@ static int run(int argc, char **argv)
     }
     for (const struct command *const *command = commands; *command; command++) {
         if ((*command)->summary && strcmp((*command)->name, argv[1]) == 0) {
-            struct help_page page = help_page_of(*command);
-            complete_argument(&page, argv + 1, argc - 2);
-            help_page_free(&page);
+            struct grammar grammar = {(*command)->usage, command_options(*command)};
+            complete_argument(&grammar, argv + 1, argc - 2);
+            VECTOR_FREE(&grammar.options);
             return 0;
         }
     }
@@ -210,4 +216,4 @@ static int run(int argc, char **argv)
     return 0;
 }
 
-const struct command command_complete = {"complete", NULL, run};
+const struct command command_complete = {.name = "complete", .run = run};

@@ -33,12 +33,8 @@ static int run(int argc, char **argv)
     for (int option; (option = option_next(&reader, &value, &error)) != OPTION_END; shell = value) {
         if (option == OPTION_ERROR)
             return command_fail(EXIT_BAD_INPUT, "%s", error.text);
-        if (option == OPTION_HELP) {
-            puts("Usage: gputape completions bash | fish | zsh\n\n"
-                 "Prints the script that makes a shell complete gputape's commands and options,\n"
-                 "for: source <(gputape completions bash)");
-            return 0;
-        }
+        if (option == OPTION_HELP)
+            return COMMAND_WANTS_HELP;
         if (shell)
             return command_fail(EXIT_BAD_INPUT, "'%s' is one word too many", value);
     }
@@ -46,5 +42,11 @@ static int run(int argc, char **argv)
                  : command_fail(EXIT_BAD_INPUT, "name a shell: bash, fish or zsh");
 }
 
-const struct command command_completions = {"completions", "print a shell's completion script",
-                                            run};
+const struct command command_completions = {
+    .name = "completions",
+    .summary = "print a shell's completion script",
+    .usage = "bash | fish | zsh",
+    .description = "Prints the script that makes a shell complete gputape's commands and options,\n"
+                   "for: source <(gputape completions bash)",
+    .run = run,
+};

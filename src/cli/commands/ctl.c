@@ -104,12 +104,8 @@ static int run(int argc, char **argv)
     for (int option; (option = option_next(&reader, &value, &error)) != OPTION_END;) {
         if (option == OPTION_ERROR)
             return command_fail(EXIT_BAD_INPUT, "%s", error.text);
-        if (option == OPTION_HELP) {
-            puts("Usage: gputape ctl [list | pause | resume | save] [ID | PATH] [OPTION...]\n\n"
-                 "Lists your running recordings, or controls one. 'save' needs record --keep.\n");
-            option_print_help(stdout, specs, COUNT_OF(specs));
-            return 0;
-        }
+        if (option == OPTION_HELP)
+            return COMMAND_WANTS_HELP;
         if (option == OPTION_OPERAND && operand_count == COUNT_OF(operands))
             return command_fail(EXIT_BAD_INPUT, "'%s' is one word too many", value);
         if (option == OPTION_OPERAND)
@@ -120,4 +116,12 @@ static int run(int argc, char **argv)
     return act(operands[0], operands[1], reason, json);
 }
 
-const struct command command_ctl = {"ctl", "list, pause, resume or save running recordings", run};
+const struct command command_ctl = {
+    .name = "ctl",
+    .summary = "list, pause, resume or save running recordings",
+    .usage = "[list | pause | resume | save] [ID | PATH] [OPTION...]",
+    .description = "Lists your running recordings, or controls one. 'save' needs record --keep.",
+    .options = specs,
+    .option_count = COUNT_OF(specs),
+    .run = run,
+};

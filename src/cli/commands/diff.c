@@ -201,12 +201,8 @@ static int make_diff(struct comparison *comparison, char **arguments)
     struct error error;
     const char *value;
     for (int option; (option = option_next(&reader, &value, &error)) != OPTION_END;) {
-        if (option == OPTION_HELP) {
-            puts("Usage: gputape diff BEFORE AFTER [OPTION...]\n\n"
-                 "Says what got slower or faster between two tapes, traces or folders of them.\n");
-            option_print_help(stdout, specs, COUNT_OF(specs));
-            return 0;
-        }
+        if (option == OPTION_HELP)
+            return COMMAND_WANTS_HELP;
         if (!take(comparison, option, value, &error))
             return command_fail(EXIT_BAD_INPUT, "%s", error.text);
     }
@@ -235,4 +231,12 @@ static int run(int argc, char **argv)
     return status;
 }
 
-const struct command command_diff = {"diff", "say what got slower between two runs", run};
+const struct command command_diff = {
+    .name = "diff",
+    .summary = "say what got slower between two runs",
+    .usage = "BEFORE AFTER [OPTION...]",
+    .description = "Says what got slower or faster between two tapes, traces or folders of them.",
+    .options = specs,
+    .option_count = COUNT_OF(specs),
+    .run = run,
+};

@@ -227,10 +227,10 @@ static int run(int argc, char **argv)
            option != OPTION_HELP)
         sound = take_option(&doctor, option, value, &error);
     if (option == OPTION_HELP) {
-        puts("Usage: gputape doctor [OPTION...]\n\n"
-             "Says which APIs can be recorded here, with which library, and else what to do.\n");
-        option_print_help(stdout, specs, COUNT_OF(specs));
-    } else if (sound && doctor.lists_counters) {
+        environment_free(&doctor.environment);
+        return COMMAND_WANTS_HELP;
+    }
+    if (sound && doctor.lists_counters) {
         struct counter_query query = {doctor.counter_text, doctor.json, doctor.limit_ns};
         sound = counter_list_print(&doctor.environment, &query, &error);
     } else if (sound) {
@@ -240,4 +240,12 @@ static int run(int argc, char **argv)
     return sound ? 0 : command_fail(EXIT_BAD_INPUT, "%s", error.text);
 }
 
-const struct command command_doctor = {"doctor", "say what can be recorded here", run};
+const struct command command_doctor = {
+    .name = "doctor",
+    .summary = "say what can be recorded here",
+    .usage = "[OPTION...]",
+    .description = "Says which APIs can be recorded here, with which library, and else what to do.",
+    .options = specs,
+    .option_count = COUNT_OF(specs),
+    .run = run,
+};

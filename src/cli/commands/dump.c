@@ -138,13 +138,8 @@ static int run(int argc, char **argv)
     const char *value;
     (void)argc;
     for (int option; (option = option_next(&reader, &value, &error)) != OPTION_END;) {
-        if (option == OPTION_HELP) {
-            puts("Usage: gputape dump TAPE... [OPTION...]\n\n"
-                 "Prints raw records for debugging. Unlike the other commands' output, this may\n"
-                 "change between releases.\n");
-            option_print_help(stdout, specs, COUNT_OF(specs));
-            return 0;
-        }
+        if (option == OPTION_HELP)
+            return COMMAND_WANTS_HELP;
         if (option == OPTION_OPERAND)
             argv[path_count++] = (char *)value;
         else if (!take_option(&request, option, value, &error))
@@ -170,4 +165,13 @@ static int run(int argc, char **argv)
                : 0;
 }
 
-const struct command command_dump = {"dump", "print a tape's raw records", run};
+const struct command command_dump = {
+    .name = "dump",
+    .summary = "print a tape's raw records",
+    .usage = "TAPE... [OPTION...]",
+    .description = "Prints raw records for debugging. Unlike the other commands' output, this may\n"
+                   "change between releases.",
+    .options = specs,
+    .option_count = COUNT_OF(specs),
+    .run = run,
+};

@@ -34,16 +34,11 @@ struct request {
     struct progress progress;
 };
 
-static void print_help(void)
+static void append_formats(struct buffer *lines)
 {
-    puts("Usage: gputape export TAPE... [--format FORMAT] -o FILE [OPTION...]\n\n"
-         "Writes tapes, or other profilers' traces, for another tool. A name that ends in .gz\n"
-         "is compressed.\n");
-    option_print_help(stdout, specs, COUNT_OF(specs));
-    puts("\nFormats:");
     for (const struct exporter *const *exporter = exporters; *exporter; exporter++)
-        printf("  %-9s %-10s %s\n", (*exporter)->name, (*exporter)->endings[0],
-               (*exporter)->summary);
+        buffer_printf(lines, "  %-9s %-10s %s\n", (*exporter)->name, (*exporter)->endings[0],
+                      (*exporter)->summary);
 }
 
 static bool take_option(struct request *request, int option, const char *value, struct error *error)
@@ -237,16 +232,24 @@ static int run(int argc, char **argv)
     struct request request = {0};
     struct error error;
     bool succeeded = read_request(&request, argv, &error);
-    if (succeeded && request.help)
-        print_help();
-    else if (succeeded)
+    if (succeeded && !request.help)
         succeeded = serve(&request, &error);
     selection_free(&request.selection);
+    if (request.help)
+        return COMMAND_WANTS_HELP;
     return succeeded ? 0 : command_fail(EXIT_BAD_INPUT, "%s", error.text);
 }
 
 const struct command command_export = {
     .name = "export",
     .summary = "write tapes for Perfetto, SQL, pprof and other tools",
+    .usage = "TAPE... [--format FORMAT] -o FILE [OPTION...]",
+    .description =
+        "Writes tapes, or other profilers' traces, for another tool. A name that ends in .gz\n"
+        "is compressed.",
+    .options = specs,
+    .option_count = COUNT_OF(specs),
+    .list_title = "Formats:",
+    .append_list = append_formats,
     .run = run,
 };

@@ -1,5 +1,5 @@
 /* Prints the manual page, in roff. */
-#include "cli/help_page.h"
+#include "cli/command.h"
 
 #include <errno.h>
 #include <string.h>
@@ -44,9 +44,9 @@ static const char closing[] =
 
 static void print_escaped(const char *text)
 {
-    if (*text == '.')
-        fputs("\\&", stdout);
-    for (; *text; text++) {
+    for (const char *start = text; *text; text++) {
+        if (*text == '.' && (text == start || text[-1] == '\n'))
+            fputs("\\&", stdout);
         if (*text == '\\')
             fputs("\\e", stdout);
         else if (*text == '-')
@@ -83,22 +83,23 @@ static void print_option(const struct option_spec *option)
 
 static void print_command(const struct command *command)
 {
-    struct help_page page = help_page_of(command);
-    printf(".SS gputape %s%s", command->name, *page.usage ? " " : "");
-    print_line(page.usage);
-    VECTOR_EACH (line, &page.description)
-        print_line(*line);
-    VECTOR_EACH (option, &page.options)
+    printf(".SS gputape %s%s", command->name, *command->usage ? " " : "");
+    print_line(command->usage);
+    print_line(command->description);
+    struct option_specs options = command_options(command);
+    VECTOR_EACH (option, &options)
         print_option(option);
-    if (page.list_title) {
+    VECTOR_FREE(&options);
+    if (command->list_title) {
+        struct buffer lines = {0};
+        command->append_list(&lines);
         puts(".PP");
-        print_line(page.list_title);
+        print_line(command->list_title);
         puts(".nf");
-        VECTOR_EACH (line, &page.list)
-            print_line(*line);
+        print_escaped(buffer_text(&lines));
         puts(".fi");
+        VECTOR_FREE(&lines);
     }
-    help_page_free(&page);
 }
 
 static int run(int argc, char **argv)
@@ -109,9 +110,7 @@ static int run(int argc, char **argv)
     (void)argc;
     switch (option_next(&reader, &value, &error)) {
     case OPTION_HELP:
-        puts("Usage: gputape manual\n\n"
-             "Prints the manual page, for: gputape manual | man -l -");
-        return 0;
+        return COMMAND_WANTS_HELP;
     case OPTION_OPERAND:
         return command_fail(EXIT_BAD_INPUT, "there is one page; try 'gputape help %s'", value);
     case OPTION_ERROR:
@@ -129,4 +128,10 @@ static int run(int argc, char **argv)
     return 0;
 }
 
-const struct command command_manual = {"manual", "print the manual page", run};
+const struct command command_manual = {
+    .name = "manual",
+    .summary = "print the manual page",
+    .usage = "",
+    .description = "Prints the manual page, for: gputape manual | man -l -",
+    .run = run,
+};

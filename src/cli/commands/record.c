@@ -27,13 +27,6 @@ struct run {
     struct old_tape old;
 };
 
-static void print_help(void)
-{
-    puts("Usage: gputape record [OPTION...] -- COMMAND [ARGUMENT...]\n\n"
-         "Runs a program, writes what its GPUs did to a tape, and prints a summary.\n");
-    record_options_print_help(stdout);
-}
-
 /* As a shell would take it back. */
 static char *quoted_command(char **words)
 {
@@ -226,7 +219,7 @@ static int run_command(int argc, char **argv)
     if (!record_options_parse(argv + 1, NULL, &run.options, &run.environment, &run.error))
         status = command_fail(EXIT_OWN_FAILURE, "%s", run.error.text);
     else if (run.options.help)
-        print_help();
+        status = COMMAND_WANTS_HELP;
     else if (!*run.options.command)
         status = command_fail(EXIT_OWN_FAILURE,
                               "no program was given; try: gputape record -- python train.py");
@@ -238,4 +231,11 @@ static int run_command(int argc, char **argv)
     return status;
 }
 
-const struct command command_record = {"record", "run a program and write a tape", run_command};
+const struct command command_record = {
+    .name = "record",
+    .summary = "run a program and write a tape",
+    .usage = "[OPTION...] -- COMMAND [ARGUMENT...]",
+    .description = "Runs a program, writes what its GPUs did to a tape, and prints a summary.",
+    .gather_options = record_options_gather,
+    .run = run_command,
+};

@@ -6,26 +6,28 @@
 #include <errno.h>
 #include <string.h>
 
-static void print_views(bool with_summaries)
+static void gather_options(struct option_specs *specs)
+{
+    for (size_t i = 0; i < report_option_count; i++)
+        VECTOR_PUSH(specs, report_options[i]);
+}
+
+static void append_views(struct buffer *lines)
 {
     const struct view **ordered = views_in_order();
     for (const struct view **view = ordered; *view; view++)
-        if (with_summaries)
-            printf("  %c %-10s %s\n", (*view)->presence == VIEW_ON_REQUEST ? ' ' : '*',
-                   (*view)->name, (*view)->summary);
-        else
-            puts((*view)->name);
+        buffer_printf(lines, "  %c %-10s %s\n", (*view)->presence == VIEW_ON_REQUEST ? ' ' : '*',
+                      (*view)->name, (*view)->summary);
     free(ordered);
 }
 
-static void print_help(void)
+static int print_view_names(void)
 {
-    puts("Usage: gputape report TAPE... [OPTION...]\n\n"
-         "Says where the GPU's time went. Each TAPE is a tape, another profiler's trace or a\n"
-         "folder of them, and all are merged.\n");
-    option_print_help(stdout, report_options, report_option_count);
-    puts("\nViews (* by default):");
-    print_views(true);
+    const struct view **ordered = views_in_order();
+    for (const struct view **view = ordered; *view; view++)
+        puts((*view)->name);
+    free(ordered);
+    return 0;
 }
 
 static int print_report(struct report *report)
@@ -49,15 +51,13 @@ static int make_report(struct report *report, char **arguments)
     if (!report_take_arguments(report, arguments, &error))
         return command_fail(EXIT_BAD_INPUT, "%s", error.text);
     if (report->wants_help)
-        print_help();
-    else if (report->wants_view_names)
-        print_views(false);
-    else if (report->page_path)
+        return COMMAND_WANTS_HELP;
+    if (report->wants_view_names)
+        return print_view_names();
+    if (report->page_path)
         return page_save(&report->selection, &report->options, report->page_path, report->strict,
                          report->force);
-    else
-        return print_report(report);
-    return 0;
+    return print_report(report);
 }
 
 static int run(int argc, char **argv)
@@ -69,4 +69,15 @@ static int run(int argc, char **argv)
     return status;
 }
 
-const struct command command_report = {"report", "say where the GPU's time went", run};
+const struct command command_report = {
+    .name = "report",
+    .summary = "say where the GPU's time went",
+    .usage = "TAPE... [OPTION...]",
+    .description =
+        "Says where the GPU's time went. Each TAPE is a tape, another profiler's trace or a\n"
+        "folder of them, and all are merged.",
+    .gather_options = gather_options,
+    .list_title = "Views (* by default):",
+    .append_list = append_views,
+    .run = run,
+};

@@ -151,12 +151,8 @@ static int show_top(struct top *top, char **arguments)
     struct error error;
     const char *value, *kind = getenv("TERM");
     for (int option; (option = option_next(&reader, &value, &error)) != OPTION_END;) {
-        if (option == OPTION_HELP) {
-            puts("Usage: gputape top [TAPE...] [OPTION...]\n\n"
-                 "Shows what growing tapes, or else all your running recordings, are doing now.\n");
-            option_print_help(stdout, specs, COUNT_OF(specs));
-            return 0;
-        }
+        if (option == OPTION_HELP)
+            return COMMAND_WANTS_HELP;
         if (!take(top, option, value, &error))
             return command_fail(EXIT_BAD_INPUT, "%s", error.text);
     }
@@ -183,4 +179,12 @@ static int run(int argc, char **argv)
     return status;
 }
 
-const struct command command_top = {"top", "watch running recordings", run};
+const struct command command_top = {
+    .name = "top",
+    .summary = "watch running recordings",
+    .usage = "[TAPE...] [OPTION...]",
+    .description = "Shows what growing tapes, or else all your running recordings, are doing now.",
+    .options = specs,
+    .option_count = COUNT_OF(specs),
+    .run = run,
+};

@@ -16,14 +16,6 @@ static const struct option_spec specs[] = {
                        "listen there, for anyone who can reach it (default: 127.0.0.1)"},
 };
 
-static void print_help(void)
-{
-    puts("Usage: gputape tracy TAPE... [OPTION...]\n\n"
-         "Serves tapes to " WIRE_VERSIONS ", and follows\n"
-         "those that are still being recorded. It ends when a viewer has had all of them.\n");
-    option_print_help(stdout, specs, COUNT_OF(specs));
-}
-
 static bool serve(const struct selection *selection, const struct tracy_address *address,
                   struct error *error)
 {
@@ -66,12 +58,22 @@ static int run(int argc, char **argv)
         else
             sound = option != OPTION_ERROR && selection_take(&selection, option, value, &error);
     }
-    if (option == OPTION_HELP)
-        print_help();
-    else if (sound)
+    if (sound && option != OPTION_HELP)
         sound = serve(&selection, &address, &error);
     selection_free(&selection);
+    if (option == OPTION_HELP)
+        return COMMAND_WANTS_HELP;
     return sound ? 0 : command_fail(EXIT_BAD_INPUT, "%s", error.text);
 }
 
-const struct command command_tracy = {"tracy", "replay or follow tapes in Tracy", run};
+const struct command command_tracy = {
+    .name = "tracy",
+    .summary = "replay or follow tapes in Tracy",
+    .usage = "TAPE... [OPTION...]",
+    .description =
+        "Serves tapes to " WIRE_VERSIONS ", and follows\n"
+        "those that are still being recorded. It ends when a viewer has had all of them.",
+    .options = specs,
+    .option_count = COUNT_OF(specs),
+    .run = run,
+};
