@@ -75,6 +75,7 @@ static void add_operation(struct busy *busy, const struct operation *operation)
     if (!operation_is_busy(operation))
         return;
     use->late += (operation->flags & OPERATION_LATE) != 0;
+    use->untimed += (operation->flags & OPERATION_UNTIMED) != 0;
     use->estimated += (operation->flags & OPERATION_ESTIMATED) != 0;
     if (!use->began)
         use->first_ns = use->busy_until_ns = operation->start_ns;

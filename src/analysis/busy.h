@@ -8,7 +8,7 @@
 struct device_use {
     const struct device *device; /* NULL if it has had no operation */
     uint64_t operations;
-    uint64_t late, estimated;
+    uint64_t late, estimated, untimed;
     bool began;
     int64_t first_ns, busy_until_ns;
     int64_t busy_ns, idle_ns, unrecorded_ns; /* these add up to the time since `first_ns` */

@@ -38,6 +38,8 @@ static int64_t launch_ns(struct tracing_cost *cost, const struct process *proces
 int64_t tracing_cost_ns(struct tracing_cost *cost, const struct operation *operation,
                         int64_t gap_ns)
 {
+    if (operation->error_ns) /* --light adds nothing to most launches */
+        return 0;
     if (!(operation->flags & OPERATION_REPLAYED))
         return LESSER(gap_ns, launch_ns(cost, operation->queue->process));
     int64_t ns = NODE_ON_DEVICE_NS;

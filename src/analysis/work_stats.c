@@ -143,6 +143,8 @@ static void add(void *state, const struct event *event)
         entry->variant = variant_of(folder, entry->named, work);
     struct variant *variant = entry->variant;
     variant->sums.count++;
+    variant->sums.untimed += (operation->flags & OPERATION_UNTIMED) != 0;
+    variant->sums.error_ns = sum_bounded(variant->sums.error_ns, operation->error_ns);
     if (!(operation->flags & OPERATION_INVALID))
         histogram_add(&variant->sums.durations, duration_ns);
     const struct frame *frame = own_code_frame(folder->own_code, operation->stack);
@@ -180,6 +182,8 @@ static void sum_variants(struct named_work *named)
     VECTOR_EACH (variant, &named->variants) {
         struct work_sums *part = &(*variant)->sums;
         sums->count += part->count;
+        sums->untimed += part->untimed;
+        sums->error_ns = sum_bounded(sums->error_ns, part->error_ns);
         histogram_merge(&sums->durations, &part->durations);
         VECTOR_EACH (counter, &part->counters)
             add_counter(sums, *counter);

@@ -21,6 +21,8 @@ struct counter_sum {
 struct work_sums {
     uint64_t count; /* with those whose times are invalid, which `durations` lacks */
     struct histogram durations;
+    uint64_t untimed; /* of those durations, which are estimates */
+    int64_t error_ns; /* of their total; 0 unless --light recorded them */
     VECTOR(struct line_time) lines;
     VECTOR(struct counter_sum) counters;
 };

@@ -10,8 +10,10 @@ enum { ROWS_SHOWN = 15, MOST_COUNTERS_SHOWN = 12 };
 /* Names and variants have these columns in common, and then their own. */
 enum {
     TOTAL,
+    ERROR,
     SHARE,
     COUNT,
+    UNTIMED,
     INVALID,
     MEAN,
     MEDIAN,
@@ -43,7 +45,8 @@ enum {
 #define COMMON_COLUMN_LIST                                                                         \
     [TOTAL] = {"total_ns", "total", COLUMN_DURATION}, [SHARE] = {"share", "share", COLUMN_SHARE},  \
     [COUNT] = {"count", "count", COLUMN_COUNT}, [INVALID] = {"invalid", NULL, COLUMN_COUNT},       \
-    [MEAN] = {"mean_ns", "mean", COLUMN_DURATION, 5},                                              \
+    [ERROR] = {"error_ns", "give or take", COLUMN_DURATION, 1},                                    \
+    [UNTIMED] = {"untimed", NULL, COLUMN_COUNT}, [MEAN] = {"mean_ns", "mean", COLUMN_DURATION, 5}, \
     [MEDIAN] = {"median_ns", "median", COLUMN_DURATION, 3},                                        \
     [P99] = {"p99_ns", "p99", COLUMN_DURATION, 4}, [LEAST] = {"min_ns", NULL, COLUMN_DURATION},    \
     [MOST] = {"max_ns", NULL, COLUMN_DURATION},                                                    \
@@ -121,6 +124,10 @@ static void set_sums(const struct maker *maker, struct row *row, const struct wo
     row_set_ratio(row, SHARE, (double)durations->total, (double)maker->total_ns);
     row_set_integer(row, COUNT, (int64_t)sums->count);
     row_set_integer(row, INVALID, (int64_t)(sums->count - durations->count));
+    if (sums->error_ns) {
+        row_set_integer(row, ERROR, sums->error_ns);
+        row_set_integer(row, UNTIMED, (int64_t)sums->untimed);
+    }
     if (durations->count) {
         row_set_integer(row, MEAN, durations->total / (int64_t)durations->count);
         row_set_integer(row, MEDIAN, histogram_quantile(durations, 0.5));
@@ -298,7 +305,7 @@ struct table *work_table(const struct work_stats *stats, const char *title, bool
 {
     struct table *table = table_new(title, name_columns, COUNT_OF(name_columns));
     struct maker maker = {0};
-    int64_t tuning_count = 0, tuning_ns = 0, invalid = 0;
+    int64_t tuning_count = 0, tuning_ns = 0, invalid = 0, untimed = 0;
     for (size_t i = 0; i < stats->names.count; i++) {
         const struct named_work *named = stats->names.items[i];
         if ((named->kind == OPERATION_KERNEL) != kernels)
@@ -307,6 +314,7 @@ struct table *work_table(const struct work_stats *stats, const char *title, bool
         tuning_count += (int64_t)named->autotuning_count;
         tuning_ns = sum_bounded(tuning_ns, named->autotuning_ns);
         invalid += (int64_t)(named->sums.count - named->sums.durations.count);
+        untimed += (int64_t)named->sums.untimed;
         note_counters(&maker, &named->sums);
     }
     table->row_limit = ROWS_SHOWN;
@@ -319,6 +327,11 @@ struct table *work_table(const struct work_stats *stats, const char *title, bool
         table_add_note(table, NOTE_INFO, "Set apart: autotuning, which ran %s time%s and took %s.",
                        count_text(tuning_count).text, plural((uint64_t)tuning_count),
                        duration_text(tuning_ns).text);
+    if (untimed)
+        table_add_note(
+            table, NOTE_INFO,
+            "Counts are exact. Totals are estimates, within their bounds 19 times in 20, "
+            "and the spread of single times is understated.");
     if (invalid)
         table_add_note(table, NOTE_INFO, "Counts include %s with invalid times; durations do not.",
                        count_text(invalid).text);

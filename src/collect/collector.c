@@ -53,7 +53,7 @@ int64_t collector_drain(struct collector *collector)
     int64_t now_ns = host_clock_now_ns(&collector->clock);
     collector->hurried = false;
     LIST_EACH (struct image, image, &collector->images)
-        collector->hurried |= image_drain(image) > HURRY_ABOVE;
+        collector->hurried |= image_drain(image, now_ns) > HURRY_ABOVE;
     tell_refusals(collector);
     if (now_ns - collector->wall_clock_ns > WALL_CLOCK_EVERY_NS)
         note_wall_clock(collector);
@@ -81,7 +81,7 @@ void collector_end_image(struct collector *collector, struct image *image, bool 
     LIST_EACH (struct recording, recording, &collector->recordings)
         mishaps_note_death(recording, image->pid, signal);
     list_remove(&collector->images, &image->link);
-    image_drain(image);
+    image_drain(image, host_clock_now_ns(&collector->clock));
     collector->saw_device |= image->has_device;
     LIST_EACH (struct recording, recording, &collector->recordings)
         if (outlived && image->has_device && !recording->process)

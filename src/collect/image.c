@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "collect/frames/frames.h"
+#include "collect/placing/placer.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -249,7 +250,9 @@ static void read_records(struct image *image, uint32_t thread, char *bytes, size
         }
         at += record_size(record);
         translate(image, record);
-        reel_append(image->reel, thread, record);
+        if (LIKELY(!placer_wants(record->kind)) ||
+            !placer_take(&image->placer, image->reel, spokesman(image), record))
+            reel_append(image->reel, thread, record);
     }
 }
 
@@ -326,7 +329,7 @@ static void read_counts(struct image *image)
     image->ids.forgotten = 0;
 }
 
-double image_drain(struct image *image)
+double image_drain(struct image *image, int64_t now_ns)
 {
     note_lengths(image, LANE_DEVICE);
     uint32_t full = note_lengths(image, LANE_HOST);
@@ -335,6 +338,8 @@ double image_drain(struct image *image)
         VECTOR_EACH (chunk, &image->pending[lane])
             read_chunk(image, chunk);
     read_counts(image);
+    if (image->placer)
+        placer_advance(image->placer, now_ns);
     image->ids.drains++;
     return (double)full / image->shape.chunk_count;
 }
@@ -370,7 +375,9 @@ bool image_is_alive(const struct image *image)
 void image_close(struct image *image, bool outlived, int64_t now_ns)
 {
     image_set_state(image, CHANNEL_CLOSED, now_ns);
-    image_drain(image);
+    image_drain(image, now_ns);
+    if (image->placer)
+        placer_close(image->placer, now_ns);
     reel_append(image->reel, spokesman(image),
                 RECORD(process_end, .outlived = outlived, .time = now_ns));
     frame_resolver_close(image->resolver);

@@ -34,6 +34,7 @@ struct image {
     uint32_t serial;
     uint32_t spokesman; /* a thread to which its ring's records are put down */
     struct process_ids ids;
+    struct placer *placer; /* NULL unless only some of its work is timed */
     uint64_t ring_read;
     uint32_t *chunk_read;
     VECTOR(struct pending_chunk) pending[LANE_COUNT];
@@ -46,8 +47,8 @@ struct image {
 struct image *image_open(const struct request *request, int descriptor, pid_t pid,
                          struct tick_scale scale, struct reel *reel, struct error *error);
 
-/* Passes on all that has been appended. Returns the share of its chunks that were full. */
-double image_drain(struct image *image);
+/* Passes on all that has been appended by now. Returns the share of its chunks that were full. */
+double image_drain(struct image *image, int64_t now_ns);
 
 /* Marks the definitions that the process may still use: see process_ids_mark(). */
 void image_mark(struct image *image, int64_t now_ns);

@@ -48,6 +48,7 @@ static const struct column operations_columns[] = {
     INTEGER_COLUMN(block_x), INTEGER_COLUMN(block_y), INTEGER_COLUMN(block_z),
     INTEGER_COLUMN(registers), INTEGER_COLUMN(shared_bytes), INTEGER_COLUMN(local_bytes),
     TEXT_COLUMN(source), TEXT_COLUMN(destination), TEXT_COLUMN(attributes),
+    INTEGER_COLUMN(error_ns),
 };
 /* clang-format on */
 
@@ -94,6 +95,7 @@ static bool operations_row(struct row_maker *maker, const struct event *event)
     put_scope_id(maker, operation->scope);
     put_work_details(maker, operation->work);
     put_attributes(maker, operation->attributes);
+    put_unless_zero(maker, operation->error_ns);
     return true;
 }
 

@@ -121,11 +121,17 @@ static struct text flag_words(struct buffer *buffer, uint32_t flags, const struc
 struct text texts_operation_flags(struct texts *texts, uint32_t flags)
 {
     static const struct flag_word words[] = {
-        {OPERATION_ENCLOSES, "encloses"},   {OPERATION_INVALID, "invalid"},
-        {OPERATION_ESTIMATED, "estimated"}, {OPERATION_SERIALISED, "serialised"},
-        {OPERATION_REPAIRED, "repaired"},   {OPERATION_REPLAYED, "replayed"},
-        {OPERATION_SHADOW, "shadow"},       {OPERATION_EARLY, "early"},
-        {OPERATION_LATE, "late"},           {0},
+        {OPERATION_ENCLOSES, "encloses"},
+        {OPERATION_INVALID, "invalid"},
+        {OPERATION_ESTIMATED, "estimated"},
+        {OPERATION_SERIALISED, "serialised"},
+        {OPERATION_REPAIRED, "repaired"},
+        {OPERATION_REPLAYED, "replayed"},
+        {OPERATION_SHADOW, "shadow"},
+        {OPERATION_EARLY, "early"},
+        {OPERATION_LATE, "late"},
+        {OPERATION_UNTIMED, "untimed"},
+        {0},
     };
     return flag_words(&texts->flags, flags, words);
 }
@@ -133,8 +139,13 @@ struct text texts_operation_flags(struct texts *texts, uint32_t flags)
 struct text texts_call_flags(struct texts *texts, uint32_t flags)
 {
     static const struct flag_word words[] = {
-        {CALL_FAILED, "failed"},     {CALL_BLOCKING, "blocking"}, {CALL_GRAPH, "graph"},
-        {CALL_CAPTURED, "captured"}, {CALL_OPEN, "open"},         {0},
+        {CALL_FAILED, "failed"},
+        {CALL_BLOCKING, "blocking"},
+        {CALL_GRAPH, "graph"},
+        {CALL_CAPTURED, "captured"},
+        {CALL_OPEN, "open"},
+        {CALL_BORROWED_STACK, "borrowed_stack"},
+        {0},
     };
     return flag_words(&texts->flags, flags, words);
 }

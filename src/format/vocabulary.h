@@ -50,6 +50,8 @@ enum operation_flag {
     OPERATION_REPAIRED = 1 << 4,   /* a timestamp was wrong, and the right one certain */
     OPERATION_REPLAYED = 1 << 5,   /* a graph's node */
     OPERATION_SHADOW = 1 << 6,     /* a second timing of work that another back end reports */
+    OPERATION_UNTIMED = 1 << 7,    /* its length and place are estimated from its timed fellows */
+    OPERATION_FOR_NODES = 1 << 8,  /* the record stands for each planned node of the graph `node` */
     /* Found by the timeline: */
     OPERATION_EARLY = 1 << 16, /* it starts before its launch */
     OPERATION_LATE = 1 << 17,  /* it was reported too late to be put in order */
@@ -88,8 +90,9 @@ enum call_flag {
     CALL_GRAPH = 1 << 2,    /* a launch that replays a graph */
     CALL_CAPTURED = 1 << 3, /* it went into a graph instead of running */
     CALL_OPTIONAL = 1 << 4, /* it is no loss if this launch reports nothing */
-    /* Only in a rewritten tape, where a call comes before the one that encloses it: */
+    /* Only in a rewritten tape, where a call comes before the one that encloses it. */
     CALL_IN_COMPILE = 1 << 5,
+    CALL_BORROWED_STACK = 1 << 6, /* its stack is that of an earlier launch like it */
     /* Found by the timeline: */
     CALL_OPEN = 1 << 16, /* its end is not known */
 };

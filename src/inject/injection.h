@@ -10,6 +10,8 @@
 #include "base/options.h"
 #include "inject/environment.h"
 
+#define TOOLS_VARIABLE "GPUTAPE_TOOLS"
+
 struct injection_option {
     struct option_spec spec;
     const char *variable; /* set to the value, or to "1" if none is given */

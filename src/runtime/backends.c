@@ -57,6 +57,10 @@ static void tell_recording(void)
             backend->set_recording)
             backend->set_recording(recording);
     atomic_store(&image.backends_recording, recording);
+    bool rests = !recording && image.own_collector[0] && atomic_load(&image.state) >= CHANNEL_IDLE;
+    for (uint32_t position = 0; rests && (backend = next_backend(&position));)
+        if (backend->rest)
+            backend->rest();
 }
 
 /* A recording's settings arrive after it has begun, and must hold for the program's next launch. */

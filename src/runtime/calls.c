@@ -7,10 +7,11 @@ uint64_t gtrt_launch_id(void)
     return atomic_fetch_add_explicit(&last, 1, memory_order_relaxed) + 1;
 }
 
-static inline int64_t begin_call(enum api api, uint32_t name, enum call_kind kind, uint64_t launch)
+static inline int64_t begin_call(enum api api, uint32_t name, enum call_kind kind, uint64_t launch,
+                                 const uint32_t *given_stack)
 {
-    bool wanted = LIKELY(LOAD(image.recording)) || gtrt_recording();
-    uint32_t stack = wanted ? gtrt_stack() : 0, epoch;
+    bool wanted = given_stack || LIKELY(LOAD(image.recording)) || gtrt_recording();
+    uint32_t stack = given_stack ? *given_stack : wanted ? gtrt_stack() : 0, epoch;
     struct thread *thread = thread_enter(wanted ? RECORD_call_begin : 0, &epoch);
     int64_t time = ticks_now();
     if (UNLIKELY(!thread))
@@ -31,12 +32,17 @@ static inline int64_t begin_call(enum api api, uint32_t name, enum call_kind kin
 
 int64_t gtrt_launch_begin(enum api api, uint32_t name, uint64_t launch)
 {
-    return begin_call(api, name, CALL_LAUNCH, launch);
+    return begin_call(api, name, CALL_LAUNCH, launch, NULL);
+}
+
+int64_t gtrt_launch_begin_at(enum api api, uint32_t name, uint64_t launch, uint32_t stack)
+{
+    return begin_call(api, name, CALL_LAUNCH, launch, &stack);
 }
 
 int64_t gtrt_call_begin(enum api api, uint32_t name, enum call_kind kind)
 {
-    return begin_call(api, name, kind, 0);
+    return begin_call(api, name, kind, 0, NULL);
 }
 
 int64_t gtrt_call_end(uint32_t queue, uint32_t operations, uint32_t call_flags)

@@ -41,6 +41,14 @@ static struct recording_slot *slot_of(uintptr_t handle)
     return NULL;
 }
 
+int gtrt_own_recordings(void)
+{
+    int count = 0;
+    for (size_t i = 0; i < MAX_RECORDINGS; i++)
+        count += image.recordings[i].handle != 0;
+    return image.own_collector[0] ? count : -1;
+}
+
 static bool lock_recordings(void)
 {
     gtrt_generation();

@@ -30,6 +30,9 @@ GTRT_EXPORT bool gtrt_connected(void);
 /* Whether launches and their operations are wanted now: attached and not paused. It is cheap. */
 GTRT_EXPORT bool gtrt_recording(void);
 
+/* How many recordings the program itself has running, or -1 under `gputape record`. */
+GTRT_EXPORT int gtrt_own_recordings(void);
+
 /* Changes when earlier ids become void. */
 GTRT_EXPORT uint32_t gtrt_generation(void);
 
@@ -82,6 +85,9 @@ GTRT_EXPORT bool gtrt_emit(const struct record *record);
 /* The calling thread's stack, as the settings ask for it. */
 GTRT_EXPORT uint32_t gtrt_stack(void);
 
+/* In its place, for a launch that goes without: all that it does but the walk. */
+GTRT_EXPORT void gtrt_skip_stack(void);
+
 GTRT_EXPORT void gtrt_scope_begin(uint32_t name, enum scope_kind kind);
 GTRT_EXPORT void gtrt_scope_end(void);
 GTRT_EXPORT uint32_t gtrt_scope_depth(void);
@@ -103,6 +109,9 @@ GTRT_EXPORT uint64_t gtrt_launch_id(void);
  * `operations` is how many a launch will report (0 if it failed), or OPERATIONS_UNKNOWN. */
 GTRT_EXPORT int64_t gtrt_launch_begin(enum api api, uint32_t name, uint64_t launch);
 GTRT_EXPORT int64_t gtrt_call_begin(enum api api, uint32_t name, enum call_kind kind);
+/* For a back end that has found the launch wanted, and called gtrt_stack() or gtrt_skip_stack(). */
+GTRT_EXPORT int64_t gtrt_launch_begin_at(enum api api, uint32_t name, uint64_t launch,
+                                         uint32_t stack);
 GTRT_EXPORT int64_t gtrt_call_end(uint32_t queue, uint32_t operations, uint32_t call_flags);
 
 /* ---- Devices ---- */
@@ -159,6 +168,9 @@ struct gtrt_backend {
     /* `record --stall` has seen no progress. A back end that does not report `pending` records by
      * itself names its work in flight now, if need be as operations with invalid times. */
     void (*stalled)(void);
+    /* The program's own recordings have all stopped. gputape_backend_attach() comes before the
+     * next, and this may be called again meanwhile. */
+    void (*rest)(void);
     /* It counts its work as runtime/in_flight.h says. A watermark then follows each `poll`, and
      * `flush` may be left out. */
     bool counts_in_flight;

@@ -58,7 +58,7 @@ struct call_instance *calls_begin(struct joiner *joiner, struct thread_state *th
     call->holders = 1;
     call->thread = thread->id;
     call->begin = *record;
-    call->queue = call->pending = call->outputs = 0;
+    call->queue = call->pending = call->pending_others = call->outputs = 0;
     call->list = NULL;
     thread->calls[depth - 1] = call;
     thread->call_depth = depth;

@@ -1,5 +1,8 @@
 /* Where each node of a graph was made, through cloning, instantiation and updates. */
+#include "format/light.h"
 #include "timeline/joiner.h"
+
+#include <math.h>
 
 enum { MAX_NODES = 4 << 20, MAX_VERSIONS = 1024, MAX_LINKS = 16 };
 
@@ -86,6 +89,67 @@ static void link_node(struct joiner *joiner, struct thread_state *thread,
         set_site(joiner, thread->process, record->node, site);
 }
 
+static void plan_node(struct joiner *joiner, struct process_state *process,
+                      const struct planned_node_record *node)
+{
+    struct graph_plan *plan = map_get(&process->plans, node->graph);
+    size_t count = plan ? plan->nodes.count : 0;
+    if (node->position > count ||
+        (node->position == count && process->planned_nodes >= MAX_NODES)) {
+        joiner_count(joiner, "graph nodes that could not be planned", true);
+        return;
+    }
+    if (!plan)
+        map_put(&process->plans, node->graph, plan = NEW(struct graph_plan));
+    process->planned_nodes += node->position == count;
+    *VECTOR_AT(&plan->nodes, node->position) = *node;
+    plan->span_ns = 0;
+}
+
+static void free_plan(struct process_state *process, struct graph_plan *plan)
+{
+    if (!plan)
+        return;
+    process->planned_nodes -= plan->nodes.count;
+    VECTOR_FREE(&plan->nodes);
+    free(plan);
+}
+
+const struct graph_plan *graphs_plan(const struct process_state *process, uint64_t graph)
+{
+    struct graph_plan *plan = map_get(&process->plans, graph);
+    if (plan && !plan->span_ns) {
+        plan->span_ns = 1;
+        VECTOR_EACH (node, &plan->nodes)
+            plan->span_ns = GREATER(plan->span_ns, node->offset_ns + node->length_ns);
+    }
+    return plan;
+}
+
+struct operation_record graphs_expand(const struct graph_plan *plan,
+                                      const struct planned_node_record *node,
+                                      const struct operation_record *replay)
+{
+    const double most = 1e18;
+    double scale = (double)(replay->end - replay->start) / (double)plan->span_ns;
+    double length = fmin((double)node->length_ns * scale, most);
+    double error = node->error_ns + fabs(length - (double)node->length_ns);
+    uint64_t start = replay->start + (uint64_t)fmin((double)node->offset_ns * scale + 0.5, most);
+    return (struct operation_record){
+        replay->header,
+        .work = node->work,
+        .launch = replay->launch,
+        .start = start,
+        .end = start + (uint64_t)(length + 0.5),
+        .bytes = node->bytes,
+        .node = planned_node_id(node->graph, node->position),
+        .queue = replay->queue,
+        .flags = OPERATION_REPLAYED |
+                 (replay->flags & OPERATION_INVALID ? OPERATION_INVALID : OPERATION_UNTIMED),
+        .error_ns = replay->flags & OPERATION_INVALID ? 0 : (uint32_t)fmin(error, UINT32_MAX),
+    };
+}
+
 void graphs_take(struct joiner *joiner, struct thread_state *thread, const struct record *record)
 {
     if (record->kind == RECORD_graph_node) {
@@ -98,9 +162,12 @@ void graphs_take(struct joiner *joiner, struct thread_state *thread, const struc
                                     .thread = thread->id});
     } else if (record->kind == RECORD_graph_link) {
         link_node(joiner, thread, RECORD_AS(graph_link, record));
+    } else if (record->kind == RECORD_planned_node) {
+        plan_node(joiner, thread->process, RECORD_AS(planned_node, record));
     } else {
         const struct graph_end_record *end = RECORD_AS(graph_end, record);
         struct graph *graph = map_remove(&thread->process->graphs, end->graph);
+        free_plan(thread->process, map_remove(&thread->process->plans, end->graph));
         if (graph) {
             graph->ended_ns = joiner_time(joiner, end->time);
             list_append(&joiner->ended_graphs, &graph->link);
@@ -142,6 +209,9 @@ void graphs_forget(struct joiner *joiner, struct process_state *process)
         free_graph(joiner, slot->value);
     MAP_EACH (slot, &process->nodes)
         free_sites(joiner, slot->value);
+    MAP_EACH (slot, &process->plans)
+        free_plan(process, slot->value);
+    map_free(&process->plans);
     map_free(&process->graphs);
     map_free(&process->nodes);
 }

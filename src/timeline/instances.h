@@ -25,7 +25,7 @@ struct call_instance {
     uint32_t holders;
     uint32_t thread;
     struct call_begin_record begin;
-    uint32_t queue, pending;
+    uint32_t queue, pending, pending_others;
     uint32_t outputs; /* the collector's: which tapes keep it */
 
     /* Of a launch that may still report. */

@@ -350,6 +350,7 @@ struct call_instance *joiner_take(struct joiner *joiner, uint32_t thread_id,
     case RECORD_graph_node:
     case RECORD_graph_link:
     case RECORD_graph_end:
+    case RECORD_planned_node:
         if (record->kind == RECORD_graph_node && thread->due_ns != INT64_MAX)
             reach(joiner, thread, RECORD_AS(graph_node, record)->time);
         graphs_take(joiner, thread, record);

@@ -40,7 +40,8 @@ struct process_state {
     int64_t watermark_ns[API_COUNT];
     struct map ranges;     /* to the thread that has each open */
     struct map early_ends; /* of ranges whose beginning has not come yet */
-    struct map nodes, graphs;
+    struct map nodes, graphs, plans;
+    size_t planned_nodes;
     struct map properties; /* by subject and key, to the value's id plus one */
     VECTOR(uint32_t) clocks;
 };
@@ -174,6 +175,20 @@ struct node_site {
     uint32_t stack, thread;
     struct node_site *earlier;
 };
+
+/* The nodes that one record of a replay stands for. */
+struct graph_plan {
+    VECTOR(struct planned_node_record) nodes;
+    uint64_t span_ns; /* 0 until graphs_plan() has worked it out */
+};
+
+/* NULL if the graph has none. */
+const struct graph_plan *graphs_plan(const struct process_state *process, uint64_t graph);
+
+/* A node's part of a replay: the plan is stretched to the replay's length. */
+struct operation_record graphs_expand(const struct graph_plan *plan,
+                                      const struct planned_node_record *node,
+                                      const struct operation_record *replay);
 
 void graphs_take(struct joiner *joiner, struct thread_state *thread, const struct record *record);
 const struct node_site *graphs_site(const struct process_state *process, uint64_t node,

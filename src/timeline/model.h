@@ -134,8 +134,9 @@ struct call {
 };
 
 struct operation {
-    uint64_t id;    /* from 1, unique in the timeline */
-    uint32_t flags; /* enum operation_flag */
+    uint64_t id;       /* from 1, unique in the timeline */
+    uint32_t flags;    /* enum operation_flag */
+    uint32_t error_ns; /* of its length: see the event table */
     const struct work *work;
     const struct queue *queue;
     const struct call *launch;      /* NULL if that was lost or made before recording began */

@@ -58,6 +58,9 @@ static void mark_process(struct definitions *definitions, const struct process_s
     for (size_t api = 0; api < API_COUNT; api++)
         MAP_EACH (slot, &process->launches[api])
             mark_call(definitions, slot->value);
+    MAP_EACH (slot, &process->plans)
+        VECTOR_EACH (node, &((const struct graph_plan *)slot->value)->nodes)
+            definitions_mark(definitions, node->work);
     MAP_EACH (slot, &process->nodes) {
         for (const struct node_site *site = slot->value; site; site = site->earlier) {
             definitions_mark(definitions, site->thread);

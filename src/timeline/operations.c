@@ -86,6 +86,7 @@ static void stage_operation(struct joiner *joiner, struct thread_state *thread,
         .work = work,
         .queue = &queue->queue,
         .launch = (const struct call *)launch,
+        .error_ns = record->error_ns,
         .bytes = record->bytes,
         .node = record->node,
         .attributes = thread->operation_attributes,
@@ -107,6 +108,21 @@ static void stage_operation(struct joiner *joiner, struct thread_state *thread,
     stage_add(joiner->stage, &queue->lane, EVENT_OPERATION, time_ns, instance);
 }
 
+static void stage_nodes(struct joiner *joiner, struct thread_state *thread,
+                        struct call_instance *launch, const struct operation_record *replay)
+{
+    const struct graph_plan *plan = graphs_plan(thread->process, replay->node);
+    if (!plan) {
+        joiner_count(joiner, "replays whose graph's nodes were lost", true);
+        return;
+    }
+    VECTOR_EACH (node, &plan->nodes) {
+        struct operation_record expanded = graphs_expand(plan, node, replay);
+        if (node->work)
+            stage_operation(joiner, thread, launch, &expanded);
+    }
+}
+
 static struct call_instance *find_launch(const struct joiner *joiner,
                                          const struct process_state *process, uint64_t id,
                                          uint32_t queue)
@@ -126,6 +142,7 @@ struct call_instance *operations_pending(struct joiner *joiner, struct thread_st
         find_launch(joiner, thread->process, record->launch, record->queue);
     if (launch) {
         launch->pending = record->work;
+        launch->pending_others = record->others;
         launch->queue = record->queue;
         launch->call.pending = bindings_get(joiner->bindings, FIELD_WORK, record->work);
         launch->call.queue = bindings_get(joiner->bindings, FIELD_QUEUE, record->queue);
@@ -138,7 +155,9 @@ struct call_instance *operations_join(struct joiner *joiner, struct thread_state
 {
     struct call_instance *launch =
         find_launch(joiner, thread->process, record->launch, record->queue);
-    if (joiner->stage)
+    if (joiner->stage && UNLIKELY(record->flags & OPERATION_FOR_NODES))
+        stage_nodes(joiner, thread, launch, record);
+    else if (joiner->stage)
         stage_operation(joiner, thread, launch, record);
     if (UNLIKELY(thread->operation_attributes)) {
         attributes_release(joiner->instances, thread->operation_attributes);

@@ -298,6 +298,7 @@ static uint32_t route(struct reel *reel, const struct record *record, struct cal
     case RECORD_process_end:
     case RECORD_thread_end:
     case RECORD_graph_end:
+    case RECORD_planned_node:
     case RECORD_gap:
     case RECORD_wall_clock:
     /* Like operations, these come after the stretch that they tell of. */

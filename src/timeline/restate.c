@@ -126,6 +126,10 @@ void restate_graphs(const struct restatement *restatement)
     }
     borrow(restatement, &borrowing, 0, NULL);
     VECTOR_FREE(&sites);
+    LIST_EACH (struct process_state, process, &restatement->joiner->processes)
+        MAP_EACH (slot, &process->plans)
+            VECTOR_EACH (node, &((const struct graph_plan *)slot->value)->nodes)
+                emit(restatement, spokesman(process), &node->header);
 }
 
 static void restate_launch(const struct restatement *restatement, struct borrowing *borrowing,
@@ -143,7 +147,7 @@ static void restate_launch(const struct restatement *restatement, struct borrowi
     if (launch->pending)
         emit(restatement, launch->thread,
              RECORD(pending, .work = launch->pending, .launch = launch->begin.launch,
-                    .queue = launch->queue));
+                    .queue = launch->queue, .others = launch->pending_others));
 }
 
 void restate_launches(const struct restatement *restatement, uint32_t outputs)

@@ -199,6 +199,7 @@ static void count_operation(struct timeline *timeline, struct operation *operati
     health->early += (flags & OPERATION_EARLY) != 0;
     health->late += (flags & OPERATION_LATE) != 0;
     health->estimated += (flags & OPERATION_ESTIMATED) != 0;
+    health->untimed += (flags & OPERATION_UNTIMED) != 0;
     health->serialised += (flags & OPERATION_SERIALISED) != 0;
     health->repaired += (flags & OPERATION_REPAIRED) != 0;
 }

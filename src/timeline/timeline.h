@@ -75,8 +75,9 @@ struct health {
     uint64_t unfinished; /* launches whose work never reported back */
     uint64_t dropped;    /* records known to be lost */
     uint64_t invalid;    /* operations with unusable times */
-    uint64_t early, late, estimated, serialised, repaired; /* operations with those flags */
-    uint64_t unlinked;                                     /* operations with no launch */
+    uint64_t early, late, estimated, untimed, serialised,
+        repaired;      /* operations with those flags */
+    uint64_t unlinked; /* operations with no launch */
     uint64_t damaged_bytes, torn_bytes;
     uint64_t outlived; /* processes that ran on after the recording */
     bool growing;      /* an input is still being written */

@@ -15,17 +15,29 @@ enum { MEMORY_BYTES = 1 << 20, THREADS = 8 };
 
 #define HEADER ".version 7.0\n.target sm_70\n.address_size 64\n"
 
-/* `tiny` has the C++ name of demo::tiny(). `spin` runs for its argument's nanoseconds. */
-static const char code[] = HEADER ".visible .entry _ZN4demo4tinyEv() { ret; }\n"
-                                  ".visible .entry other() { ret; }\n"
-                                  ".visible .entry spin(.param .u64 duration) {\n"
-                                  "  .reg .u64 until, now, wait; .reg .pred early;\n"
-                                  "  ld.param.u64 wait, [duration];\n"
-                                  "  mov.u64 until, %globaltimer; add.u64 until, until, wait;\n"
-                                  "again: mov.u64 now, %globaltimer;\n"
-                                  "  setp.lt.u64 early, now, until; @early bra again;\n"
-                                  "  ret;\n"
-                                  "}\n";
+/* `tiny` has the C++ name of demo::tiny(). `spin` runs for its argument's nanoseconds. So
+ * does `mix`, between reading a cell and writing it back times 31 plus a number. */
+static const char code[] =
+    HEADER ".visible .entry _ZN4demo4tinyEv() { ret; }\n"
+           ".visible .entry other() { ret; }\n"
+           ".visible .entry spin(.param .u64 duration) {\n"
+           "  .reg .u64 until, now, wait; .reg .pred early;\n"
+           "  ld.param.u64 wait, [duration];\n"
+           "  mov.u64 until, %globaltimer; add.u64 until, until, wait;\n"
+           "again: mov.u64 now, %globaltimer;\n"
+           "  setp.lt.u64 early, now, until; @early bra again;\n"
+           "  ret;\n"
+           "}\n"
+           ".visible .entry mix(.param .u64 duration, .param .u64 cell, .param .u64 number) {\n"
+           "  .reg .u64 until, now, wait, at, value, added; .reg .pred early;\n"
+           "  ld.param.u64 wait, [duration]; ld.param.u64 at, [cell];\n"
+           "  ld.param.u64 added, [number]; ld.volatile.global.u64 value, [at];\n"
+           "  mov.u64 until, %globaltimer; add.u64 until, until, wait;\n"
+           "again: mov.u64 now, %globaltimer;\n"
+           "  setp.lt.u64 early, now, until; @early bra again;\n"
+           "  mad.lo.u64 value, value, 31, added; st.global.u64 [at], value;\n"
+           "  ret;\n"
+           "}\n";
 
 struct device_state gpu;
 static gputape_recording *recording;
@@ -54,6 +66,7 @@ static void step_device(const char *ordinal)
     CHECK(cuModuleGetFunction(&gpu.tiny, module, "_ZN4demo4tinyEv"));
     CHECK(cuModuleGetFunction(&gpu.other, module, "other"));
     CHECK(cuModuleGetFunction(&gpu.spin, module, "spin"));
+    CHECK(cuModuleGetFunction(&gpu.mix, module, "mix"));
     CHECK(cuMemAlloc(&gpu.memory, MEMORY_BYTES));
 }
 
@@ -82,6 +95,48 @@ static void step_spin(const char *microseconds)
     uint64_t duration_ns = number(microseconds) * 1000;
     CHECK(
         cuLaunchKernel(gpu.spin, 1, 1, 1, 1, 1, 1, 0, gpu.stream, (void *[]){&duration_ns}, NULL));
+}
+
+/* Kernels of 40 and 200 microseconds in turn, which only their order tells apart. */
+static void step_pairs(const char *count)
+{
+    for (long i = number(count); i > 0; i--) {
+        launch(gpu.tiny);
+        step_spin("40");
+        step_spin("200");
+        if (i % 100 == 1)
+            CHECK(cuStreamSynchronize(gpu.stream));
+    }
+}
+
+static void sleep_in_stream(void *nanoseconds)
+{
+    usleep((uintptr_t)nanoseconds / 1000);
+}
+
+static void step_host_function(const char *microseconds)
+{
+    CHECK(cuLaunchHostFunc(gpu.stream, sleep_in_stream, (void *)(number(microseconds) * 1000)));
+}
+
+/* The next steps use another stream, which waits for this one. */
+static void step_hand_over(const char *unused)
+{
+    (void)unused;
+    static CUstream spare;
+    static CUevent event;
+    if (!spare) {
+        CHECK(cuStreamCreate(&spare, CU_STREAM_NON_BLOCKING));
+        CHECK(cuEventCreate(&event, 0));
+    }
+    CUstream next = spare;
+    CHECK(cuEventRecord(event, spare = gpu.stream));
+    CHECK(cuStreamWaitEvent(gpu.stream = next, event, 0));
+}
+
+static void step_allocate(const char *megabytes)
+{
+    CHECK(cuMemAlloc(&(CUdeviceptr){0}, (size_t)number(megabytes) << 20));
 }
 
 static void step_sync(const char *unused)
@@ -188,6 +243,11 @@ static void step_start_whole(const char *path)
     CHECK(gputape_start(path, (const char *[]){"--graphs=whole", NULL}, &recording));
 }
 
+static void step_start_light(const char *path)
+{
+    CHECK(gputape_start(path, (const char *[]){"--light", NULL}, &recording));
+}
+
 static void step_stop(const char *unused)
 {
     (void)unused;
@@ -235,6 +295,13 @@ static const struct step {
     {"rebuild", step_rebuild},
     {"kernels", step_kernels},
     {"spin", step_spin},
+    {"pairs", step_pairs},
+    {"host-function", step_host_function},
+    {"hand-over", step_hand_over},
+    {"allocate", step_allocate},
+    {"changes", step_changes},
+    {"repeat", NULL},
+    {"start-light", step_start_light},
     {"sync", step_sync},
     {"sync-elsewhere", step_sync_elsewhere},
     {"new-stream", step_new_stream},
@@ -258,10 +325,13 @@ static const struct step {
     {NULL},
 };
 
+/* `repeat=N` runs all the steps after it, up to a bare `repeat`, N times. */
 int main(int argc, char **argv)
 {
-    for (int i = 1; i < argc; i++) {
+    long rounds = 0;
+    for (int i = 1, repeated = 0; i < argc; i++) {
         size_t length = strcspn(argv[i], "=");
+        const char *value = argv[i] + length + (argv[i][length] == '=');
         const struct step *step = steps;
         while (step->name && (strncmp(step->name, argv[i], length) != 0 || step->name[length]))
             step++;
@@ -269,7 +339,14 @@ int main(int argc, char **argv)
             fprintf(stderr, "no such step: %s\n", argv[i]);
             return 2;
         }
-        step->run(argv[i] + length + (argv[i][length] == '='));
+        if (step->run) {
+            step->run(value);
+        } else if (*value) {
+            rounds = number(value);
+            repeated = i;
+        } else if (--rounds > 0) {
+            i = repeated;
+        }
     }
     return 0;
 }

@@ -11,7 +11,7 @@ void check(int result, const char *call);
 extern struct device_state {
     CUcontext context;
     CUstream stream;
-    CUfunction tiny, other, spin;
+    CUfunction tiny, other, spin, mix;
     CUdeviceptr memory;
 } gpu;
 
@@ -22,6 +22,7 @@ void step_capture(const char *scope);
 void step_capture_long(const char *kernels);
 void step_replay(const char *count);
 void step_graph_family(const char *unused);
+void step_changes(const char *kind);
 void step_guest_start(const char *name);
 void step_guest_stop(const char *unused);
 

@@ -11,6 +11,7 @@ from support.binaries import exports, foreign_needs, guests
 from support.harness import BUILD, ROOT, dump, gputape, need, run
 
 PROMISED = surface.PROMISED.read_text().splitlines()
+FOR_THE_COLLECTOR = {"id_released", "queued_work", "queue_fact", "timing", "node_timing"}
 TAPES = sorted(kept_tapes.FOLDER.glob("*.tape"))
 STRICT = "-Wall", "-Wextra", "-pedantic", "-Wshadow", "-Wundef", "-Werror", "-fsyntax-only"
 
@@ -135,7 +136,7 @@ def test_every_event_occurs_in_a_kept_tape():
     table = "".join(path.read_text() for path in (ROOT / "src/format/events").glob("*.def"))
     entries = re.findall(r"^(?:EVENT|DEFINITION)\(\d+, (\w+),\s*(LOCAL)?", table, re.M)
     # The collector resolves local definitions and releases, and never writes them.
-    stored = {name for name, is_local in entries if not is_local} - {"id_released"}
+    stored = {name for name, is_local in entries if not is_local} - FOR_THE_COLLECTOR
     records = [record for kept in TAPES for record in dump(kept)]
     found = {record["event"] for record in records}
     # The reader turns this one into a field of the others.

@@ -7,6 +7,7 @@ import pytest
 from support.cuda import (
     PROGRAM,
     OnAnyDriver,
+    assert_guest_saw_at_least,
     assert_whole,
     guest_saw,
     health,
@@ -163,7 +164,8 @@ def test_proton_may_start_before_cuda(tape):
 def test_one_message_says_that_cupti_was_taken_first(tape):
     steps = ("guest-start", "device", "kernels=50", "guest-stop")
     result = record(tape, need(LINKED), *steps, env=standins(CUPTI_12))
-    assert result.stdout.splitlines() == [guest_saw(50)]
+    assert_guest_saw_at_least(50, result.stdout)
+    assert_whole(tape, operations=50)
     assert sum("CUPTI was taken first by another profiler" in note for note in notes(tape)) == 1
 
 
@@ -193,7 +195,8 @@ def test_a_named_library_that_is_unfit_is_explained_and_harms_nothing(tmp_path):
     ]:
         tape = tmp_path / f"{library.parent.name}.tape"
         record_steps(tape, "variety", flags=["--library", f"cuda={need(library)}"], **settings)
-        assert health(tape)["operations"] == 0
+        assert properties(tape)["cuda.engine"] == "light"
+        assert_whole(tape, operations=5)
         assert any(f"({why})" in note and "--library" in note for note in notes(tape))
 
 

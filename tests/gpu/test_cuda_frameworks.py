@@ -120,5 +120,5 @@ def test_proton_works_inside_a_recording_from_inside(tape, tmp_path):
 def test_a_profiler_that_came_first_is_named_and_goes_on_working(tape):
     result = run(*program("older_graph.py", "second", tape), env=ENV)
     assert last_answer(result.stdout) == {"kernels": 3}
-    assert health(tape)["operations"] == 0
+    assert health(tape)["operations"] > 0
     assert sum("taken first" in note and "torch.profiler" in note for note in notes(tape)) == 1

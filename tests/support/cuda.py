@@ -58,6 +58,13 @@ def guest_saw(kernels):
     return f"launches {kernels} kernels {kernels} untimely 0 strangers 0 buffers 0"
 
 
+def assert_guest_saw_at_least(kernels, output):
+    """Beside --light, it sees our stamps too."""
+    words = output.split()
+    assert min(int(words[1]), int(words[3])) >= kernels
+    assert words[4:] == guest_saw(kernels).split()[4:]
+
+
 class OnAnyDriver:
     """A subclass gives the environment and flags that choose a driver and a CUPTI."""
 
@@ -99,7 +106,7 @@ class OnAnyDriver:
         self.record(tape, "variety")
         calls = operations(tape, "--table", "calls")
         assert Counter(call["kind"] for call in calls) == {
-            "compile": 4,
+            "compile": 5,
             "allocate": 4,
             "launch": 7,
             "queue_wait": 1,
@@ -314,6 +321,20 @@ class OnAnyDriver:
             assert_whole(tape, launches=3, operations=63)
             assert {row["scope"] for row in operations(tape)} == {""}
             assert {"cuda.library", "multiprocessors"} <= properties(tape).keys()
+
+    def test_recordings_after_one_that_began_before_cuda_are_whole(self, tmp_path):
+        """CUPTI's records go off while the launches after the first recording are under way."""
+        steps = [f"start={tmp_path}/first.tape", "device", "kernels=2", "capture-long=300", "stop"]
+        steps += [
+            "repeat=3",
+            "kernels=15000",
+            "sleep=30000",
+            f"start={tmp_path}/later/",
+            "kernels=5000",
+        ]
+        env = {**(self.env or {}), "STANDIN_LAUNCHES_MEANWHILE": 1}
+        run(need(PROGRAM), *steps, "replay=1", "stop", "repeat", env=env)
+        assert [health(tape)["operations"] for tape in tmp_path.glob("later/*")] == [5300] * 3
 
     def test_whole_graphs_from_inside_need_to_start_before_cuda(self, tmp_path):
         early, late = tmp_path / "early.tape", tmp_path / "late.tape"

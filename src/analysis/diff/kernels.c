@@ -174,11 +174,18 @@ static const struct column columns[] = {
     [LINE] = {"line", "line", COLUMN_PATH, 2},
 };
 
+/* Estimated lengths are much alike, which must not pass for precision. */
+static double mean_error_ns(const struct kernel *kernel)
+{
+    return (double)kernel->work->sums.error_ns / (double)kernel->work->sums.durations.count;
+}
+
 static double noise_of(const struct kernel *before, const struct kernel *after)
 {
     double samples =
         (double)LESSER(before->work->sums.durations.count, after->work->sums.durations.count);
-    return noise_factor(samples) * sqrt(before->variance + after->variance) /
+    return (noise_factor(samples) * sqrt(before->variance + after->variance) +
+            hypot(mean_error_ns(before), mean_error_ns(after))) /
            GREATER(before->typical_ns, 1);
 }
 

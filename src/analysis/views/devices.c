@@ -64,12 +64,13 @@ static struct table *make_table(void *state, struct analysis *analysis)
 {
     struct busy *busy = state;
     struct table *table = table_new("Devices", columns, COUNT_OF(columns));
-    uint64_t used = 0, late = 0, estimated = 0;
+    uint64_t used = 0, late = 0, estimated = 0, untimed = 0;
     table->row_limit = 16;
     VECTOR_EACH (use, &busy->by_device) {
         used += use->device != NULL;
         late += use->late;
         estimated += use->estimated;
+        untimed += use->untimed;
     }
     VECTOR_EACH (use, &busy->by_device)
         if (use->device)
@@ -82,6 +83,9 @@ static struct table *make_table(void *state, struct analysis *analysis)
         table_add_note(table, NOTE_WARNING,
                        "Busy time may lack %s operation%s reported too late to be put in order.",
                        count_text((int64_t)late).text, plural(late));
+    if (untimed)
+        table_add_note(table, NOTE_INFO,
+                       "Busy and idle time are estimates, as --light times only some work.");
     if (estimated)
         table_add_note(table, NOTE_INFO, "Idle time is an estimate: %s operation%s had no clock.",
                        count_text((int64_t)estimated).text, plural(estimated));

@@ -112,6 +112,7 @@ enum {
     EARLY,
     LATE,
     ESTIMATED,
+    UNTIMED,
     SERIALISED,
     REPAIRED,
     UNLINKED,
@@ -149,6 +150,7 @@ static const struct column columns[] = {
     [EARLY] = {"early", NULL, COLUMN_COUNT},
     [LATE] = {"late", NULL, COLUMN_COUNT},
     [ESTIMATED] = {"estimated", NULL, COLUMN_COUNT},
+    [UNTIMED] = {"untimed", NULL, COLUMN_COUNT},
     [SERIALISED] = {"serialised", NULL, COLUMN_COUNT},
     [REPAIRED] = {"repaired", NULL, COLUMN_COUNT},
     [UNLINKED] = {"unlinked", NULL, COLUMN_COUNT},
@@ -201,6 +203,8 @@ static void tell_counts(struct row *row, const struct health *health)
                "started before the launch, by the device's clock: shown as measured.");
     tell_count(row, ESTIMATED, health->estimated, NOTE_INFO,
                "had a measured length, but an estimated place in time.");
+    tell_count(row, UNTIMED, health->untimed, NOTE_INFO,
+               "had an estimated length and place in time, from those that --light timed.");
     tell_count(row, REPAIRED, health->repaired, NOTE_INFO, "had a timestamp repaired.");
     tell_count(row, UNLINKED, health->unlinked, NOTE_INFO,
                "had no recorded launch, and so no scope or line.");

@@ -1,98 +1,146 @@
-/* The CUDA back end's life: its entry points, and its hooks for the runtime. */
+/* The CUDA back end's life: its entry points, the choice of an engine, and the runtime's hooks. */
 #include "base/macros.h"
-#include "buffers.h"
-#include "counters/counters.h"
-#include "devices.h"
+#include "cupti/engine.h"
+#include "driver/library.h"
+#include "engine.h"
 #include "format/cuda_entry_points.h"
 #include "runtime/tool_hooks.h"
-#include "sharing.h"
-#include "switching.h"
 #include "variables.h"
 
 #include <dlfcn.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 /* How long an exiting program is held for work that it left running. */
 #define EXIT_PATIENCE_NS SECOND_NS
-#define RECLAIM_PATIENCE_NS (100 * MILLISECOND_NS)
 
+enum { CUPTI, LIGHT, ENGINE_COUNT };
+
+static const struct engine *const engines[ENGINE_COUNT] = {&cupti_engine, &light_engine};
+
+/* The runtime's hooks take it inside the runtime's own lock. */
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-static _Atomic bool started, admits_guests;
+static bool has_started[ENGINE_COUNT];
+static const struct engine *_Atomic chosen;
+static bool is_registered, was_asked_for_light;
 static pid_t started_in;
 
-static void describe_process(void)
+#define EACH_STARTED(engine)                                                                       \
+    for (const struct engine *const *each = engines, *engine; each < engines + ENGINE_COUNT;       \
+         each++)                                                                                   \
+        if ((engine) = *each, has_started[each - engines])
+
+bool refuse(struct refusal *refusal, const char *remedy, const char *cause, ...)
 {
-    gtrt_property(GTRT_THIS_PROCESS, "cuda.library", "%s", cupti.path);
-    gtrt_property(GTRT_THIS_PROCESS, "cuda.library_reason", "%s", cupti.reason);
-    gtrt_property(GTRT_THIS_PROCESS, "cuda.version", "%s", cupti.version);
-    gtrt_property(GTRT_THIS_PROCESS, "cuda.driver", "%d.%d", driver.version / 1000,
-                  driver.version / 10 % 100);
-    if (*cupti.passed_over)
-        gtrt_note(NOTE_INFO, "CUDA is recorded with %s, as %s. Passed over: %s.", cupti.path,
-                  cupti.reason, cupti.passed_over);
-    const char *displaced = gtrt_setting(CUDA_DISPLACED_VARIABLE);
-    if (displaced)
-        gtrt_note(NOTE_WARNING,
-                  "CUDA takes one injected tool, so %s was not loaded. Run it apart from gputape.",
-                  displaced);
-    if (!admits_guests)
-        gtrt_note(NOTE_WARNING, "This system does not let CUPTI be shared, so a profiler inside "
-                                "the program will see no kernels. Run it apart from gputape.");
+    va_list arguments;
+    va_start(arguments, cause);
+    vsnprintf(refusal->cause, sizeof refusal->cause, cause, arguments);
+    va_end(arguments);
+    refusal->remedy = remedy;
+    return false;
+}
+
+static bool start_engine(int position, bool cuda_is_running, struct refusal *refusal)
+{
+    has_started[position] =
+        has_started[position] || engines[position]->start(cuda_is_running, refusal);
+    return has_started[position];
+}
+
+/* The engine that was asked for, or else the other one, or NULL. */
+static const struct engine *start_either(bool light, bool cuda_is_running)
+{
+    struct refusal first, second;
+    if (start_engine(light ? LIGHT : CUPTI, cuda_is_running, &first))
+        return engines[light ? LIGHT : CUPTI];
+    if (!start_engine(light ? CUPTI : LIGHT, cuda_is_running, &second)) {
+        gtrt_note(NOTE_WARNING, "CUDA is not recorded: %s, and %s. %s", first.cause, second.cause,
+                  first.remedy);
+        return NULL;
+    }
+    gtrt_note(NOTE_WARNING, "CUDA is recorded %s, since %s. %s",
+              light ? "with CUPTI, which costs more than --light"
+                    : "as with --light, which estimates most times and serves no tool or counter",
+              first.cause, first.remedy);
+    return engines[light ? CUPTI : LIGHT];
+}
+
+static void tell_engine(bool recording)
+{
+    if (chosen && recording) {
+        gtrt_property(GTRT_THIS_PROCESS, "cuda.engine", "%s", chosen->name);
+        gtrt_property(GTRT_THIS_PROCESS, "cuda.driver", "%d.%d", driver.version / 1000,
+                      driver.version / 10 % 100);
+    }
+    if (chosen)
+        chosen->set_recording(recording);
+}
+
+/* Only CUPTI gives tools their operations. */
+static bool wants_light(void)
+{
+    return gtrt_setting(CUDA_LIGHT_VARIABLE) && !gtrt_has_tools();
 }
 
 static void set_recording(bool recording)
 {
     pthread_mutex_lock(&lock);
-    if (counters_update())
-        sharing_add_callbacks(false);
-    if (recording) {
-        describe_process();
-        switching_resume();
-    } else {
-        switching_pause();
-    }
+    tell_engine(recording);
     pthread_mutex_unlock(&lock);
 }
 
 static void poll_work(void)
 {
-    static bool had_tools;
     pthread_mutex_lock(&lock);
-    if (gtrt_has_tools() && !had_tools && gtrt_recording()) { /* they need further callbacks */
-        had_tools = true;
-        sharing_add_callbacks(true);
-    }
-    if (gtrt_recording() && counters_update())
-        sharing_add_callbacks(true);
-    switching_poll();
+    EACH_STARTED(engine)
+    engine->poll();
     pthread_mutex_unlock(&lock);
-    buffers_poll();
 }
 
 static bool flush(int64_t deadline_ns)
 {
-    return buffers_flush(deadline_ns) && counters_flush(deadline_ns);
+    bool complete = true;
+    pthread_mutex_lock(&lock);
+    EACH_STARTED(engine)
+    complete &= engine->flush(deadline_ns);
+    pthread_mutex_unlock(&lock);
+    return complete;
 }
 
-static void finish(void)
+void backend_finish(void)
 {
-    if (!buffers_flush(gtrt_monotonic_ns() + EXIT_PATIENCE_NS))
-        buffers_reclaim(gtrt_monotonic_ns() + EXIT_PATIENCE_NS);
-    counters_finish();
+    if (getpid() != started_in)
+        return;
+    int64_t deadline_ns = gtrt_monotonic_ns() + EXIT_PATIENCE_NS;
+    pthread_mutex_lock(&lock);
+    EACH_STARTED(engine)
+    engine->finish(deadline_ns);
+    pthread_mutex_unlock(&lock);
 }
 
-static void finish_unless_forked(void)
-{
-    if (getpid() == started_in)
-        finish();
-}
-
-/* Only this makes CUPTI name the kernels in flight, and it costs them their times. */
 static void name_stalled_work(void)
 {
-    buffers_reclaim(gtrt_monotonic_ns() + RECLAIM_PATIENCE_NS);
+    pthread_mutex_lock(&lock);
+    EACH_STARTED(engine)
+    if (engine->stalled)
+        engine->stalled();
+    pthread_mutex_unlock(&lock);
+}
+
+static void rest(void)
+{
+    pthread_mutex_lock(&lock);
+    for (int position = 0; position < ENGINE_COUNT; position++) {
+        if (!has_started[position] || !engines[position]->rest)
+            continue;
+        engines[position]->rest();
+        has_started[position] = false;
+        if (chosen == engines[position])
+            chosen = NULL;
+    }
+    pthread_mutex_unlock(&lock);
 }
 
 static const struct gtrt_backend backend = {
@@ -100,83 +148,52 @@ static const struct gtrt_backend backend = {
     .poll = poll_work,
     .flush = flush,
     .set_recording = set_recording,
-    .finish = finish,
+    .finish = backend_finish,
     .stalled = name_stalled_work,
+    .rest = rest,
 };
 
-static bool is_loaded(const char *soname)
+/* All recordings of a process share one engine, so a later one may not make an earlier one's
+ * times less exact. */
+static bool should_choose(void)
 {
-    void *handle = dlopen(soname, RTLD_LAZY | RTLD_NOLOAD);
-    if (handle)
-        dlclose(handle);
-    return handle;
-}
-
-static const char *guess_holder(void)
-{
-    if (getenv("NSYS_PROFILING_SESSION_ID"))
-        return "Nsight Systems";
-    if (getenv("NV_COMPUTE_PROFILER_PERFWORKS_DIR"))
-        return "Nsight Compute";
-    if (is_loaded("libtorch_cpu.so"))
-        return "a profiler in the program, most likely torch.profiler or Proton";
-    return "another profiler or a debugger";
-}
-
-static bool take_cupti(void)
-{
-    char holder[128] = "";
-    CUptiResult result = sharing_subscribe(holder, sizeof holder);
-    if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
-        /* A client that gave no name is called "CUPTI for <not provided>". */
-        bool named = *holder && !strchr(holder, '<');
-        gtrt_note(NOTE_WARNING,
-                  "CUDA is not recorded: CUPTI was taken first by %s. Start gputape before it, as "
-                  "`gputape record` does, or run them apart.",
-                  named ? holder : guess_holder());
-        return false;
-    }
-    if (result == CUPTI_SUCCESS && (result = buffers_start()) != CUPTI_SUCCESS)
-        sharing_unsubscribe();
-    if (result != CUPTI_SUCCESS)
-        gtrt_note(NOTE_WARNING, "CUDA is not recorded: %s fails with %s. " CUDA_LIBRARY_REMEDY,
-                  cupti.path, cupti_result_text(result));
-    return result == CUPTI_SUCCESS;
-}
-
-static bool load_cupti(void)
-{
-    if (!driver_load())
-        return false;
-    if (cupti_load(gtrt_setting(CUDA_LIBRARY_VARIABLE)))
-        return true;
-    gtrt_note(NOTE_WARNING, "CUDA is not recorded: no usable CUPTI was found%s%s. %s",
-              *cupti.passed_over ? "; passed over " : "", cupti.passed_over, CUDA_LIBRARY_REMEDY);
-    return false;
+    if (!chosen || started_in != getpid())
+        return !chosen;
+    return wants_light() != was_asked_for_light && (!wants_light() || gtrt_own_recordings() == 1);
 }
 
 static void start(bool cuda_is_running)
 {
     pthread_mutex_lock(&lock);
-    bool starts = !started && gtrt_attached() && load_cupti() && take_cupti();
-    if (starts) {
-        started = true;
+    bool chooses = gtrt_attached() && driver_load() && should_choose();
+    if (chooses) {
+        tell_engine(false);
+        was_asked_for_light = wants_light();
+        chosen = start_either(was_asked_for_light, cuda_is_running);
         started_in = getpid();
-        if (cuda_is_running) { /* it may have made either already */
-            switching_note_context();
-            sharing_note_graph();
-        }
-        admits_guests = sharing_admit_guests();
-        sharing_add_callbacks(false);
     }
+    bool registers = chooses && chosen && !is_registered;
+    is_registered |= registers;
     pthread_mutex_unlock(&lock);
-    if (!starts)
+    if (registers)
+        gtrt_backend_register(&backend);
+    if (chooses)
+        set_recording(gtrt_recording());
+}
+
+/* The light engine leaves CUPTI free, so the tool whose place we took can have it. */
+static void load_displaced_tool(void)
+{
+    const char *path = gtrt_setting(CUDA_DISPLACED_VARIABLE);
+    if (!path || chosen != &light_engine)
         return;
-    /* Outside our lock, which hooks take inside the runtime's. */
-    gtrt_backend_register(&backend);
-    pthread_mutex_lock(&lock);
-    set_recording(gtrt_recording());
-    pthread_mutex_unlock(&lock);
+    void *tool = dlopen(path, RTLD_LAZY);
+    int (*initialize)(void) = tool ? (int (*)(void))dlsym(tool, "InitializeInjection") : NULL;
+    if (initialize)
+        initialize();
+    else
+        gtrt_note(NOTE_WARNING, "%s named %s, which could not be loaded.", CUDA_INJECTION_VARIABLE,
+                  path);
 }
 
 /* The driver calls this as it starts, if CUDA_INJECTION64_PATH names us. */
@@ -185,50 +202,44 @@ CUDA_EXPORT int InitializeInjection(void);
 int InitializeInjection(void)
 {
     /* If Proton has started us, CUDA's exit handlers are newer than ours, and would run first. */
-    if (started)
-        atexit(finish_unless_forked);
+    if (chosen)
+        atexit(backend_finish);
     start(false);
+    load_displaced_tool();
     return 1;
 }
 
 static bool driver_is_running(void)
 {
     CUcontext context;
-    pthread_mutex_lock(&lock);
-    bool loaded = is_loaded("libcuda.so.1") && driver_load();
-    pthread_mutex_unlock(&lock);
-    return loaded && driver.cuCtxGetCurrent(&context) != CUDA_ERROR_NOT_INITIALIZED;
+    return library_is_loaded(DRIVER_FILE) && driver_load() &&
+           driver.cuCtxGetCurrent(&context) != CUDA_ERROR_NOT_INITIALIZED;
 }
 
-/* CUPTI is left alone until CUDA starts: the program may yet load its own, fork, or not use CUDA.
- */
+/* Engines wait until CUDA starts: the program may yet load its own CUPTI, fork, or not use CUDA.
+ * Only if the driver will call another tool in our place do we come at once. */
 void gputape_backend_attach(void)
 {
-    bool awaited = !driver_is_running();
-    if (awaited)
-        variables_await_driver();
+    bool awaited = !driver_is_running() && variables_await_driver();
     /* Another thread may have started it meanwhile. */
-    if (driver_is_running())
-        start(true);
-    if (awaited || admits_guests)
+    bool is_running = driver_is_running();
+    if (is_running || !awaited)
+        start(is_running);
+    if ((awaited && !wants_light()) || cupti_engine_admits_clients())
         variables_lead_proton();
 }
 
 void *gputape_cuda_cupti_function(const char *name)
 {
-    start(driver_is_running());
-    pthread_mutex_lock(&lock);
-    bool loaded = load_cupti();
-    pthread_mutex_unlock(&lock);
-    return loaded ? dlsym(cupti.handle, name) : NULL;
+    if (!chosen)
+        start(driver_is_running());
+    return cupti_engine_function(name);
 }
 
 void gputape_backend_name_queue(void *stream, const char *name)
 {
-    CUcontext context = NULL;
-    if (!started || !name || driver.cuCtxGetCurrent(&context) != CUDA_SUCCESS)
-        return;
-    uint32_t queue = queue_of_stream(context, stream, false);
+    const struct engine *engine = chosen;
+    uint32_t queue = engine && name ? engine->queue_of(stream) : 0;
     if (queue)
         gtrt_property(queue, "name", "%s", name);
 }

@@ -1,6 +1,7 @@
 /* Tries what a recording needs, for `doctor`. */
+#include "cupti/library.h"
+#include "engine.h"
 #include "format/cuda_entry_points.h"
-#include "library.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -46,19 +47,8 @@ static bool describe_devices(struct cuda_findings *findings)
     return usable > 0;
 }
 
-bool gputape_cuda_diagnose(const char *requested_path, struct cuda_findings *findings)
+static bool diagnose_cupti(const char *requested_path, struct cuda_findings *findings)
 {
-    if (!driver_load()) {
-        describe(findings, "there is no NVIDIA driver (libcuda.so.1)");
-        return advise(findings, "Install NVIDIA's driver, or give the container its GPUs.");
-    }
-    CUresult started = driver.cuInit(0);
-    if (started != CUDA_SUCCESS) {
-        const char *text = NULL;
-        driver.cuGetErrorString(started, &text);
-        describe(findings, "the driver does not start: %s", text ? text : "no reason given");
-        return advise(findings, "Check nvidia-smi and CUDA_VISIBLE_DEVICES.");
-    }
     if (!cupti_load(requested_path)) {
         describe(findings, "no usable CUPTI was found%s%s",
                  *cupti.passed_over ? "; passed over " : "", cupti.passed_over);
@@ -78,4 +68,28 @@ bool gputape_cuda_diagnose(const char *requested_path, struct cuda_findings *fin
     if (*cupti.passed_over)
         describe(findings, "; passed over %s", cupti.passed_over);
     return usable || advise(findings, CUDA_LIBRARY_REMEDY);
+}
+
+bool gputape_cuda_diagnose(const char *requested_path, struct cuda_findings *findings)
+{
+    if (!driver_load()) {
+        describe(findings, "there is no NVIDIA driver (libcuda.so.1)");
+        return advise(findings, "Install NVIDIA's driver, or give the container its GPUs.");
+    }
+    CUresult started = driver.cuInit(0);
+    if (started != CUDA_SUCCESS) {
+        const char *text = NULL;
+        driver.cuGetErrorString(started, &text);
+        describe(findings, "the driver does not start: %s", text ? text : "no reason given");
+        return advise(findings, "Check nvidia-smi and CUDA_VISIBLE_DEVICES.");
+    }
+    bool has_cupti = diagnose_cupti(requested_path, findings);
+    struct refusal refusal;
+    bool has_light = light_engine_fits(&refusal);
+    if (has_light)
+        describe(findings,
+                 has_cupti ? "; --light works too" : "; so it is recorded as with --light");
+    else
+        describe(findings, "; %s", refusal.cause);
+    return has_cupti || has_light;
 }

@@ -2,7 +2,6 @@
 
 #include "base/macros.h"
 #include "format/cuda_entry_points.h"
-#include "runtime/runtime.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -43,16 +42,13 @@ static void set_to_neighbour(const char *name, const char *file)
     free(path);
 }
 
-void variables_await_driver(void)
+bool variables_await_driver(void)
 {
     const char *other = getenv(CUDA_INJECTION_VARIABLE);
-    if (!other || !*other)
-        set_to_neighbour(CUDA_INJECTION_VARIABLE, CUDA_BACKEND_FILE);
-    else if (!strstr(other, CUDA_BACKEND_FILE))
-        gtrt_note(NOTE_WARNING,
-                  "CUDA is not recorded: it takes one injected tool, and %s was first. Run them "
-                  "apart.",
-                  other);
+    if (other && *other)
+        return strstr(other, CUDA_BACKEND_FILE);
+    set_to_neighbour(CUDA_INJECTION_VARIABLE, CUDA_BACKEND_FILE);
+    return true;
 }
 
 void variables_lead_proton(void)

@@ -2,8 +2,10 @@
 #ifndef GPUTAPE_BACKENDS_CUDA_VARIABLES_H
 #define GPUTAPE_BACKENDS_CUDA_VARIABLES_H
 
-/* Has the driver load us when it starts, unless it is to load another tool. */
-void variables_await_driver(void);
+#include <stdbool.h>
+
+/* Has the driver load us when it starts. False if it is to load another tool. */
+bool variables_await_driver(void);
 
 void variables_lead_proton(void);
 

@@ -7,6 +7,7 @@
 #include "collect/flight/totals.h"
 #include "collect/flight/wording.h"
 #include "format/segment_files.h"
+#include "timeline/joiner.h"
 
 #define CHECK_EVERY_NS (50 * MILLISECOND_NS)
 #define MIN_SAVE_GAP_NS (10 * SECOND_NS)
@@ -72,6 +73,23 @@ static void look_for_failure(struct sentry *sentry, const struct record *record,
     }
 }
 
+static void add_to_totals(struct sentry *sentry, uint32_t thread,
+                          const struct operation_record *operation)
+{
+    if (!(operation->flags & OPERATION_FOR_NODES)) {
+        totals_add(&sentry->totals, operation);
+        return;
+    }
+    const struct joiner *joiner = reel_joiner(sentry->stalls.reel);
+    const struct process_state *process =
+        map_get(&joiner->processes_by_id, joiner_process_of(joiner, thread));
+    const struct graph_plan *plan = process ? graphs_plan(process, operation->node) : NULL;
+    for (size_t i = 0; plan && i < plan->nodes.count; i++) {
+        struct operation_record node = graphs_expand(plan, &plan->nodes.items[i], operation);
+        totals_add(&sentry->totals, &node);
+    }
+}
+
 static void observe_record(struct reel_observer *observer, uint32_t thread,
                            const struct record *record, const struct call_instance *call)
 {
@@ -81,7 +99,7 @@ static void observe_record(struct reel_observer *observer, uint32_t thread,
     if (!sentry->alarms)
         return;
     if (record->kind == RECORD_operation)
-        totals_add(&sentry->totals, RECORD_AS(operation, record));
+        add_to_totals(sentry, thread, RECORD_AS(operation, record));
     else if (sentry->triggers & TRIGGER_SLOW)
         pace_take_record(&sentry->pace, thread, record, &sentry->trigger);
     look_for_failure(sentry, record, call);

@@ -85,6 +85,10 @@ static void describe(struct buffer *text, const struct definitions *definitions,
     uint32_t stack = site && site->stack ? site->stack : launch->begin.stack;
     buffer_append_text(text, stack ? ", launched" : "");
     append_stack(text, definitions, stack);
+    if (launch->pending_others)
+        buffer_printf(text,
+                      "; but --light did not time it, and what runs may be one of the %u after it",
+                      launch->pending_others);
 }
 
 static void consider(struct stalls *stalls, struct progress *progress,

@@ -255,7 +255,7 @@ static void put_operation(struct rewriter *rewriter, const struct operation *ope
                .node = operation->node, .queue = ID(QUEUE, operation->queue),
                .flags = operation->flags & ~(uint32_t)(OPERATION_EARLY | OPERATION_LATE),
                .part = encloses ? (uint32_t)operation->id : 0,
-               .parent = parent ? (uint32_t)parent->id : 0));
+               .parent = parent ? (uint32_t)parent->id : 0, .error_ns = operation->error_ns));
 }
 
 static void take_operation(struct rewriter *rewriter, const struct event *event)

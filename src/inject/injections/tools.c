@@ -5,8 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define TOOLS_VARIABLE "GPUTAPE_TOOLS"
-
 static const struct injection_option options[] = {
     {{"tool", "LIBRARY", "load a tool into each process that uses a GPU; may be repeated"},
      TOOLS_VARIABLE,

@@ -129,6 +129,15 @@ static inline uint32_t python_stack(const struct plan *plan)
     return state ? python_stack_own(python, state, plan->generation, stack) : stack;
 }
 
+void gtrt_skip_stack(void)
+{
+    if (UNLIKELY(!self.planned || self.plan.stamp != current_stamp()) && !plan_thread())
+        return;
+    watch_count_call(self.watch);
+    if (self.plan.python && self.worker.current_pass)
+        autograd_follow(&self.worker, self.plan.python);
+}
+
 uint32_t gtrt_stack(void)
 {
     const struct plan *plan = &self.plan;

@@ -27,7 +27,7 @@ static CUpti_BuffersCallbackCompleteFunc complete;
 static CUpti_TimestampCallbackFunc timestamp;
 static struct buffer *buffers; /* newest first */
 static _Atomic size_t dropped;
-static _Atomic bool missed_context;
+static _Atomic bool missed_context, taken_apart;
 static struct {
     uint64_t withhold_every, drop_every, zero_every, early_ns;
     _Atomic uint64_t first_poll_ms, first_read_ms;
@@ -192,7 +192,7 @@ static void executed(const struct execution *execution)
     if (!kind_is_on[kind] || (execution->node && kind_is_on[CUPTI_ACTIVITY_KIND_GRAPH_TRACE]))
         return;
     uint64_t count = ++executions;
-    if (missed_context || strikes(faults.withhold_every, count))
+    if (missed_context || taken_apart || strikes(faults.withhold_every, count))
         return;
     /* Ours is the later reading, so that no delay between the two makes work early. */
     uint64_t offset = -standin_clock_ns(CLOCK_MONOTONIC);
@@ -257,6 +257,47 @@ CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle handle, 
     return CUPTI_SUCCESS;
 }
 
+/* Of the calls that the stand-in driver has. */
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t cbid, const char **name)
+{
+#define NAME(function) [CUPTI_DRIVER_TRACE_CBID_##function] = #function
+    static const char *const names[CALLBACK_IDS] = {
+        NAME(cuCtxSynchronize),
+        NAME(cuDevicePrimaryCtxRetain),
+        NAME(cuEventRecord),
+        NAME(cuEventSynchronize),
+        NAME(cuGraphAddChildGraphNode),
+        NAME(cuGraphClone),
+        NAME(cuGraphCreate),
+        NAME(cuGraphDestroy),
+        NAME(cuGraphExecDestroy),
+        NAME(cuGraphExecUpdate_v2),
+        NAME(cuGraphInstantiateWithFlags),
+        NAME(cuGraphLaunch),
+        NAME(cuLaunchKernel),
+        NAME(cuMemAllocHost_v2),
+        NAME(cuMemAlloc_v2),
+        NAME(cuMemFreeHost),
+        NAME(cuMemFree_v2),
+        NAME(cuMemcpyDtoDAsync_v2),
+        NAME(cuMemcpyDtoHAsync_v2),
+        NAME(cuMemcpyHtoD_v2),
+        NAME(cuMemsetD32Async),
+        NAME(cuModuleGetFunction),
+        NAME(cuModuleLoadData),
+        NAME(cuProfilerStart),
+        NAME(cuProfilerStop),
+        NAME(cuStreamBeginCapture_v2),
+        NAME(cuStreamCreate),
+        NAME(cuStreamDestroy_v2),
+        NAME(cuStreamEndCapture),
+        NAME(cuStreamSynchronize),
+        NAME(cuStreamWaitEvent),
+    };
+    *name = domain == CUPTI_CB_DOMAIN_DRIVER_API && cbid < CALLBACK_IDS ? names[cbid] : NULL;
+    return *name ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
+}
+
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc funcBufferRequested,
                                            CUpti_BuffersCallbackCompleteFunc funcBufferCompleted)
 {
@@ -286,6 +327,10 @@ static CUptiResult switch_kind(CUpti_ActivityKind kind, bool on)
     if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
         missed_context = on && (standin_makes_context || standin_is_starting);
     kind_is_on[kind] = on;
+    bool any_on = false;
+    for (size_t i = 0; i < KINDS; i++)
+        any_on |= kind_is_on[i];
+    taken_apart |= !any_on && standin_setting("STANDIN_LAUNCHES_MEANWHILE", 0);
     return CUPTI_SUCCESS;
 }
 

@@ -8,23 +8,23 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { DEVICES = 2, MAX_DEVICE_BYTES = 1 << 30, WORK_NS = 1000 };
+#define FIRST_ADDRESS 0x100000000000
 
-struct CUfunc_st {
-    char name[64];
-};
+enum { DEVICES = 2, MAX_DEVICE_BYTES = 1 << 30, LATENCY_NS = 1000 };
 
 _Atomic bool standin_makes_context, standin_is_starting;
 _Atomic unsigned standin_streams_in_making;
 _Atomic uint64_t standin_tidies_until_ns;
+_Atomic int64_t standin_free_bytes = MAX_DEVICE_BYTES;
+_Thread_local CUcontext standin_context;
 
 static const struct tool *_Atomic attached;
 static _Atomic uint32_t last_correlation, last_context, last_stream = 6;
-static _Atomic uint64_t next_address = 0x7f0000000000;
+static _Atomic uint64_t next_address = FIRST_ADDRESS;
 static _Atomic bool started;
 static uint64_t overlap_ns;
+static bool launches_block;
 static void *_Atomic pinned;
-static _Thread_local CUcontext current;
 static _Thread_local uint32_t correlation;
 /* If a call's callback is switched off while it runs, all later calls of its thread get its id. */
 static _Thread_local bool stuck;
@@ -55,8 +55,8 @@ void standin_enter(struct call *call, CUpti_CallbackId id, const char *name, con
                            .functionName = name,
                            .functionParams = arguments,
                            .symbolName = launched ? launched->f->name : NULL,
-                           .context = current,
-                           .contextUid = current ? current->id : 0,
+                           .context = standin_context,
+                           .contextUid = standin_context ? standin_context->id : 0,
                            .correlationData = &call->shared_word,
                            .correlationId = correlation},
                           .heard = attached && attached->hears(id)};
@@ -72,39 +72,67 @@ CUresult standin_leave(struct call *call, CUresult result)
     return result;
 }
 
+CUstream standin_stream(CUstream stream)
+{
+    bool is_default = !stream || stream == CU_STREAM_LEGACY;
+    return is_default ? standin_context->default_stream : stream;
+}
+
+uint64_t standin_next_start_ns(CUstream stream)
+{
+    uint64_t now_ns = standin_clock_ns(CLOCK_MONOTONIC) + LATENCY_NS;
+    uint64_t free_ns = stream->busy_until_ns - (stream->busy_until_ns ? overlap_ns : 0);
+    if (now_ns > free_ns && stream->gate)
+        stream->gate[3] = 2; /* it would have given up */
+    return now_ns > free_ns ? now_ns : free_ns;
+}
+
+void standin_occupy(CUstream stream, uint64_t until_ns)
+{
+    stream->busy_until_ns = until_ns > stream->busy_until_ns ? until_ns : stream->busy_until_ns;
+    uint64_t known_ns = stream->context->busy_until_ns;
+    while (known_ns < until_ns &&
+           !atomic_compare_exchange_weak(&stream->context->busy_until_ns, &known_ns, until_ns))
+        continue;
+}
+
 void standin_execute(CUstream stream, struct execution *execution)
 {
     execution->stream = stream;
     execution->correlation = correlation;
-    if (execution->work) {
-        uint64_t now_ns = standin_clock_ns(CLOCK_MONOTONIC) + WORK_NS;
-        uint64_t free_ns = stream->busy_until_ns - (stream->busy_until_ns ? overlap_ns : 0);
-        uint64_t duration_ns = execution->work->duration_ns;
-        execution->start_ns = now_ns > free_ns ? now_ns : free_ns;
-        stream->busy_until_ns = execution->start_ns + (duration_ns ? duration_ns : WORK_NS);
-    }
     execution->end_ns = stream->busy_until_ns;
+    if (execution->work)
+        execution->end_ns =
+            execution->start_ns +
+            standin_run(stream, execution->work, execution->start_ns, execution->graph);
+    standin_occupy(stream, execution->end_ns);
     if (attached)
         attached->executed(execution);
 }
 
-CUresult standin_submit(CUstream stream, const struct work *work)
+CUresult standin_wait_until(uint64_t until_ns)
 {
-    stream = stream ? stream : current->default_stream;
-    if (stream->capture)
-        standin_add_node(stream->capture, work);
-    else if (work->name || work->bytes)
-        standin_execute(stream, &(struct execution){.work = work});
+    struct timespec until = {until_ns / 1000000000, until_ns % 1000000000};
+    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL))
+        continue;
+    standin_write_due_stamps();
     return CUDA_SUCCESS;
 }
 
 static CUresult wait_for(CUstream stream)
 {
-    uint64_t until_ns = (stream ? stream : current->default_stream)->busy_until_ns;
-    struct timespec until = {until_ns / 1000000000, until_ns % 1000000000};
-    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL))
-        continue;
-    return CUDA_SUCCESS;
+    return standin_wait_until(standin_stream(stream)->busy_until_ns);
+}
+
+CUresult standin_submit(CUstream stream, const struct work *work)
+{
+    stream = standin_stream(stream);
+    if (stream->capture)
+        standin_capture(stream, work);
+    else if (work->name || work->bytes)
+        standin_execute(stream,
+                        &(struct execution){work, .start_ns = standin_next_start_ns(stream)});
+    return launches_block && !stream->capture ? wait_for(stream) : CUDA_SUCCESS;
 }
 
 CUresult cuInit(unsigned Flags)
@@ -116,6 +144,7 @@ CUresult cuInit(unsigned Flags)
     lag_every = standin_setting("STANDIN_LAG_EVERY", 0);
     sticks_at = standin_setting("STANDIN_STICKS_AT", 0);
     overlap_ns = standin_setting("STANDIN_OVERLAP_NS", 0);
+    launches_block = standin_setting("CUDA_LAUNCH_BLOCKING", 0);
     const char *path = getenv("CUDA_INJECTION64_PATH");
     void *library = path ? dlopen(path, RTLD_LAZY) : NULL;
     int (*initialize)(void) = library ? dlsym(library, "InitializeInjection") : NULL;
@@ -188,21 +217,22 @@ static CUstream new_stream(CUcontext context)
     return stream;
 }
 
-CUresult cuStreamCreate(CUstream *phStream, unsigned Flags)
+ENTRY(cuStreamCreate)(CUstream *phStream, unsigned Flags)
 {
     ENTER(cuStreamCreate, phStream, Flags);
-    *phStream = new_stream(current);
+    *phStream = new_stream(standin_context);
+    (*phStream)->flags = Flags;
     return LEAVE(CUDA_SUCCESS);
 }
 
-CUresult cuStreamDestroy_v2(CUstream hStream)
+ENTRY(cuStreamDestroy_v2)(CUstream hStream)
 {
     ENTER(cuStreamDestroy_v2, hStream);
     free(hStream);
     return LEAVE(CUDA_SUCCESS);
 }
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
+ENTRY(cuDevicePrimaryCtxRetain)(CUcontext *pctx, CUdevice dev)
 {
     static struct CUctx_st contexts[DEVICES];
     ENTER(cuDevicePrimaryCtxRetain, pctx, dev);
@@ -221,100 +251,126 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
 
 CUresult cuCtxSetCurrent(CUcontext ctx)
 {
-    current = ctx;
+    standin_context = ctx;
     return CUDA_SUCCESS;
 }
 
 CUresult cuCtxGetCurrent(CUcontext *pctx)
 {
-    *pctx = current;
+    *pctx = standin_context;
     return started ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
 }
 
-CUresult cuStreamSynchronize(CUstream hStream)
+ENTRY(cuStreamSynchronize)(CUstream hStream)
 {
     ENTER(cuStreamSynchronize, hStream);
     return LEAVE(wait_for(hStream));
 }
 
+ENTRY(cuCtxSynchronize)(void)
+{
+    ENTER_BARE(cuCtxSynchronize);
+    return LEAVE(standin_wait_until(standin_context->busy_until_ns));
+}
+
 CUresult cuEventCreate(CUevent *phEvent, unsigned Flags)
 {
     (void)Flags;
-    *phEvent = NULL;
+    *phEvent = calloc(1, sizeof **phEvent);
     return CUDA_SUCCESS;
 }
 
-CUresult cuEventRecord(CUevent hEvent, CUstream hStream)
+ENTRY(cuEventRecord)(CUevent hEvent, CUstream hStream)
 {
     ENTER(cuEventRecord, hEvent, hStream);
+    hEvent->done_ns = standin_stream(hStream)->busy_until_ns;
     return LEAVE(CUDA_SUCCESS);
 }
 
-CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags)
+ENTRY(cuEventSynchronize)(CUevent hEvent)
+{
+    ENTER(cuEventSynchronize, hEvent);
+    return LEAVE(standin_wait_until(hEvent->done_ns));
+}
+
+ENTRY(cuStreamWaitEvent)(CUstream hStream, CUevent hEvent, unsigned Flags)
 {
     ENTER(cuStreamWaitEvent, hStream, hEvent, Flags);
+    standin_occupy(standin_stream(hStream), hEvent->done_ns);
     return LEAVE(CUDA_SUCCESS);
 }
 
-CUresult cuModuleLoadData(CUmodule *module, const void *image)
+/* The function takes as many nanoseconds as its argument says, and is not called. */
+ENTRY(cuLaunchHostFunc)(CUstream hStream, CUhostFn fn, void *userData)
+{
+    (void)fn;
+    standin_occupy(hStream, standin_next_start_ns(hStream) + (uintptr_t)userData);
+    return CUDA_SUCCESS;
+}
+
+ENTRY(cuModuleLoadData)(CUmodule *module, const void *image)
 {
     ENTER(cuModuleLoadData, module, image);
     static _Atomic uint32_t last_module;
+    bool is_gputapes = strstr(image, "gputape_");
+    /* The real one would wait for the running kernels, and might do so for ever. */
+    if (is_gputapes && standin_context->busy_until_ns > standin_clock_ns(CLOCK_MONOTONIC))
+        abort();
+    if (is_gputapes && standin_setting("CUDA_DISABLE_PTX_JIT", 0))
+        return LEAVE(CUDA_ERROR_JIT_COMPILATION_DISABLED);
     CUpti_ModuleResourceData loaded = {++last_module, strlen(image), image};
-    standin_call_back(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_LOADED,
-                      &(CUpti_ResourceData){.context = current, .resourceDescriptor = &loaded});
+    standin_call_back(
+        CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_LOADED,
+        &(CUpti_ResourceData){.context = standin_context, .resourceDescriptor = &loaded});
     *module = NULL;
     return LEAVE(CUDA_SUCCESS);
 }
 
-CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
+ENTRY(cuModuleGetFunction)(CUfunction *hfunc, CUmodule hmod, const char *name)
 {
     ENTER(cuModuleGetFunction, hfunc, hmod, name);
     *hfunc = malloc(sizeof **hfunc);
     snprintf((*hfunc)->name, sizeof(*hfunc)->name, "%s", name);
+    (*hfunc)->effect = standin_effect_of(name);
     return LEAVE(CUDA_SUCCESS);
 }
 
-/* A kernel with an argument runs for that many nanoseconds. */
-CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ,
-                        unsigned blockDimX, unsigned blockDimY, unsigned blockDimZ,
-                        unsigned sharedMemBytes, CUstream hStream, void **kernelParams,
-                        void **extra)
+ENTRY(cuLaunchKernel)(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ,
+                      unsigned blockDimX, unsigned blockDimY, unsigned blockDimZ,
+                      unsigned sharedMemBytes, CUstream hStream, void **kernelParams, void **extra)
 {
     ENTER(cuLaunchKernel, f, gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ,
           sharedMemBytes, hStream, kernelParams, extra);
-    struct work work = {.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-                        .name = f->name,
-                        .grid = {gridDimX, gridDimY, gridDimZ},
-                        .block = {blockDimX, blockDimY, blockDimZ},
-                        .shared_bytes = sharedMemBytes,
-                        .duration_ns = kernelParams ? *(uint64_t *)kernelParams[0] : 0};
+    struct work work = standin_kernel(&(CUDA_KERNEL_NODE_PARAMS){f, gridDimX, gridDimY, gridDimZ,
+                                                                 blockDimX, blockDimY, blockDimZ,
+                                                                 sharedMemBytes, kernelParams});
     return LEAVE(gridDimX ? standin_submit(hStream, &work) : CUDA_ERROR_INVALID_VALUE);
 }
 
-CUresult cuMemAlloc_v2(CUdeviceptr *dptr, size_t bytesize)
+ENTRY(cuMemAlloc_v2)(CUdeviceptr *dptr, size_t bytesize)
 {
     ENTER(cuMemAlloc_v2, dptr, bytesize);
-    if (bytesize > MAX_DEVICE_BYTES)
+    if (bytesize > (size_t)standin_free_bytes)
         return LEAVE(CUDA_ERROR_OUT_OF_MEMORY);
+    standin_free_bytes -= (int64_t)bytesize;
     *dptr = atomic_fetch_add(&next_address, bytesize);
     return LEAVE(CUDA_SUCCESS);
 }
 
-CUresult cuMemFree_v2(CUdeviceptr dptr)
+ENTRY(cuMemFree_v2)(CUdeviceptr dptr)
 {
     ENTER(cuMemFree_v2, dptr);
     return LEAVE(CUDA_SUCCESS);
 }
 
-CUresult cuMemAllocHost_v2(void **pp, size_t bytesize)
+ENTRY(cuMemAllocHost_v2)(void **pp, size_t bytesize)
 {
     ENTER(cuMemAllocHost_v2, pp, bytesize);
     pinned = *pp = malloc(bytesize);
     return LEAVE(CUDA_SUCCESS);
 }
 
-CUresult cuMemFreeHost(void *p)
+ENTRY(cuMemFreeHost)(void *p)
 {
     ENTER(cuMemFreeHost, p);
     free(p);
@@ -336,28 +392,28 @@ static CUresult copy(CUstream stream, uint8_t direction, const void *host, size_
     return standin_submit(stream, &work);
 }
 
-CUresult cuMemcpyHtoD_v2(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount)
+ENTRY(cuMemcpyHtoD_v2)(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount)
 {
     ENTER(cuMemcpyHtoD_v2, dstDevice, srcHost, ByteCount);
     copy(NULL, CUPTI_ACTIVITY_MEMCPY_KIND_HTOD, srcHost, ByteCount);
     return LEAVE(wait_for(NULL));
 }
 
-CUresult cuMemcpyDtoHAsync_v2(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount,
-                              CUstream hStream)
+ENTRY(cuMemcpyDtoHAsync_v2)(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount,
+                            CUstream hStream)
 {
     ENTER(cuMemcpyDtoHAsync_v2, dstHost, srcDevice, ByteCount, hStream);
     return LEAVE(copy(hStream, CUPTI_ACTIVITY_MEMCPY_KIND_DTOH, dstHost, ByteCount));
 }
 
-CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t ByteCount,
-                              CUstream hStream)
+ENTRY(cuMemcpyDtoDAsync_v2)(CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t ByteCount,
+                            CUstream hStream)
 {
     ENTER(cuMemcpyDtoDAsync_v2, dstDevice, srcDevice, ByteCount, hStream);
     return LEAVE(copy(hStream, CUPTI_ACTIVITY_MEMCPY_KIND_DTOD, NULL, ByteCount));
 }
 
-CUresult cuMemsetD32Async(CUdeviceptr dstDevice, unsigned ui, size_t N, CUstream hStream)
+ENTRY(cuMemsetD32Async)(CUdeviceptr dstDevice, unsigned ui, size_t N, CUstream hStream)
 {
     ENTER(cuMemsetD32Async, dstDevice, ui, N, hStream);
     struct work work = {.kind = CUPTI_ACTIVITY_KIND_MEMSET,
@@ -366,13 +422,33 @@ CUresult cuMemsetD32Async(CUdeviceptr dstDevice, unsigned ui, size_t N, CUstream
     return LEAVE(standin_submit(hStream, &work));
 }
 
-CUresult cuProfilerStart(void)
+CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute *attributes,
+                                void **data, CUdeviceptr ptr)
+{
+    unsigned type = ptr >= FIRST_ADDRESS && ptr < next_address ? CU_MEMORYTYPE_DEVICE
+                    : ptr == (uintptr_t)pinned                 ? CU_MEMORYTYPE_HOST
+                                                               : 0;
+    for (unsigned i = 0; i < numAttributes; i++)
+        *(unsigned *)data[i] = attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE ? type
+                               : attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+                                   ? standin_context->device
+                                   : 0;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCreateWithPriority(CUstream *phStream, unsigned flags, int priority)
+{
+    (void)priority;
+    return cuStreamCreate(phStream, flags);
+}
+
+ENTRY(cuProfilerStart)(void)
 {
     ENTER_BARE(cuProfilerStart);
     return LEAVE(CUDA_SUCCESS);
 }
 
-CUresult cuProfilerStop(void)
+ENTRY(cuProfilerStop)(void)
 {
     ENTER_BARE(cuProfilerStop);
     return LEAVE(CUDA_SUCCESS);

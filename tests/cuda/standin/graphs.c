@@ -3,7 +3,9 @@
 
 #include <stdatomic.h>
 
-enum { GRAPH_NODE_UPDATED = 22 };
+enum { GRAPH_NODE_UPDATED = 22, BYTES_A_NODE = 4096 };
+
+_Atomic int standin_open_captures;
 
 static void announce(CUpti_CallbackId id, CUpti_GraphData data)
 {
@@ -26,14 +28,33 @@ static void insert(CUgraph graph, CUgraphNode node)
     graph->nodes[graph->count++] = node;
 }
 
+static void depend_on_position(CUgraphNode node, uint32_t position)
+{
+    node->after = realloc(node->after, (node->after_count + 1) * sizeof *node->after); // NOLINT
+    node->after[node->after_count++] = position;
+}
+
+void standin_depend(CUgraphNode node, const struct CUgraphNode_st *on)
+{
+    depend_on_position(node, (uint32_t)on->id);
+}
+
 CUgraphNode standin_add_node(CUgraph graph, const struct work *work)
 {
-    CUgraphNode node = malloc(sizeof *node);
+    CUgraphNode node = calloc(1, sizeof *node);
     node->work = *work;
     insert(graph, node);
     announce(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
              (CUpti_GraphData){.graph = graph, .node = node});
     return node;
+}
+
+void standin_capture(CUstream stream, const struct work *work)
+{
+    CUgraphNode node = standin_add_node(stream->capture, work);
+    if (stream->last_captured)
+        standin_depend(node, stream->last_captured);
+    stream->last_captured = node;
 }
 
 static CUgraph clone_graph(CUgraph original)
@@ -43,9 +64,12 @@ static CUgraph clone_graph(CUgraph original)
         struct work work = original->nodes[i]->work;
         if (work.child)
             work.child = clone_graph(work.child);
-        announce(
-            CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
-            (CUpti_GraphData){graph, original, standin_add_node(graph, &work), original->nodes[i]});
+        CUgraphNode node = standin_add_node(graph, &work);
+        node->original = original->nodes[i];
+        for (uint32_t j = 0; j < node->original->after_count; j++)
+            depend_on_position(node, node->original->after[j]);
+        announce(CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
+                 (CUpti_GraphData){graph, original, node, node->original});
     }
     return graph;
 }
@@ -58,6 +82,7 @@ static void destroy_graph(CUgraph graph)
                  (CUpti_GraphData){.graph = graph, .node = graph->nodes[i]});
         if (graph->nodes[i]->work.child)
             destroy_graph(graph->nodes[i]->work.child);
+        free(graph->nodes[i]->after);
         free(graph->nodes[i]);
     }
     free(graph);
@@ -70,8 +95,17 @@ static void flatten(CUgraph graph)
         CUgraph child = graph->nodes[i]->work.child;
         if (!child)
             continue;
-        for (uint32_t j = 0; j < child->count; j++)
-            insert(graph, child->nodes[j]);
+        CUgraphNode holder = graph->nodes[i];
+        uint32_t first = graph->count, outer_count = holder->after_count;
+        for (uint32_t j = 0; j < child->count; j++) {
+            CUgraphNode node = child->nodes[j];
+            insert(graph, node);
+            for (uint32_t k = 0; k < node->after_count; k++)
+                node->after[k] += first;
+            for (uint32_t k = 0; k < outer_count; k++)
+                depend_on_position(node, holder->after[k]);
+            standin_depend(holder, node);
+        }
         child->count = 0;
         destroy_graph(child);
         graph->nodes[i]->work.child = NULL;
@@ -93,18 +127,21 @@ static void replace_copies(CUgraph graph)
     }
 }
 
-CUresult cuStreamBeginCapture_v2(CUstream hStream, CUstreamCaptureMode mode)
+ENTRY(cuStreamBeginCapture_v2)(CUstream hStream, CUstreamCaptureMode mode)
 {
     ENTER(cuStreamBeginCapture_v2, hStream, mode);
     hStream->capture = standin_new_graph();
+    hStream->last_captured = NULL;
+    standin_open_captures++;
     return LEAVE(CUDA_SUCCESS);
 }
 
-CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph)
+ENTRY(cuStreamEndCapture)(CUstream hStream, CUgraph *phGraph)
 {
     ENTER(cuStreamEndCapture, hStream, phGraph);
     *phGraph = hStream->capture;
     hStream->capture = NULL;
+    standin_open_captures--;
     return LEAVE(CUDA_SUCCESS);
 }
 
@@ -115,19 +152,24 @@ CUresult cuGraphCreate(CUgraph *phGraph, unsigned flags)
     return LEAVE(CUDA_SUCCESS);
 }
 
-CUresult cuGraphClone(CUgraph *phGraphClone, CUgraph originalGraph)
+ENTRY(cuGraphClone)(CUgraph *phGraphClone, CUgraph originalGraph)
 {
     ENTER(cuGraphClone, phGraphClone, originalGraph);
+    for (uint32_t i = 0; i < originalGraph->count; i++)
+        if (originalGraph->nodes[i]->work.idle_type == CU_GRAPH_NODE_TYPE_MEM_ALLOC)
+            abort(); /* cuda.h forbids it */
     *phGraphClone = clone_graph(originalGraph);
     return LEAVE(CUDA_SUCCESS);
 }
 
-CUresult cuGraphAddChildGraphNode(CUgraphNode *phGraphNode, CUgraph hGraph,
-                                  const CUgraphNode *dependencies, size_t numDependencies,
-                                  CUgraph childGraph)
+ENTRY(cuGraphAddChildGraphNode)(CUgraphNode *phGraphNode, CUgraph hGraph,
+                                const CUgraphNode *dependencies, size_t numDependencies,
+                                CUgraph childGraph)
 {
     ENTER(cuGraphAddChildGraphNode, phGraphNode, hGraph, dependencies, numDependencies, childGraph);
     *phGraphNode = standin_add_node(hGraph, &(struct work){.child = clone_graph(childGraph)});
+    for (size_t i = 0; i < numDependencies; i++)
+        standin_depend(*phGraphNode, dependencies[i]);
     return LEAVE(CUDA_SUCCESS);
 }
 
@@ -139,21 +181,22 @@ CUresult cuGraphGetNodes(CUgraph hGraph, CUgraphNode *nodes, size_t *numNodes)
     return CUDA_SUCCESS;
 }
 
-CUresult cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph hGraph,
-                                     unsigned long long flags)
+ENTRY(cuGraphInstantiateWithFlags)(CUgraphExec *phGraphExec, CUgraph hGraph,
+                                   unsigned long long flags)
 {
     ENTER(cuGraphInstantiateWithFlags, phGraphExec, hGraph, flags);
     CUgraph graph = clone_graph(hGraph);
     flatten(graph);
     replace_copies(graph);
+    standin_free_bytes -= (int64_t)graph->count * BYTES_A_NODE;
     *phGraphExec = (CUgraphExec)graph;
     announce(CUPTI_CBID_RESOURCE_GRAPHEXEC_CREATED,
              (CUpti_GraphData){.graph = hGraph, .graphExec = *phGraphExec});
     return LEAVE(CUDA_SUCCESS);
 }
 
-CUresult cuGraphExecUpdate_v2(CUgraphExec hGraphExec, CUgraph hGraph,
-                              CUgraphExecUpdateResultInfo *resultInfo)
+ENTRY(cuGraphExecUpdate_v2)(CUgraphExec hGraphExec, CUgraph hGraph,
+                            CUgraphExecUpdateResultInfo *resultInfo)
 {
     ENTER(cuGraphExecUpdate_v2, hGraphExec, hGraph, resultInfo);
     CUgraph graph = (CUgraph)hGraphExec;
@@ -169,32 +212,58 @@ CUresult cuGraphExecUpdate_v2(CUgraphExec hGraphExec, CUgraph hGraph,
     return LEAVE(CUDA_SUCCESS);
 }
 
-CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream)
+static uint64_t run_node(CUgraph graph, CUgraphNode node, CUstream stream, uint64_t start_ns)
+{
+    if (node->end_ns)
+        return node->end_ns;
+    struct execution execution = {&node->work, .graph = graph->id, .node = node->id,
+                                  .start_ns = start_ns};
+    for (uint32_t i = 0; i < node->after_count; i++) {
+        uint64_t ready_ns = run_node(graph, graph->nodes[node->after[i]], stream, start_ns);
+        execution.start_ns = ready_ns > execution.start_ns ? ready_ns : execution.start_ns;
+    }
+    execution.end_ns = execution.start_ns;
+    if (node->work.kind && !node->is_disabled)
+        standin_execute(stream, &execution);
+    return node->end_ns = execution.end_ns;
+}
+
+/* The launches of one executable run one after another, on whatever streams. */
+ENTRY(cuGraphLaunch)(CUgraphExec hGraphExec, CUstream hStream)
 {
     ENTER(cuGraphLaunch, hGraphExec, hStream);
     CUgraph graph = (CUgraph)hGraphExec;
-    struct execution whole = {.graph = graph->id};
+    CUstream stream = standin_stream(hStream);
+    standin_occupy(stream, graph->busy_until_ns);
+    struct execution whole = {.graph = graph->id, .start_ns = standin_next_start_ns(stream)};
+    bool only_stamps = true;
     for (uint32_t i = 0; i < graph->count; i++) {
-        struct execution node = {&graph->nodes[i]->work, .graph = graph->id,
-                                 .node = graph->nodes[i]->id};
-        if (node.work->kind)
-            standin_execute(hStream, &node);
-        whole.start_ns = whole.start_ns ? whole.start_ns : node.start_ns;
+        graph->nodes[i]->end_ns = 0;
+        only_stamps &= graph->nodes[i]->work.function &&
+                       graph->nodes[i]->work.function->effect == EFFECT_STAMP;
     }
-    standin_execute(hStream, &whole);
+    for (uint32_t i = 0; i < graph->count; i++)
+        run_node(graph, graph->nodes[i], stream, whole.start_ns);
+    standin_execute(stream, &whole);
+    graph->busy_until_ns = stream->busy_until_ns;
+    /* Someone is watching for these, and the thread that writes stamps would be late. */
+    while (only_stamps && standin_clock_ns(CLOCK_MONOTONIC) < graph->busy_until_ns)
+        continue;
+    standin_write_due_stamps();
     return LEAVE(CUDA_SUCCESS);
 }
 
-CUresult cuGraphDestroy(CUgraph hGraph)
+ENTRY(cuGraphDestroy)(CUgraph hGraph)
 {
     ENTER(cuGraphDestroy, hGraph);
     destroy_graph(hGraph);
     return LEAVE(CUDA_SUCCESS);
 }
 
-CUresult cuGraphExecDestroy(CUgraphExec hGraphExec)
+ENTRY(cuGraphExecDestroy)(CUgraphExec hGraphExec)
 {
     ENTER(cuGraphExecDestroy, hGraphExec);
+    standin_free_bytes += (int64_t)((CUgraph)hGraphExec)->count * BYTES_A_NODE;
     destroy_graph((CUgraph)hGraphExec);
     return LEAVE(CUDA_SUCCESS);
 }

@@ -10,10 +10,11 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { MAX_NODES = 1024 };
+enum { MAX_NODES = 4096, MAX_ARGUMENTS = 3 };
 
 struct CUctx_st {
     uint32_t id, device;
+    _Atomic uint64_t busy_until_ns;
     struct CUstream_st *default_stream;
 };
 
@@ -22,24 +23,47 @@ struct CUstream_st {
     struct CUctx_st *context;
     uint64_t busy_until_ns;
     struct CUgraph_st *capture;
+    struct CUgraphNode_st *last_captured;
+    unsigned flags;
+    volatile uint64_t *gate; /* the cell of one that holds it, until the stamp behind that */
+};
+
+struct CUevent_st {
+    _Atomic uint64_t done_ns;
+};
+
+/* What running a kernel does here, by its name. */
+enum effect { EFFECT_NONE, EFFECT_SPIN, EFFECT_MIX, EFFECT_STAMP, EFFECT_GATE, EFFECT_EMPTY };
+
+struct CUfunc_st {
+    char name[64];
+    enum effect effect;
 };
 
 struct work {
     CUpti_ActivityKind kind; /* of a kernel, copy or fill; else it is a child graph */
     const char *name;
+    CUfunction function;
+    uint64_t arguments[MAX_ARGUMENTS];
     unsigned grid[3], block[3], shared_bytes;
     uint8_t direction, source, destination;
-    uint64_t bytes, duration_ns;
+    uint64_t bytes;
     struct CUgraph_st *child;
+    CUgraphNodeType idle_type; /* with no kind and no child */
 };
 
 struct CUgraphNode_st {
     uint64_t id;
     struct work work;
+    struct CUgraphNode_st *original; /* that it was cloned from */
+    uint32_t *after, after_count;    /* by their positions */
+    bool is_disabled;
+    uint64_t end_ns; /* in the current replay, or 0 */
 };
 
 struct CUgraph_st {
     uint32_t id, count;
+    uint64_t busy_until_ns;
     struct CUgraphNode_st *nodes[MAX_NODES];
 };
 
@@ -69,8 +93,24 @@ extern _Atomic uint64_t standin_tidies_until_ns;
 /* For the driver's own files. */
 void standin_call_back(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data);
 CUresult standin_submit(CUstream stream, const struct work *work);
+struct work standin_kernel(const CUDA_KERNEL_NODE_PARAMS *launch);
+CUstream standin_stream(CUstream stream);
+uint64_t standin_next_start_ns(CUstream stream);
+/* Runs work from `start_ns` on, or with none tells of a whole graph. */
 void standin_execute(CUstream stream, struct execution *execution);
 struct CUgraphNode_st *standin_add_node(CUgraph graph, const struct work *work);
+void standin_capture(CUstream stream, const struct work *work);
+void standin_depend(struct CUgraphNode_st *node, const struct CUgraphNode_st *on);
+CUresult standin_wait_until(uint64_t until_ns);
+void standin_occupy(CUstream stream, uint64_t until_ns);
+extern _Atomic int standin_open_captures;
+extern _Atomic int64_t standin_free_bytes;
+extern _Thread_local CUcontext standin_context;
+
+/* Does what a kernel does, and returns how long that takes. Stamps appear when their time comes. */
+uint64_t standin_run(CUstream stream, const struct work *work, uint64_t start_ns, bool in_graph);
+void standin_write_due_stamps(void);
+enum effect standin_effect_of(const char *name);
 CUgraph standin_new_graph(void);
 
 struct call {
@@ -82,6 +122,21 @@ struct call {
 
 void standin_enter(struct call *call, CUpti_CallbackId id, const char *name, const void *arguments);
 CUresult standin_leave(struct call *call, CUresult result);
+
+/* Defines an exported function in the real driver's shape: a check, and a jump through a pointer.
+ */
+#ifdef STANDIN_ODD_SHAPE
+#define ENTRY_CHECK "nop"
+#else
+#define ENTRY_CHECK "cmpl $0x321cba00, standin_open_captures@GOTPCREL(%rip)"
+#endif
+#define ENTRY(function)                                                                            \
+    static __typeof__(function) real_##function;                                                   \
+    __attribute__((used)) static void *pointer_##function = (void *)real_##function;               \
+    __asm__(".pushsection .text\n.globl " #function "\n.type " #function ", @function\n" #function \
+            ":\n" ENTRY_CHECK "\njmp *pointer_" #function                                          \
+            "(%rip)\n.fill 160, 1, 0xcc\n.popsection");                                            \
+    static CUresult real_##function
 
 #define ENTER(function, ...)                                                                       \
     struct call call;                                                                              \

@@ -52,7 +52,7 @@ static void take_line(void *context, struct line *line)
     struct collecting *collecting = context;
     if (guest_take(&collecting->guest, line))
         return;
-    image_drain(collecting->image);
+    image_drain(collecting->image, collecting->now_ns);
     /* The collector's own clock can be trusted. */
     int64_t time_ns = line->record ? RECORD_AS(drained, line->record)->time : 0;
     if (time_ns > collecting->now_ns && time_ns < 1000000 * SECOND_NS)

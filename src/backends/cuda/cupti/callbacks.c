@@ -1,0 +1,315 @@
+#include "callbacks.h"
+
+#include "backends/cuda/driver/allocations.h"
+#include "call_entries.h"
+#include "callers.h"
+#include "counters/counters.h"
+#include "queues.h"
+#include "runtime/tool_hooks.h"
+#include "sharing.h"
+#include "switching.h"
+
+#include <string.h>
+
+#define RELAXED_LOAD(object) atomic_load_explicit(&(object), memory_order_relaxed)
+#define RELEASE_STORE(object, value) atomic_store_explicit(&(object), value, memory_order_release)
+
+#define APART __attribute__((noinline)) /* from the code of a plain launch */
+
+/* CUPTI_CB_DOMAIN_STATE and CUPTI_CBID_STATE_FATAL_ERROR, which older headers lack. */
+enum { DOMAIN_STATE = 6, STATE_FATAL_ERROR = 1 };
+
+/* The ids that may go by before a record is read. */
+enum { SKIPPED_SLOTS = 1 << 18 };
+
+/* Another profiler's callbacks make the launches inside one call of the runtime share an id. */
+enum { MOST_LAUNCHES_AN_ID = 16 };
+
+/* Every launch reads these, and few write them. */
+static _Alignas(64) struct {
+    _Atomic bool recording;
+    _Atomic uint32_t queue_epoch; /* changes when cached queues may be wrong */
+    _Atomic uint64_t recent_launch;
+    _Atomic uint64_t first_launch; /* those before it may have had no callback */
+} shared = {.queue_epoch = 1, .first_launch = UINT64_MAX};
+
+/* Threads overtake each other at a switch, so a pause is no range of ids. */
+static _Atomic uint64_t skipped_launches[SKIPPED_SLOTS];
+
+uint64_t launch_from_correlation(uint32_t correlation)
+{
+    uint64_t recent = RELAXED_LOAD(shared.recent_launch);
+    int32_t ahead = (int32_t)(correlation - (uint32_t)recent);
+    uint64_t launch = recent ? recent + ahead : correlation;
+    if (UNLIKELY(!recent || ahead > 1 << 24))
+        shared.recent_launch = launch;
+    return launch;
+}
+
+bool launch_was_skipped(uint64_t launch)
+{
+    return launch &&
+           (launch < shared.first_launch || skipped_launches[launch % SKIPPED_SLOTS] == launch);
+}
+
+static APART void skip_call(const CUpti_CallbackData *call)
+{
+    uint64_t launch = launch_from_correlation(call->correlationId);
+    RELEASE_STORE(skipped_launches[launch % SKIPPED_SLOTS], launch);
+}
+
+void callbacks_set_recording(bool recording)
+{
+    shared.queue_epoch++;
+    shared.recording = recording;
+}
+
+static inline uint32_t queue_of_call(struct caller *self, const struct call_entry *entry,
+                                     const CUpti_CallbackData *call)
+{
+    const char *arguments = call->functionParams;
+    const cuLaunchKernelEx_params *extended = call->functionParams;
+    CUstream stream = NULL;
+    if (entry->stream_source == STREAM_ARGUMENT)
+        memcpy(&stream, arguments + entry->stream_at, sizeof stream);
+    else if (entry->stream_source == STREAM_CONFIGURATION && extended->config)
+        stream = extended->config->hStream;
+    else if (entry->stream_source != STREAM_DEFAULT)
+        return 0;
+
+    CUstream key = !stream && entry->call.per_thread ? CU_STREAM_PER_THREAD : stream;
+    uint32_t epoch = RELAXED_LOAD(shared.queue_epoch);
+    struct cached_queue *cached =
+        &self->queues[((uintptr_t)key * 0x9e3779b97f4a7c15u >> 32) % CALLER_CACHED_QUEUES];
+    if (UNLIKELY(cached->stream != key || cached->context != call->contextUid ||
+                 cached->epoch != epoch))
+        *cached =
+            (struct cached_queue){key, call->contextUid, epoch,
+                                  queue_of_stream(call->context, stream, entry->call.per_thread)};
+    return cached->queue;
+}
+
+static APART void tell_tools(struct caller *self, const struct call_entry *entry,
+                             const CUpti_CallbackData *call)
+{
+    if (call_entry_dispatches(entry))
+        tools_enqueue(&self->kernel_memory, entry, call, queue_of_call(self, entry, call));
+}
+
+static APART void count_repeat(struct caller *self, uint64_t launch)
+{
+    self->repeats = self->repeated_launch == launch ? self->repeats + 1 : 1;
+    self->repeated_launch = launch;
+    if (self->repeats == MOST_LAUNCHES_AN_ID)
+        gtrt_note(NOTE_WARNING,
+                  "%s gave many launches of one thread the same number, so their kernels may be "
+                  "missing or have the wrong line. Run any other profiler apart from gputape.",
+                  cupti.path);
+}
+
+static inline void begin_launch(struct caller *self, struct call_entry *entry,
+                                const CUpti_CallbackData *call)
+{
+    uint64_t launch = launch_from_correlation(call->correlationId);
+    if (UNLIKELY(launch == self->launch))
+        count_repeat(self, launch);
+    uint64_t first = RELAXED_LOAD(shared.first_launch);
+    while (UNLIKELY(launch < first) &&
+           !atomic_compare_exchange_weak(&shared.first_launch, &first, launch))
+        continue;
+    self->launch = launch;
+    RELEASE_STORE(self->launching, true);
+    RELEASE_STORE(self->launch_time,
+                  gtrt_launch_begin(API_CUDA, gtrt_literal_name(&entry->call.name), launch));
+    if (gtrt_has_tools())
+        tell_tools(self, entry, call);
+}
+
+static inline void close_call(struct caller *self, uint32_t queue, uint32_t operations,
+                              uint32_t flags)
+{
+    gtrt_call_end(queue, operations, flags);
+    RELEASE_STORE(self->launching, false);
+    self->open_call = 0;
+}
+
+static void begin_call(struct caller *self, CUpti_CallbackId id, const CUpti_CallbackData *call)
+{
+    struct call_entry *entry = &call_entries[id];
+    /* The driver's calls do not nest, so this one's end never came. */
+    if (UNLIKELY(self->open_call))
+        close_call(self, 0, OPERATIONS_UNKNOWN, CALL_OPTIONAL);
+    /* The runtime pauses a little before we hear of it. */
+    if (UNLIKELY(!RELAXED_LOAD(shared.recording) || !gtrt_recording())) {
+        skip_call(call);
+        return;
+    }
+    self->open_call = id;
+    self->captured = false;
+    if (LIKELY(entry->call.kind == CALL_LAUNCH))
+        begin_launch(self, entry, call);
+    else
+        self->call_time =
+            gtrt_call_begin(API_CUDA, gtrt_literal_name(&entry->call.name), entry->call.kind);
+}
+
+static bool succeeded(const CUpti_CallbackData *call)
+{
+    return *(const CUresult *)call->functionReturnValue == CUDA_SUCCESS;
+}
+
+/* For a call that has put no work on the GPU. */
+static APART void end_idle_call(struct caller *self, CUpti_CallbackId id,
+                                const CUpti_CallbackData *call)
+{
+    const struct call_entry *entry = &call_entries[id];
+    if (entry->call.role == ROLE_MEMORY && !self->captured) {
+        uint64_t words[MOST_ARGUMENTS];
+        call_entry_unpack(entry, call, words);
+        allocation_record(&entry->call, words, *(const CUresult *)call->functionReturnValue,
+                          device_of_context(call->context), self->call_time);
+    }
+    if (succeeded(call))
+        close_call(self, queue_of_call(self, entry, call), 0, self->captured ? CALL_CAPTURED : 0);
+    else
+        close_call(self, 0, 0, CALL_FAILED);
+}
+
+static bool is_empty(const struct call_entry *entry, const CUpti_CallbackData *call)
+{
+    size_t size = 1;
+    if (UNLIKELY(entry->size_at))
+        memcpy(&size, (const char *)call->functionParams + entry->size_at, sizeof size);
+    return !size;
+}
+
+static void end_call(struct caller *self, CUpti_CallbackId id, const CUpti_CallbackData *call)
+{
+    const struct call_entry *entry = &call_entries[id];
+    if (UNLIKELY(self->open_call != id))
+        return;
+    if (UNLIKELY(entry->call.kind != CALL_LAUNCH || self->captured || !succeeded(call) ||
+                 is_empty(entry, call))) {
+        end_idle_call(self, id, call);
+        return;
+    }
+    /* If recording stopped meanwhile, CUPTI may have made no record. */
+    close_call(self, queue_of_call(self, entry, call),
+               entry->call.one_operation ? 1 : OPERATIONS_UNKNOWN,
+               entry->call.flags | (RELAXED_LOAD(shared.recording) ? 0 : CALL_OPTIONAL));
+}
+
+static void on_call(struct caller *self, CUpti_CallbackId id, const CUpti_CallbackData *call)
+{
+    bool entering = call->callbackSite == CUPTI_API_ENTER;
+    enum call_role role = call_entries[id].call.role;
+    if (role == ROLE_MAKES_STREAMS || role == ROLE_INSTANTIATE)
+        switching_note_stream_call(entering);
+    if (role == ROLE_MAKES_STREAMS)
+        return;
+    if (role == ROLE_STREAM_DESTROY) {
+        shared.queue_epoch++;
+    } else if (role == ROLE_PROFILER_START || role == ROLE_PROFILER_STOP) {
+        if (!entering)
+            gtrt_profiler_switch(role == ROLE_PROFILER_START);
+    } else if (entering) {
+        begin_call(self, id, call);
+        if (role == ROLE_INSTANTIATE)
+            sharing_note_graph();
+        if (role == ROLE_INSTANTIATE || role == ROLE_UPDATE)
+            graph_build_begin(&self->graph_build);
+    } else {
+        if (role == ROLE_UPDATE && succeeded(call))
+            graph_update_end(&self->graph_build, call);
+        graph_build_end(&self->graph_build);
+        end_call(self, id, call);
+    }
+}
+
+static void on_resource(struct caller *self, CUpti_CallbackId id,
+                        const CUpti_ResourceData *resource)
+{
+    if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) {
+        switching_note_context();
+        if (gtrt_has_tools())
+            device_of_context(resource->context);
+    } else if (id == CUPTI_CBID_RESOURCE_MODULE_LOADED ||
+               id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) {
+        tools_code_changed(id == CUPTI_CBID_RESOURCE_MODULE_LOADED, resource);
+    } else {
+        self->captured |= graph_resource_changed(&self->graph_build, id, resource);
+    }
+}
+
+static void on_event(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data)
+{
+    struct caller *self = callbacks_need(domain, id, true) ? caller_self() : NULL;
+    if (!self)
+        return;
+    if (domain == CUPTI_CB_DOMAIN_DRIVER_API)
+        on_call(self, id, data);
+    else if (domain == CUPTI_CB_DOMAIN_RESOURCE)
+        on_resource(self, id, data);
+    else
+        gtrt_note(NOTE_WARNING,
+                  "%s has failed (%s), and CUDA is not recorded from there on. Name another "
+                  "version with --library cuda=PATH.",
+                  cupti.path, cupti_result_text(*(const CUptiResult *)data));
+}
+
+/* Another profiler's callbacks go around ours, so that our calls do not include their time. */
+static APART void on_any_event(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data)
+{
+    bool clients_first = domain == CUPTI_CB_DOMAIN_DRIVER_API &&
+                         ((const CUpti_CallbackData *)data)->callbackSite == CUPTI_API_ENTER;
+    if (clients_first)
+        sharing_pass_callback(domain, id, data);
+    if (clients_first && counters_are_on)
+        counters_callback(domain, id, data);
+    on_event(domain, id, data);
+    if (!clients_first && counters_are_on)
+        counters_callback(domain, id, data);
+    if (!clients_first)
+        sharing_pass_callback(domain, id, data);
+}
+
+/* This runs twice for each launch, so the usual case has a short way. */
+void callbacks_take(void *user, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data)
+{
+    (void)user;
+    const CUpti_CallbackData *call = data;
+    struct caller *self = this_caller;
+    if (UNLIKELY(!self || domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= CALL_ENTRIES ||
+                 call_entries[id].interest != INTEREST_PLAIN ||
+                 RELAXED_LOAD(sharing_has_subscribers) || RELAXED_LOAD(counters_are_on)))
+        on_any_event(domain, id, data);
+    else if (call->callbackSite == CUPTI_API_ENTER)
+        begin_call(self, id, call);
+    else
+        end_call(self, id, call);
+}
+
+bool callbacks_need(CUpti_CallbackDomain domain, CUpti_CallbackId id, bool recording)
+{
+    if (domain == CUPTI_CB_DOMAIN_DRIVER_API)
+        return id < CALL_ENTRIES &&
+               call_entries[id].interest >= (recording ? INTEREST_PLAIN : INTEREST_ALWAYS);
+    if (domain != CUPTI_CB_DOMAIN_RESOURCE)
+        return (int)domain == DOMAIN_STATE && id == STATE_FATAL_ERROR;
+    switch (id) {
+    case CUPTI_CBID_RESOURCE_GRAPH_CREATED:
+    case CUPTI_CBID_RESOURCE_GRAPH_DESTROY_STARTING:
+    case CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED:
+    case CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED:
+    case CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING:
+    case CUPTI_CBID_RESOURCE_GRAPHEXEC_CREATED:
+    case RESOURCE_GRAPH_NODE_UPDATED:
+    case CUPTI_CBID_RESOURCE_CONTEXT_CREATED:
+        return true;
+    case CUPTI_CBID_RESOURCE_MODULE_LOADED:
+    case CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING:
+        return gtrt_has_tools();
+    default:
+        return false;
+    }
+}

@@ -1,0 +1,30 @@
+/* Our subscription to CUPTI, shared with the profilers that the program itself runs.
+ *
+ * CUPTI serves one subscriber a process. We are that one, and stand in for CUPTI towards the
+ * others, our clients: a kind of record is on while any of us wants it, and a callback from then
+ * on. */
+#ifndef GPUTAPE_BACKENDS_CUDA_CUPTI_SHARING_H
+#define GPUTAPE_BACKENDS_CUDA_CUPTI_SHARING_H
+
+#include "library.h"
+
+/* If another tool has CUPTI, and CUPTI knows its name, `holder` gets that. */
+CUptiResult sharing_subscribe(char *holder, size_t holder_size);
+void sharing_unsubscribe(void);
+
+/* Takes in the program's calls of CUPTI from now on. False if the system forbids it. */
+bool sharing_admit_clients(void);
+
+/* Say what we want ourselves. */
+void sharing_add_callbacks(bool recording);
+CUptiResult sharing_set_activities(bool recording, bool whole_graphs);
+
+/* Says that an executable graph is being made, or may have been. CUPTI crashes on tracing a whole
+ * graph that is older than that mode, so unless the mode is on now, it stays off for good. */
+void sharing_note_graph(void);
+bool sharing_has_graphs(void);
+
+extern _Atomic bool sharing_has_subscribers;
+void sharing_pass_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data);
+
+#endif

@@ -1,0 +1,37 @@
+#include "library.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+struct driver driver;
+
+static bool load(void)
+{
+    if (driver.version)
+        return true;
+    if (!(driver.handle = dlopen(DRIVER_FILE, RTLD_NOW)))
+        return false;
+#define LOAD(function)                                                                             \
+    if (!(driver.function = dlsym(driver.handle, #function)))                                      \
+        return false;
+    DRIVER_FUNCTIONS(LOAD)
+#undef LOAD
+    return driver.cuDriverGetVersion(&driver.version) == CUDA_SUCCESS && driver.version;
+}
+
+bool driver_load(void)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    bool loaded = load();
+    pthread_mutex_unlock(&lock);
+    return loaded;
+}
+
+bool library_is_loaded(const char *soname)
+{
+    void *handle = dlopen(soname, RTLD_LAZY | RTLD_NOLOAD);
+    if (handle)
+        dlclose(handle);
+    return handle;
+}

@@ -1,0 +1,40 @@
+/* NVIDIA's driver, found at run time. */
+#ifndef GPUTAPE_BACKENDS_CUDA_DRIVER_LIBRARY_H
+#define GPUTAPE_BACKENDS_CUDA_DRIVER_LIBRARY_H
+
+#include <cuda.h>
+#include <stdbool.h>
+
+#define DRIVER_FILE "libcuda.so.1"
+
+#define DRIVER_FUNCTIONS(X)                                                                        \
+    X(cuCtxGetCurrent)                                                                             \
+    X(cuDeviceGetAttribute)                                                                        \
+    X(cuDeviceGetCount)                                                                            \
+    X(cuDeviceGetName)                                                                             \
+    X(cuDeviceGetUuid_v2)                                                                          \
+    X(cuDeviceTotalMem_v2)                                                                         \
+    X(cuDriverGetVersion)                                                                          \
+    X(cuGetErrorString)                                                                            \
+    X(cuGraphGetNodes)                                                                             \
+    X(cuInit)
+
+/* CUDA 13's header declares this only through a macro. */
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device); // NOLINT
+
+#define LIBRARY_MEMBER(function) __typeof__(function) *function; // NOLINT
+
+struct driver {
+    DRIVER_FUNCTIONS(LIBRARY_MEMBER)
+    void *handle;
+    int version; /* 13000 for CUDA 13.0 */
+};
+
+extern struct driver driver;
+
+/* It does nothing once it has succeeded. */
+bool driver_load(void);
+
+bool library_is_loaded(const char *soname);
+
+#endif

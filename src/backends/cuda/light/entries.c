@@ -1,0 +1,227 @@
+#include "entries.h"
+
+#include "base/macros.h"
+#include "hooks.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdarg.h>
+#include <string.h>
+
+enum { CHECK_WITHIN_BYTES = 48, CALL_WITHIN_BYTES = 128, CHECK_BYTES = 10, CALL_BYTES = 6 };
+
+typedef CUresult entry_function(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t,
+                                uint64_t, uint64_t, uint64_t, uint64_t, uint64_t);
+
+static struct entry {
+    void **pointer; /* NULL if the driver lacks the function, or we do not watch it */
+    entry_function *original;
+    uint8_t argument_count;
+} entries[MOST_DRIVER_CALLS];
+
+static struct {
+    const struct link_map *map;
+    const ElfW(Phdr) * segments;
+    size_t segment_count;
+} library;
+
+/* No watched call takes a real number, so all their arguments travel as those of a variadic
+ * function do. Such a function reads no more of its caller's stack than it should. */
+static CUresult enter(unsigned position, uint64_t first, va_list rest)
+{
+    uint64_t words[MOST_ARGUMENTS] = {first};
+    for (unsigned i = 1; i < entries[position].argument_count; i++)
+        words[i] = va_arg(rest, uint64_t);
+    return hooks_take(&driver_calls[position], words);
+}
+
+#define DEFINE_HOOK(number)                                                                        \
+    static CUresult hook_##number(uint64_t first, ...)                                             \
+    {                                                                                              \
+        va_list rest;                                                                              \
+        va_start(rest, first);                                                                     \
+        CUresult result = enter(0x##number, first, rest);                                          \
+        va_end(rest);                                                                              \
+        return result;                                                                             \
+    }
+#define LIST_HOOK(number) (void *)hook_##number,
+
+// clang-format off
+#define SIXTEEN(X, n)                                                                              \
+    X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7)                                \
+    X(n##8) X(n##9) X(n##a) X(n##b) X(n##c) X(n##d) X(n##e) X(n##f)
+#define EACH_HOOK(X)                                                                               \
+    SIXTEEN(X, 0) SIXTEEN(X, 1) SIXTEEN(X, 2) SIXTEEN(X, 3) SIXTEEN(X, 4) SIXTEEN(X, 5)            \
+    SIXTEEN(X, 6) SIXTEEN(X, 7) SIXTEEN(X, 8) SIXTEEN(X, 9) SIXTEEN(X, a) SIXTEEN(X, b)            \
+    SIXTEEN(X, c) SIXTEEN(X, d) SIXTEEN(X, e) SIXTEEN(X, f)
+
+EACH_HOOK(DEFINE_HOOK)
+
+static void *const hooks[MOST_DRIVER_CALLS] = {EACH_HOOK(LIST_HOOK)};
+// clang-format on
+
+CUresult entries_forward(const struct driver_call *call, const uint64_t *words)
+{
+    return entries[call - driver_calls].original(words[0], words[1], words[2], words[3], words[4],
+                                                 words[5], words[6], words[7], words[8], words[9],
+                                                 words[10]);
+}
+
+static int note_segments(struct dl_phdr_info *object, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    library.segments = object->dlpi_phdr;
+    library.segment_count = object->dlpi_phnum;
+    return object->dlpi_addr == library.map->l_addr &&
+           strcmp(object->dlpi_name, library.map->l_name) == 0;
+}
+
+/* Whether the driver has `size` bytes there, in a segment with these PF_ flags. */
+static bool library_has(const void *start, size_t size, unsigned flags)
+{
+    bool found = false;
+    for (const ElfW(Phdr) *segment = library.segments;
+         segment < library.segments + library.segment_count; segment++) {
+        uintptr_t offset = (uintptr_t)start - library.map->l_addr - segment->p_vaddr;
+        if (offset >= segment->p_memsz || size > segment->p_memsz - offset)
+            continue;
+        if (segment->p_type == PT_GNU_RELRO)
+            return false;
+        found |= segment->p_type == PT_LOAD && (segment->p_flags & flags) == flags;
+    }
+    return found;
+}
+
+/* cmpl $0x321cba00, flag(%rip) */
+static bool is_shutdown_check(const uint8_t *code)
+{
+    return memcmp(code, "\x81\x3d", 2) == 0 && memcmp(code + 6, "\x00\xba\x1c\x32", 4) == 0;
+}
+
+/* call *pointer(%rip), or the like jump */
+static void **pointer_called(const uint8_t *code)
+{
+    int32_t offset;
+    memcpy(&offset, code + 2, sizeof offset);
+    const uint8_t *pointer = code + CALL_BYTES + offset;
+    bool is_call = code[0] == 0xff && (code[1] == 0x15 || code[1] == 0x25) &&
+                   (uintptr_t)pointer % sizeof(void *) == 0 &&
+                   library_has(pointer, sizeof(void *), PF_W);
+    return is_call ? (void **)pointer : NULL;
+}
+
+static void **find_pointer(const uint8_t *code)
+{
+    if (!library_has(code, CALL_WITHIN_BYTES + CALL_BYTES, PF_X))
+        return NULL;
+    size_t at = 0;
+    while (at < CHECK_WITHIN_BYTES && !is_shutdown_check(code + at))
+        at++;
+    if (at == CHECK_WITHIN_BYTES)
+        return NULL;
+    void **pointer = NULL;
+    for (at += CHECK_BYTES; at < CALL_WITHIN_BYTES && !pointer; at++)
+        pointer = pointer_called(code + at);
+    return pointer && *pointer ? pointer : NULL;
+}
+
+static bool is_taken(void **pointer, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (entries[i].pointer == pointer)
+            return true;
+    return false;
+}
+
+static bool runtime_gets_the_exported_functions(void)
+{
+    void *given = NULL;
+    return cuda.cuGetProcAddress_v2("cuLaunchKernel", &given, 12000, 0, NULL) == CUDA_SUCCESS &&
+           given == (void *)cuda.cuLaunchKernel;
+}
+
+const char *entries_find(void)
+{
+    if (dlinfo(driver.handle, RTLD_DI_LINKMAP, &library.map) != 0 ||
+        !dl_iterate_phdr(note_segments, NULL) || !runtime_gets_the_exported_functions())
+        return "cuGetProcAddress";
+    for (size_t i = 0; i < driver_call_count; i++) {
+        const struct driver_call *call = &driver_calls[i];
+        const uint8_t *code = dlsym(driver.handle, call->symbol);
+        if (!code || call->role == ROLE_MAKES_STREAMS)
+            continue;
+        void **pointer = find_pointer(code);
+        if (!pointer || is_taken(pointer, i))
+            return call->symbol;
+        entries[i].pointer = pointer;
+        entries[i].argument_count = (uint8_t)strlen(call->arguments);
+    }
+    return NULL;
+}
+
+/* Whether a pointer leads to a tool that came after us, and so perhaps still to our hook. */
+static bool is_behind_another(const struct entry *entry, const void *current)
+{
+    return entry->original && current != (void *)entry->original && !library_has(current, 1, PF_X);
+}
+
+void entries_hook(void)
+{
+    for (size_t i = 0; i < driver_call_count; i++) {
+        struct entry *entry = &entries[i];
+        void *current = entry->pointer ? __atomic_load_n(entry->pointer, __ATOMIC_ACQUIRE) : NULL;
+        if (!current || current == hooks[i] || is_behind_another(entry, current))
+            continue;
+        entry->original = (entry_function *)current;
+        __atomic_store_n(entry->pointer, hooks[i], __ATOMIC_RELEASE);
+    }
+}
+
+/* A thread may still be on its way into a hook, so `original` stays. */
+void entries_unhook(void)
+{
+    for (size_t i = 0; i < driver_call_count; i++) {
+        void *ours = hooks[i];
+        if (entries[i].pointer)
+            __atomic_compare_exchange_n(entries[i].pointer, &ours, (void *)entries[i].original,
+                                        false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+    }
+}
+
+bool entries_are_hooked(void)
+{
+    for (size_t i = 0; i < driver_call_count; i++) {
+        const struct entry *entry = &entries[i];
+        void *current = entry->pointer ? __atomic_load_n(entry->pointer, __ATOMIC_ACQUIRE) : NULL;
+        if (current && current != hooks[i] && !is_behind_another(entry, current))
+            return false;
+    }
+    return true;
+}
+
+static bool may_change_executable(const char *symbol)
+{
+    for (size_t i = 0; i < driver_call_count; i++)
+        if (strcmp(driver_calls[i].symbol, symbol) == 0)
+            return false;
+    if (strncmp(symbol, "cuGraphExec", strlen("cuGraphExec")) == 0)
+        return !strstr(symbol, "Get");
+    return strncmp(symbol, "cuGraphLaunch", strlen("cuGraphLaunch")) == 0 ||
+           strncmp(symbol, "cuGraphNodeSetEnabled", strlen("cuGraphNodeSetEnabled")) == 0;
+}
+
+const char *entries_unknown_graph_call(void)
+{
+    uintptr_t names = 0, size = 0;
+    for (const ElfW(Dyn) *entry = library.map->l_ld; entry->d_tag; entry++) {
+        names = entry->d_tag == DT_STRTAB ? entry->d_un.d_ptr : names;
+        size = entry->d_tag == DT_STRSZ ? entry->d_un.d_val : size;
+    }
+    /* The dynamic linker has added the base already, unless the section is read-only. */
+    const char *name =
+        (const char *)(names < library.map->l_addr ? names + library.map->l_addr : names);
+    for (const char *end = name + size; name < end; name += strlen(name) + 1)
+        if (strncmp(name, "cuGraph", strlen("cuGraph")) == 0 && may_change_executable(name))
+            return name;
+    return NULL;
+}
