@@ -1,8 +1,10 @@
-"""Reading a trace, beside Holistic Trace Analysis, and exporting a long tape and a slice of it."""
+"""Reading a trace, beside Holistic Trace Analysis; exporting a long tape and a slice of it; and
+Arrow, Parquet, SQLite and Chrome's JSON, beside another build."""
 
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -25,6 +27,23 @@ analysis.get_temporal_breakdown(visualize=False)
 analysis.get_gpu_kernel_breakdown(visualize=False)
 print(time.perf_counter() - began)
 """
+
+# These too print their own time, from opening the tape on.
+FROM_PYTHON = """
+import sys, time
+sys.path.insert(0, sys.argv[1])
+import gputape, pyarrow, pyarrow.dataset, pyarrow.parquet
+pyarrow.array([0])  # which imports pandas, if that is there
+began = time.perf_counter()
+tape = gputape.open(sys.argv[2])
+{}
+print(time.perf_counter() - began)
+"""
+PYTHON_STEPS = {
+    "Arrow": 'for batch in pyarrow.RecordBatchReader.from_stream(tape.table("operations")): pass',
+    "Parquet": "tape.to_parquet(sys.argv[3])",
+}
+TABLE_FORMATS = [*PYTHON_STEPS, "SQLite", "Chrome"]
 
 
 def cost(*command: str | Path, times_itself: bool = False) -> Figures:
@@ -61,12 +80,47 @@ def compare_exports(tape: Path, operations: int, formats: list[str], rounds: int
     print_samples(interleave(contenders, rounds), "perfetto")
 
 
+def cost_of_tables(form: str, build: Path, tape: Path) -> Figures:
+    """Arrow is the operations, dropped batch by batch, and Chrome's JSON goes nowhere."""
+    folder = Path(tempfile.mkdtemp(dir=tape.parent))
+    try:
+        if form in PYTHON_STEPS:
+            code = FROM_PYTHON.format(PYTHON_STEPS[form])
+            python = (sys.executable, "-c", code, build / "python", tape, folder)
+            return cost(*python, times_itself=True)
+        output = folder / "run.db" if form == "SQLite" else os.devnull
+        export = (build / "bin" / "gputape", "export", tape, "-o", output)
+        return cost(*export, "--format", form.lower())
+    finally:
+        shutil.rmtree(folder)
+
+
+def compare_tables(
+    folder: Path, operations: int, forms: list[str], peer: Path | None, rounds: int
+) -> None:
+    whole, tenth = folder / "whole.tape", folder / "tenth.tape"
+    for tape, count in ((whole, operations), (tenth, operations // 10)):
+        subprocess.run([BUILD / "bench" / "training_tape", tape, str(count)], check=True)
+    for form in forms:
+        contenders = {
+            "gputape": partial(cost_of_tables, form, BUILD, whole),
+            "gputape, a tenth as many": partial(cost_of_tables, form, BUILD, tenth),
+        }
+        if peer:
+            contenders["the peer"] = partial(cost_of_tables, form, peer, whole)
+        print(f"\n{form}, of {operations:,} operations")
+        print_samples(interleave(contenders, rounds), "gputape")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trace", type=Path, help="a torch.profiler trace to read")
     parser.add_argument("--python", default=sys.executable, help="one that has HTA")
     parser.add_argument("--operations", type=int, default=10_000_000, help="0 exports nothing")
     parser.add_argument("--formats", nargs="*", default=[], help="to time beside perfetto")
+    parser.add_argument("--tables", nargs="*", choices=TABLE_FORMATS, default=TABLE_FORMATS)
+    parser.add_argument("--rows", type=int, default=4_000_000, help="operations for --tables")
+    parser.add_argument("--peer", type=Path, help="another build's folder, such as a release's")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     if arguments.trace:
@@ -75,3 +129,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             tape = Path(folder) / "long.tape"
             compare_exports(tape, arguments.operations, arguments.formats, arguments.rounds)
+    if arguments.tables:
+        with tempfile.TemporaryDirectory() as folder:
+            compare_tables(
+                Path(folder), arguments.rows, arguments.tables, arguments.peer, arguments.rounds
+            )

@@ -4,7 +4,8 @@
  * is. Columns are nullable int64 ("l"), double ("g"), boolean ("b") or UTF-8 ("u"). Later releases
  * add tables and columns, so find a column by its name. docs/export.md describes them.
  *
- * An input may be cut, sampled or short of ranks. The `warnings` of the view "health" say so.
+ * An input may be cut, sampled or short of ranks. The `warnings` of the view "health" say so, and
+ * every view's schema has them in its metadata, as a JSON array under "gputape.warnings".
  *
  * When memory runs out, a call or a stream fails, with ENOMEM where it returns a number, and all
  * that it held is given back. Each open tape takes a descriptor. */
@@ -30,6 +31,9 @@ struct gputape_reader_options {
     size_t size;
     int64_t from_ns, to_ns; /* as --from and --to; a to_ns of 0 is no bound */
     const char *match;      /* as --match */
+    /* Called often while a view or a report is made, on the thread that asked for it. A result
+     * other than 0 makes that fail with EINTR. */
+    int (*should_stop)(void);
 };
 
 /* Paths are files or folders of them, merged. `options` may be NULL. Returns NULL on failure. */
@@ -57,6 +61,21 @@ int gputape_reader_table(const struct gputape_reader *reader, const char *name,
                          struct ArrowArrayStream *stream);
 int gputape_reader_view(const struct gputape_reader *reader, const char *name,
                         struct ArrowArrayStream *stream);
+
+/* The same for several tables in one pass, in the shape that suits a columnar file. The stream has
+ * a column for each table, which is a list ("+l") of structs with that table's columns. Text there
+ * is a dictionary ("i", of "U"). A batch has one row, in which one list holds its table's next rows
+ * and the others are empty. */
+int gputape_reader_tables(const struct gputape_reader *reader, const char *const *names,
+                          size_t count, struct ArrowArrayStream *stream);
+
+/* What `gputape report` prints with these options, such as "--json" and "--view=tree". Without
+ * "--json", its warnings follow. The reader's own slice holds over one in the options. Returns 0
+ * and sets `text`, which the caller gives to free(); or returns an errno value, which is ENODATA
+ * where
+ * "--strict" fails. */
+int gputape_reader_report(const struct gputape_reader *reader, const char *const *options,
+                          size_t count, char **text);
 
 #pragma GCC visibility pop
 

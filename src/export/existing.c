@@ -1,6 +1,6 @@
 #include "export/existing.h"
 
-#include "export/relations.h"
+#include "export/tables/relations.h"
 #include "format/tape_reader.h"
 
 #include <sqlite3.h>

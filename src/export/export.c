@@ -20,7 +20,7 @@ void export_begin(struct export_job *job)
 bool export_next(struct export_job *job, struct event *event)
 {
     if (++job->event_count % EVENTS_BETWEEN_CHECKS == 0) {
-        if (ferror(job->stream))
+        if (job->stream && ferror(job->stream))
             return false;
         if (job->on_progress)
             job->on_progress(job->context);

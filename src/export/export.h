@@ -12,7 +12,7 @@
 struct export_job {
     struct timeline *timeline;
     struct timeline_options slice; /* what the timeline was opened with */
-    FILE *stream;                  /* the caller checks it for errors */
+    FILE *stream;                  /* the caller checks it for errors; NULL in the reader library */
     const char *path;              /* of the stream's file */
     const char *table;             /* for a format that holds one table; NULL is the operations */
     bool by_scope, by_stack;       /* what a tree follows; neither is the format's choice */

@@ -1,19 +1,11 @@
 #include <gputape/reader.h>
 
-#include "analysis/analysis.h"
-#include "base/ledger.h"
-#include "export/relations.h"
-#include "reader/arrow_stream.h"
+#include "export/tables/relations.h"
+#include "reader/requests.h"
 
 #include <errno.h>
+#include <locale.h>
 #include <string.h>
-
-struct gputape_reader {
-    struct job *job;        /* so that every stream reads the same files */
-    _Atomic size_t holders; /* the caller, and the streams that still read */
-    struct timeline_options options;
-    int64_t origin_unix_ns;
-};
 
 static _Thread_local struct error last_error;
 
@@ -86,6 +78,8 @@ struct gputape_reader *gputape_reader_open(const char *const *paths, size_t path
     struct opening opening = {paths, path_count, {given.from_ns, given.to_ns, given.match}};
     struct ledger *ledger = run_under_ledger(open_reader, &opening);
     struct gputape_reader *reader = ledger ? opening.reader : NULL;
+    if (reader)
+        reader->should_stop = given.should_stop;
     ledger_close(ledger);
     return reader;
 }
@@ -117,39 +111,33 @@ const char *gputape_reader_view_name(size_t position)
     return NULL;
 }
 
-static struct timeline *open_timeline(const struct gputape_reader *reader)
+/* Numbers in texts are spelled as the command spells them, whatever the program's locale. */
+static struct ledger *run_as_the_command(void (*work)(void *request), struct request *request)
 {
-    return timeline_open_job(reader->job, &reader->options, &last_error);
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL), theirs = uselocale(plain);
+    struct ledger *ledger = run_under_ledger(work, request);
+    uselocale(theirs);
+    if (plain)
+        freelocale(plain);
+    return ledger;
 }
 
-static struct analysis *open_analysis(const struct gputape_reader *reader,
-                                      struct timeline *timeline)
+static struct request request_of(const struct gputape_reader *reader, const char *const *words,
+                                 size_t count)
 {
-    struct analysis_options options = {.matched = reader->options.match != NULL,
-                                       .sliced = reader->options.from_ns || reader->options.to_ns};
-    return analysis_open(timeline, &options);
+    return (struct request){reader, words, count, &last_error, .failure = EINVAL};
 }
 
-struct request {
-    const struct gputape_reader *reader;
-    const char *name;
-    struct row_source *source;
-    int failure; /* if there is no source */
-};
-
-static int serve(const struct gputape_reader *reader, const char *name,
-                 void (*open_rows)(void *request), struct ArrowArrayStream *stream)
+static int serve(struct request *request, struct ledger *ledger, struct ArrowArrayStream *stream)
 {
-    struct request request = {reader, name ? name : "", .failure = EINVAL};
-    struct ledger *ledger = run_under_ledger(open_rows, &request);
     if (!ledger)
         return ENOMEM;
-    if (!request.source) {
+    if (!request->source) {
         ledger_close(ledger);
-        return request.failure;
+        return request->failure;
     }
-    struct gputape_reader *held = (struct gputape_reader *)reader;
-    if (!arrow_stream_open(stream, request.source, ledger, held)) {
+    struct gputape_reader *held = (struct gputape_reader *)request->reader;
+    if (!arrow_stream_open(stream, request->source, ledger, held)) {
         error_set(&last_error, OUT_OF_MEMORY);
         return ENOMEM;
     }
@@ -157,111 +145,34 @@ static int serve(const struct gputape_reader *reader, const char *name,
     return 0;
 }
 
-struct relation_rows {
-    struct row_source source;
-    const struct relation *relation;
-    struct timeline *timeline;
-    struct analysis *analysis;
-    struct row_maker *maker;
-    uint32_t position;
-};
-
-static const struct cell *next_of_relation(struct row_source *source)
-{
-    struct relation_rows *rows = CONTAINER_OF(source, struct relation_rows, source);
-    const struct cell *cells;
-    for (struct event event; timeline_next(rows->timeline, &event) == TIMELINE_EVENT;) {
-        analysis_add(rows->analysis, &event);
-        if ((cells = row_of_event(rows->maker, rows->relation, &event)))
-            return cells;
-    }
-    return row_at_end(rows->maker, rows->relation, rows->position++);
-}
-
-static void close_relation(struct row_source *source)
-{
-    struct relation_rows *rows = CONTAINER_OF(source, struct relation_rows, source);
-    row_maker_close(rows->maker);
-    analysis_close(rows->analysis);
-    timeline_close(rows->timeline);
-    free(rows);
-}
-
-static void open_relation(void *context)
-{
-    struct request *request = context;
-    const struct gputape_reader *reader = request->reader;
-    const struct relation *relation = relation_named(request->name, &last_error);
-    if (!relation)
-        return;
-    request->failure = EIO;
-    struct timeline *timeline = open_timeline(reader);
-    if (!timeline)
-        return;
-    struct analysis *analysis = open_analysis(reader, timeline);
-    struct relation_rows *rows = NEW(struct relation_rows);
-    *rows = (struct relation_rows){
-        {relation->columns, relation->column_count, next_of_relation, close_relation},
-        relation,
-        timeline,
-        analysis,
-        row_maker_open(analysis),
-    };
-    request->source = &rows->source;
-}
-
 int gputape_reader_table(const struct gputape_reader *reader, const char *name,
                          struct ArrowArrayStream *stream)
 {
-    return serve(reader, name, open_relation, stream);
+    struct request request = request_of(reader, &name, 1);
+    return serve(&request, run_under_ledger(request_table, &request), stream);
 }
 
-struct view_rows {
-    struct row_source source;
-    struct table *table;
-    size_t position;
-};
-
-static const struct cell *next_of_view(struct row_source *source)
+int gputape_reader_tables(const struct gputape_reader *reader, const char *const *names,
+                          size_t count, struct ArrowArrayStream *stream)
 {
-    struct view_rows *rows = CONTAINER_OF(source, struct view_rows, source);
-    return rows->position < rows->table->rows.count
-               ? rows->table->rows.items[rows->position++]->cells
-               : NULL;
-}
-
-static void close_view(struct row_source *source)
-{
-    struct view_rows *rows = CONTAINER_OF(source, struct view_rows, source);
-    table_free(rows->table);
-    free(rows);
-}
-
-static void open_view(void *context)
-{
-    struct request *request = context;
-    const struct gputape_reader *reader = request->reader;
-    const struct view *view = view_find(request->name, strlen(request->name), &last_error);
-    if (!view)
-        return;
-    request->failure = EIO;
-    struct timeline *timeline = open_timeline(reader);
-    if (!timeline)
-        return;
-    struct analysis *analysis = open_analysis(reader, timeline);
-    analysis_require(analysis, view->fold);
-    analysis_run(analysis);
-    struct table *table = analysis_table(analysis, view);
-    analysis_close(analysis);
-    timeline_close(timeline);
-    struct view_rows *rows = NEW(struct view_rows);
-    *rows =
-        (struct view_rows){{table->columns, table->column_count, next_of_view, close_view}, table};
-    request->source = &rows->source;
+    struct request request = request_of(reader, names, count);
+    return serve(&request, run_under_ledger(request_bundle, &request), stream);
 }
 
 int gputape_reader_view(const struct gputape_reader *reader, const char *name,
                         struct ArrowArrayStream *stream)
 {
-    return serve(reader, name, open_view, stream);
+    struct request request = request_of(reader, &name, 1);
+    return serve(&request, run_as_the_command(request_view, &request), stream);
+}
+
+int gputape_reader_report(const struct gputape_reader *reader, const char *const *options,
+                          size_t count, char **text)
+{
+    struct request request = request_of(reader, options, count);
+    struct ledger *ledger = run_as_the_command(request_report, &request);
+    int failure = ledger ? request.failure : ENOMEM;
+    *text = ledger ? request.text : NULL;
+    ledger_close(ledger);
+    return *text ? 0 : failure;
 }

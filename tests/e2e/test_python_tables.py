@@ -1,8 +1,9 @@
-"""Reading tapes in Python: as rows, in a notebook, through Arrow and as Parquet."""
+"""Reading tapes in Python: as rows, in a notebook, through Arrow and as reports."""
 
 import gc
 import html.parser
 import importlib
+import subprocess
 import sys
 
 import duckdb
@@ -10,7 +11,8 @@ import pandas
 import polars
 import pyarrow
 import pytest
-from support.harness import BUILD, report
+from support import harness
+from support.harness import BUILD, need, report, run
 from support.tapes import Tape
 
 HOSTILE = '</td><script>alert("$1$")</script>\x1b[2J'
@@ -111,28 +113,54 @@ def test_bad_input_is_named(gputape, tape, tmp_path):
         list(opened.table("operations"))
 
 
-def test_a_fleets_tapes_gather_in_parquet(gputape, tmp_path):
-    fleet = tmp_path / "fleet"
-    (tmp_path / "job").mkdir()
-    write(tmp_path / "job" / "0.tape", "a", 0, count=1)
-    write(tmp_path / "job" / "1.tape", "../b=c", 1, count=2)
-    for tapes in (tmp_path / "job", write(tmp_path / "lone.tape", "a"), tmp_path / "job"):
-        gputape.open(tapes).to_parquet(fleet)
-    rows = duckdb.sql(f"""
-        SELECT host, rank, sum(duration_ns), count(DISTINCT run)
-        FROM read_parquet('{fleet}/operations/*/*/*.parquet', hive_partitioning = true)
-        GROUP BY ALL ORDER BY ALL
-    """).fetchall()
-    assert rows == [("../b=c", 1, 207, 1), ("a", 0, 107, 1), ("a", None, 307, 1)]
-    assert list((fleet / "operations" / "host=a" / "rank=0").glob("*.parquet"))
-    assert not list(fleet.glob(".*"))
+def test_reports_are_the_commands_without_it(gputape, tape, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    write(tape)
+    tape.write_bytes(tape.read_bytes()[:-3])
+    whole, kernels = (harness.gputape("report", tape, *more) for more in ([], ["--view=kernels"]))
+    by_options = report(tape, "--view=tree,lines", "--by=stack", "--bottom-up", "--from=1us")
+    monkeypatch.setattr(subprocess, "Popen", None)
+    opened = gputape.open(tape)
+    assert str(opened) == whole.stdout.rstrip()
+    assert repr(opened.view("kernels")) == (kernels.stdout + kernels.stderr).rstrip()
+    with pytest.warns(gputape.TapeWarning):
+        assert opened.report("tree", "lines", by="stack", bottom_up=True, from_="1us") == by_options
+    with pytest.raises(gputape.Error, match="incomplete"):
+        opened.report(strict=True)
 
 
-def test_a_failed_parquet_export_leaves_nothing(gputape, tape, tmp_path, monkeypatch):
-    opened = gputape.open(write(tape))
-    with pytest.raises(gputape.Error, match="no table 'nothing'"):
-        opened.to_parquet(tmp_path / "fleet", "operations", "nothing")
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(gputape.Error, match="pip install pyarrow"):
-        opened.to_parquet(tmp_path / "fleet")
-    assert not list((tmp_path / "fleet").iterdir())
+def python(code, *arguments, env=None, **options):
+    env = {"PYTHONPATH": BUILD / "python", **(env or {})}
+    return run(sys.executable, "-c", f"import gputape, sys\n{code}", *arguments, env=env, **options)
+
+
+def test_a_pipe_gives_a_report(tape):
+    code = "print(gputape.open('-').report()['health']['operations'])"
+    with subprocess.Popen(["cat", write(tape)], stdout=subprocess.PIPE) as cat:
+        assert python(code, stdin=cat.stdout).stdout == "4\n"
+
+
+def test_a_report_ignores_the_programs_decimal_sign(tape, tmp_path):
+    (tmp_path / "comma").write_text('LC_NUMERIC\ndecimal_point ","\ngrouping -1\nEND LC_NUMERIC\n')
+    run(need("localedef"), "--force", "-i", "./comma", "./commas", cwd=tmp_path, status=None)
+    code = """import locale
+locale.setlocale(locale.LC_NUMERIC, "commas")
+print(gputape.open(sys.argv[1]), locale.str(0.5))"""
+    said = python(code, write(tape), env={"LOCPATH": tmp_path}).stdout
+    assert said == harness.gputape("report", tape).stdout.rstrip() + " 0,5\n"
+
+
+@pytest.mark.parametrize("call", ["tape.report()", "tape.warnings"])
+def test_a_signal_ends_the_reading(tape, call):
+    run(BUILD / "bench" / "training_tape", tape, 2_000_000)
+    code = f"""import os, signal
+def bytes_read(): return int(open("/proc/self/io").readline().split()[1])
+tape = gputape.open(sys.argv[1])
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+before = bytes_read()
+try:
+    signal.setitimer(signal.ITIMER_REAL, 0.001)
+    {call}
+except KeyboardInterrupt:
+    print((bytes_read() - before) / os.path.getsize(sys.argv[1]))"""
+    assert float(python(code, tape).stdout) < 0.9

@@ -12,6 +12,7 @@ import pyarrow
 import pytest
 from support.harness import BUILD, ROOT, need, report, run
 from support.samples import awkward_tape, export, model_tape
+from support.tapes import Tape
 
 LIBRARY = BUILD / "lib" / "libgputape-reader.so"
 
@@ -58,6 +59,57 @@ def test_tables_equal_those_of_sqlite(library, tape, tmp_path, make):
         )
 
 
+@pytest.mark.parametrize("make", [model_tape, awkward_tape])
+def test_one_pass_gives_the_same_tables(library, tape, make):
+    tables = names(library.gputape_reader_table_name)
+    asked = (ctypes.c_char_p * 15)(*(name.encode() for name in [*tables, "calls"]))
+    reader, stream = open_reader(library, make(tape)), (ctypes.c_void_p * 5)()
+    assert library.gputape_reader_tables(reader, asked, ctypes.c_size_t(0), stream) == errno.EINVAL
+    assert library.gputape_reader_tables(reader, asked, ctypes.c_size_t(15), stream) == 0
+    library.gputape_reader_close(reader)
+    bundle = pyarrow.RecordBatchReader._import_from_c(ctypes.addressof(stream)).read_all()
+    bundle.validate(full=True)
+    assert bundle.column_names == tables
+    for name in tables:
+        rows = list(itertools.chain(*bundle[name].to_pylist()))
+        assert rows == read(library, tape, "table", name).to_pylist()
+
+
+def test_long_texts_make_small_batches(library, tape):
+    """One long name for every row, and then more such names than a sheet keeps."""
+    made = Tape()
+    main = made.thread(made.process())
+    queue = made.queue(made.device(main.process))
+    expected = [f"{max(0, at - 1500):04}" + "k" * 50_000 for at in range(1900)]
+    works = {name: made.work(name) for name in set(expected)}
+    for at, name in enumerate(expected * 2):
+        main.operation(
+            main.launch(10 * at, 10 * at + 1), works[name], queue, 10 * at + 2, 10 * at + 3
+        )
+    operations = read(library, made.write(tape), "table", "operations")
+    assert operations["name"].to_pylist() == expected * 2
+    assert max(batch.nbytes for batch in operations.to_batches()) < 32 << 20
+
+
+def test_a_column_outlives_its_batch(library, tape):
+    class Array(ctypes.Structure):
+        _fields_ = [(name, ctypes.c_int64) for name in ("length", "nulls", "offset", "b", "c")]
+        _fields_ += [("buffers", ctypes.c_void_p), ("children", ctypes.POINTER(ctypes.c_void_p))]
+        _fields_ += [(name, ctypes.c_void_p) for name in ("dictionary", "release", "private")]
+
+    reader, stream = open_reader(library, model_tape(tape)), (ctypes.c_void_p * 5)()
+    expected = read(library, tape, "table", "operations")["start_ns"].combine_chunks()
+    assert library.gputape_reader_table(reader, b"operations", stream) == 0
+    library.gputape_reader_close(reader)
+    batch, call = Array(), ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+    assert call(stream[1])(stream, ctypes.addressof(batch)) == 0
+    moved = pyarrow.Array._import_from_c(batch.children[13], pyarrow.int64())
+    call(batch.release)(ctypes.addressof(batch), None)
+    call(stream[3])(stream, None)
+    read(library, awkward_tape(tape.with_name("other.tape")), "table", "calls")
+    assert moved == expected
+
+
 def test_views_equal_those_of_the_report(library, tape):
     expected = report(model_tape(tape), "--view", "all")
     del expected["notes"]
@@ -86,10 +138,10 @@ def test_options_of_any_size(library, tape):
     model_tape(tape)
     for options, count in {
         struct.pack("Qq", 16, 8000): 3,
-        struct.pack("QqqPq", 40, 2000, 3500, 0, 0): 2,
+        struct.pack("QqqPPq", 48, 2000, 3500, 0, 0, 0): 2,
     }.items():
         assert len(read(library, tape, "table", "operations", options)) == count
-    assert not open_reader(library, tape, struct.pack("QqqPq", 40, 0, 0, 0, 1))
+    assert not open_reader(library, tape, struct.pack("QqqPPq", 48, 0, 0, 0, 0, 1))
     assert b"later gputape" in library.gputape_reader_error()
 
 

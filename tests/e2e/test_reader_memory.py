@@ -25,7 +25,7 @@ def test_any_allocation_may_fail(tmp_path, kind):
         (tmp_path / name).write_bytes(gzip.compress(content))
     failures, rows = map(int, run(PROGRAM, tmp_path, timeout=100).stdout.split())
     assert failures > 100
-    assert rows == 3  # a process of each rank, and health
+    assert rows == 5  # a process of each rank, health, and a batch for each of two tables
 
 
 @pytest.mark.skipif(not PROGRAM.exists(), reason="a sanitizer needs more address space")

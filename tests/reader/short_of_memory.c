@@ -28,6 +28,7 @@ static bool is_refused(void)
     return true;
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): its names are reserved. */
 void *malloc(size_t size)
 {
     return is_refused() ? NULL : __libc_malloc(size);
@@ -42,6 +43,7 @@ void *realloc(void *memory, size_t size)
 {
     return is_refused() ? NULL : __libc_realloc(memory, size);
 }
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 #pragma GCC visibility pop
 
 static bool add_rows(struct ArrowArrayStream *stream, long *rows)
@@ -66,9 +68,14 @@ static long count_rows(const char *const *paths, size_t count)
     struct gputape_reader *reader = gputape_reader_open(paths, count, &options);
     struct ArrowArrayStream stream;
     long rows = 0;
+    char *report = NULL;
     bool read = reader && !gputape_reader_table(reader, "processes", &stream) &&
                 add_rows(&stream, &rows) && !gputape_reader_view(reader, "health", &stream) &&
-                add_rows(&stream, &rows);
+                add_rows(&stream, &rows) &&
+                !gputape_reader_tables(reader, (const char *[]){"calls", "health"}, 2, &stream) &&
+                add_rows(&stream, &rows) &&
+                !gputape_reader_report(reader, (const char *[]){"--view=kernels"}, 1, &report);
+    free(report);
     gputape_reader_close(reader);
     return read ? rows : -1;
 }

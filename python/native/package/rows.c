@@ -1,6 +1,7 @@
 #include "rows.h"
 
 #include <stdbool.h>
+#include <string.h>
 
 static bool bit_at(const void *bits, int64_t position)
 {
@@ -51,6 +52,35 @@ PyObject *rows_columns(const struct ArrowSchema *schema)
             Py_CLEAR(names);
     }
     return names;
+}
+
+static int32_t take_size(const char **at)
+{
+    int32_t size;
+    memcpy(&size, *at, sizeof size);
+    *at += sizeof size;
+    return size;
+}
+
+static PyObject *take_text(const char **at)
+{
+    int32_t size = take_size(at);
+    *at += size;
+    return PyUnicode_DecodeUTF8(*at - size, size, "replace");
+}
+
+PyObject *rows_metadata(const struct ArrowSchema *schema)
+{
+    const char *at = schema->metadata;
+    PyObject *pairs = PyDict_New();
+    for (int32_t left = at ? take_size(&at) : 0; pairs && left; left--) {
+        PyObject *key = take_text(&at), *value = key ? take_text(&at) : NULL;
+        if (!value || PyDict_SetItem(pairs, key, value))
+            Py_CLEAR(pairs);
+        Py_XDECREF(key);
+        Py_XDECREF(value);
+    }
+    return pairs;
 }
 
 PyObject *rows_of_batch(const struct ArrowSchema *schema, const struct ArrowArray *batch)

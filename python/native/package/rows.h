@@ -9,6 +9,9 @@
 /* A list of the columns' names. */
 PyObject *rows_columns(const struct ArrowSchema *schema);
 
+/* A dict of texts. */
+PyObject *rows_metadata(const struct ArrowSchema *schema);
+
 /* A list with a tuple for each row. */
 PyObject *rows_of_batch(const struct ArrowSchema *schema, const struct ArrowArray *batch);
 

@@ -6,7 +6,7 @@
  *     command N  after the first N words, counting "gputape", comes a command of its own */
 #include "cli/command.h"
 #include "export/export.h"
-#include "export/relations.h"
+#include "export/tables/relations.h"
 #include "format/events.h"
 #include "inject/injection.h"
 
