@@ -276,14 +276,3 @@ void frame_tracker_close(struct frame_tracker *tracker)
     VECTOR_FREE(&tracker->states);
     free(tracker);
 }
-
-size_t frame_plots(const struct gpu_frame *frame, struct frame_plot plots[FRAME_PLOTS])
-{
-    const double per_ms = MILLISECOND_NS;
-    plots[0] =
-        (struct frame_plot){"Frame time", "ms", (double)(frame->end_ns - frame->begin_ns) / per_ms};
-    plots[1] = (struct frame_plot){"Frame GPU time", "ms", (double)frame->gpu_ns / per_ms};
-    plots[2] = (struct frame_plot){"Frame idle time", "ms", (double)frame->idle_ns / per_ms};
-    plots[3] = (struct frame_plot){"Frame passes", "", frame->passes};
-    return frame->operations ? FRAME_PLOTS : 1;
-}

@@ -35,17 +35,6 @@ struct gpu_frame {
     int64_t background_compile_ns; /* the longest on any other */
 };
 
-struct frame_plot {
-    const char *name, *unit;
-    double value;
-};
-
-enum { FRAME_PLOTS = 4 };
-
-/* Frame time, GPU time, idle time and passes, which hold from `begin_ns`. Returns how many the
- * frame has: the frame time comes first, and a frame whose work was not timed has only that. */
-size_t frame_plots(const struct gpu_frame *frame, struct frame_plot plots[FRAME_PLOTS]);
-
 struct frame_tracker;
 
 struct frame_tracker *frame_tracker_open(const struct timeline *timeline,

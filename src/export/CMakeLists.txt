@@ -1,2 +1,2 @@
-gputape_layer(export gputape_analysis library_sqlite library_zlib)
+gputape_layer(export gputape_tracks library_sqlite library_zlib)
 gputape_registry(gputape_export exporter formats)

@@ -4,7 +4,6 @@
 #include "base/hash.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 struct open_gap {
     const struct process *process;
@@ -29,35 +28,15 @@ static const struct track *track_of(struct tracks *tracks, const struct event *e
 static void draw_count(struct tracks *tracks, const struct track *counter, int64_t time_ns,
                        double value)
 {
-    if (isfinite(value))
-        tracks->canvas->count(tracks->canvas, counter, shown_ns(time_ns), value);
+    tracks->canvas->count(tracks->canvas, counter, shown_ns(time_ns), value);
 }
 
-static void draw_plot(struct tracks *tracks, const struct timeline *timeline,
-                      const struct event *event)
+void moments_draw_point(void *tracks, const struct curve_point *point)
 {
-    const struct plot_record *plot = RECORD_AS(plot, event->record);
-    const struct device *device = timeline_device(timeline, plot->device);
-    const struct track *group =
-        device ? tracks_device(tracks, device) : tracks_process(tracks, event->process);
-    draw_count(tracks,
-               tracks_counter(tracks, group, timeline_name(timeline, plot->name)->text,
-                              timeline_name(timeline, plot->unit)->text),
-               plot->time, plot->value);
-}
-
-void moments_draw_frame(void *tracks, const struct gpu_frame *frame)
-{
-    const struct name *sequence = frame->sequence->name;
-    const struct track *process = tracks_process(tracks, frame->sequence->process);
-    struct frame_plot plots[FRAME_PLOTS];
-    for (size_t i = 0, count = frame_plots(frame, plots); i < count; i++) {
-        char *name =
-            text_format("%s%s%s", plots[i].name, sequence->length ? ": " : "", sequence->text);
-        draw_count(tracks, tracks_counter(tracks, process, name, plots[i].unit), frame->begin_ns,
-                   plots[i].value);
-        free(name);
-    }
+    const struct track *group = point->device ? tracks_device(tracks, point->device)
+                                              : tracks_process(tracks, point->process);
+    draw_count(tracks, tracks_counter(tracks, group, point->name, point->unit), point->time_ns,
+               point->value);
 }
 
 struct allocation {
@@ -106,7 +85,7 @@ static void close_gap(struct tracks *tracks, struct open_gap *gap, int64_t end_n
                           .name = text_of_name(gap->reason),
                           .start_ns = shown_ns(gap->since_ns),
                           .end_ns = shown_ns(GREATER(end_ns, gap->since_ns))};
-    slice.track = lanes_place(tracks, lanes, slice.start_ns, slice.end_ns, 0, 0);
+    slice.track = lanes_place(tracks, lanes, (struct lane_slice){slice.start_ns, slice.end_ns});
     tracks->canvas->begin(tracks->canvas, &slice);
     tracks->canvas->end(tracks->canvas, &slice);
     gap->since_ns = TIME_UNKNOWN;
@@ -142,13 +121,6 @@ void moments_draw(struct moments *moments, struct tracks *tracks, const struct t
                      text_of_name(timeline_name(timeline, mark->name)), mark->time);
         break;
     }
-    case RECORD_plot:
-        draw_plot(tracks, timeline, event);
-        break;
-    case RECORD_counter_sample:
-        counter_tracks_draw(&moments->counters, tracks, timeline,
-                            RECORD_AS(counter_sample, event->record));
-        break;
     case RECORD_present:
         draw_instant(tracks, track_of(tracks, event), "frame", text_of("frame"),
                      RECORD_AS(present, event->record)->time);
@@ -159,6 +131,8 @@ void moments_draw(struct moments *moments, struct tracks *tracks, const struct t
     case RECORD_gap:
         draw_gap(moments, tracks, timeline, event);
         break;
+    default:
+        curves_take_moment(&moments->curves, timeline, event);
     }
 }
 
@@ -182,7 +156,7 @@ void moments_finish(struct moments *moments, struct tracks *tracks, struct analy
     MAP_EACH (slot, &moments->allocations)
         free(slot->value);
     map_free(&moments->allocations);
-    counter_tracks_free(&moments->counters);
+    curves_free(&moments->curves);
     dictionary_free(&moments->gaps);
     VECTOR_FREE(&moments->all_gaps);
     VECTOR_FREE(&moments->in_use);

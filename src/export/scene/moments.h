@@ -3,26 +3,25 @@
 #define GPUTAPE_EXPORT_SCENE_MOMENTS_H
 
 #include "analysis/analysis.h"
-#include "analysis/frame_tracker.h"
 #include "base/macros.h"
-#include "export/scene/counter_tracks.h"
 #include "export/scene/tracks.h"
+#include "tracks/curves.h"
 
-/* Zero it, and set where the slice begins. */
+/* Zero it, and set where the slice begins and the curves. */
 struct moments {
     int64_t from_ns;
     struct dictionary gaps;
     VECTOR(struct open_gap *) all_gaps;
     struct map allocations; /* by process and address, to the size */
     VECTOR(int64_t) in_use; /* bytes, by device */
-    struct counter_tracks counters;
+    struct curves curves;
 };
 
 void moments_draw(struct moments *moments, struct tracks *tracks, const struct timeline *timeline,
                   const struct event *event);
 
-/* For a frame tracker, whose context is the tracks. */
-void moments_draw_frame(void *tracks, const struct gpu_frame *frame);
+/* For the curves, whose context is the tracks. */
+void moments_draw_point(void *tracks, const struct curve_point *point);
 
 /* Draws the gaps that never closed, and what health warns of. Frees all. */
 void moments_finish(struct moments *moments, struct tracks *tracks, struct analysis *analysis,

@@ -136,7 +136,7 @@ static const struct track *place_call(struct scene *scene, const struct call *ca
     char *name = text_format("Calls of %s %d", thread->track.name, thread->track.number);
     struct lanes *lanes = tracks_lanes(&scene->tracks, thread->track.group, name);
     free(name);
-    return lanes_place(&scene->tracks, lanes, slice->start_ns, slice->end_ns, 0, 0);
+    return lanes_place(&scene->tracks, lanes, (struct lane_slice){slice->start_ns, slice->end_ns});
 }
 
 static void begin_call(struct scene *scene, const struct call *call, struct slice *slice,
@@ -274,9 +274,11 @@ static void draw_operation(struct scene *scene, const struct event *event)
         return;
     }
     slice.arrow_in = arrow_to(scene, event);
+    struct lane_slice place = lane_slice_of(operation);
+    place.start_ns = slice.start_ns;
+    place.end_ns = slice.end_ns;
     slice.track =
-        lanes_place(&scene->tracks, tracks_queue(&scene->tracks, operation->queue), slice.start_ns,
-                    slice.end_ns, operation->id, operation->parent ? operation->parent->id : 0);
+        lanes_place(&scene->tracks, tracks_queue(&scene->tracks, operation->queue), place);
     scene->canvas->begin(scene->canvas, &slice);
     scene->canvas->end(scene->canvas, &slice);
 }
@@ -300,9 +302,10 @@ void scene_draw(struct export_job *job, struct canvas *canvas)
     scene->job = job;
     scene->canvas = scene->tracks.canvas = canvas;
     scene->moments.from_ns = job->slice.from_ns;
+    scene->moments.curves = (struct curves){moments_draw_point, &scene->tracks};
     int64_t end_ns = job->slice.from_ns;
     struct frame_tracker *frames =
-        frame_tracker_open(job->timeline, moments_draw_frame, &scene->tracks);
+        frame_tracker_open(job->timeline, curves_take_frame, &scene->moments.curves);
     for (struct event event; export_next(job, &event); end_ns = event.time_ns) {
         frame_tracker_add(frames, &event);
         if (event.kind == EVENT_OPERATION)

@@ -1,29 +1,22 @@
 #include "export/scene/tracks.h"
 
 #include "base/macros.h"
-
-#include <inttypes.h>
+#include "tracks/titles.h"
 
 enum {
     FIRST_MADE_UP_NUMBER = 5000000, /* above any pid of Linux */
     LANES_SEARCHED = 64,
 };
 
-struct open_slice {
-    int64_t end_ns;
-    uint64_t id;
-};
-
-struct lane {
+struct drawn_lane {
     const struct track *track;
-    int64_t last_start_ns;
-    VECTOR(struct open_slice) open;
+    struct lane lane;
 };
 
 struct lanes {
     const struct track *group;
     const char *name;
-    VECTOR(struct lane) all;
+    VECTOR(struct drawn_lane) all;
     size_t turn; /* among those past LANES_SEARCHED */
 };
 
@@ -126,8 +119,9 @@ const struct track *tracks_device(struct tracks *tracks, const struct device *de
 
 static char *thread_name(const struct thread *thread)
 {
-    const struct name *name = property_find(thread->properties, "name");
-    return name ? text_copy(name->text) : text_format("thread %" PRIu64, thread->tid);
+    struct buffer name = {0};
+    title_append_thread(&name, thread);
+    return (char *)buffer_text(&name);
 }
 
 struct thread_track *tracks_thread(struct tracks *tracks, const struct thread *thread)
@@ -176,19 +170,19 @@ struct lanes *tracks_queue(struct tracks *tracks, const struct queue *queue)
 {
     void **entry = entry_for(tracks, ENTRY_QUEUE, queue->index, "");
     if (!*entry) {
-        const struct name *given = property_find(queue->properties, "name");
-        const char *word = queue->api == API_CUDA || queue->api == API_HIP ? "stream" : "queue";
-        char *name =
-            text_format("%s %s %" PRIu64 "%s%s, pid %u", api_name(queue->api), word, queue->number,
-                        given ? " " : "", given ? given->text : "", queue->process->pid);
-        *entry = add_lanes(tracks, tracks_device(tracks, queue->device), name);
+        struct buffer name = {0};
+        buffer_printf(&name, "%s ", api_name(queue->api));
+        title_append_queue(&name, queue);
+        buffer_printf(&name, ", pid %u", queue->process->pid);
+        *entry =
+            add_lanes(tracks, tracks_device(tracks, queue->device), (char *)buffer_text(&name));
     }
     return *entry;
 }
 
-static struct lane *add_lane(struct tracks *tracks, struct lanes *lanes)
+static struct drawn_lane *add_lane(struct tracks *tracks, struct lanes *lanes)
 {
-    struct lane lane = {add_track(tracks, TRACK_LANE, lanes->group, 0, lanes->name)};
+    struct drawn_lane lane = {add_track(tracks, TRACK_LANE, lanes->group, 0, lanes->name)};
     VECTOR_PUSH(&lanes->all, lane);
     return &lanes->all.items[lanes->all.count - 1];
 }
@@ -198,36 +192,22 @@ const struct track *lanes_first(struct tracks *tracks, struct lanes *lanes)
     return (lanes->all.count ? lanes->all.items : add_lane(tracks, lanes))->track;
 }
 
-static bool lane_takes(struct lane *lane, int64_t start_ns, int64_t end_ns, uint64_t parent_id)
-{
-    if (start_ns < lane->last_start_ns)
-        return false;
-    size_t depth = lane->open.count;
-    while (depth && lane->open.items[depth - 1].end_ns <= start_ns)
-        depth--;
-    const struct open_slice *innermost = depth ? &lane->open.items[depth - 1] : NULL;
-    if (innermost && (!parent_id || innermost->id != parent_id || innermost->end_ns < end_ns))
-        return false;
-    lane->open.count = depth;
-    return true;
-}
-
-const struct track *lanes_place(struct tracks *tracks, struct lanes *lanes, int64_t start_ns,
-                                int64_t end_ns, uint64_t id, uint64_t parent_id)
+const struct track *lanes_place(struct tracks *tracks, struct lanes *lanes, struct lane_slice slice)
 {
     /* Thousands of lanes are tried a few at a time, in turn. */
-    struct lane *found = NULL;
-    size_t count = lanes->all.count;
+    struct drawn_lane *found = NULL;
+    size_t depth = 0, count = lanes->all.count;
     for (size_t i = 0; !found && i < LESSER(count, 2 * (size_t)LANES_SEARCHED); i++) {
         size_t at =
             i < LANES_SEARCHED ? i : LANES_SEARCHED + lanes->turn++ % (count - LANES_SEARCHED);
-        if (lane_takes(&lanes->all.items[at], start_ns, end_ns, parent_id))
+        if (lane_fits(&lanes->all.items[at].lane, &slice, &depth))
             found = &lanes->all.items[at];
     }
     if (!found)
         found = add_lane(tracks, lanes);
-    found->last_start_ns = start_ns;
-    VECTOR_PUSH(&found->open, (struct open_slice){end_ns, id});
+    while (found->lane.open.count > depth)
+        lane_close(&found->lane);
+    lane_open(&found->lane, &slice);
     return found->track;
 }
 
@@ -242,7 +222,7 @@ void tracks_finish(struct tracks *tracks)
     }
     VECTOR_EACH (lanes, &tracks->lanes) {
         VECTOR_EACH (lane, &(*lanes)->all)
-            VECTOR_FREE(&lane->open);
+            VECTOR_FREE(&lane->lane.open);
         VECTOR_FREE(&(*lanes)->all);
     }
     VECTOR_FREE(&tracks->lanes);

@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "export/scene/canvas.h"
+#include "tracks/lane.h"
 
 /* Zero it, and set the canvas. */
 struct tracks {
@@ -37,9 +38,9 @@ struct lanes *tracks_queue(struct tracks *tracks, const struct queue *queue);
 
 const struct track *lanes_first(struct tracks *tracks, struct lanes *lanes);
 
-/* The first lane that is free, or whose innermost slice is `parent_id` and holds this one. */
-const struct track *lanes_place(struct tracks *tracks, struct lanes *lanes, int64_t start_ns,
-                                int64_t end_ns, uint64_t id, uint64_t parent_id);
+/* The first lane on which it fits. */
+const struct track *lanes_place(struct tracks *tracks, struct lanes *lanes,
+                                struct lane_slice slice);
 
 /* Describes again the threads that were named after their first event, and frees all. */
 void tracks_finish(struct tracks *tracks);

@@ -1,5 +1,8 @@
 #include "live/tracy/gpu_zones.h"
 
+#include "tracks/lane.h"
+#include "tracks/titles.h"
+
 #include <inttypes.h>
 
 /* Their last bytes differ, which tells their places apart. */
@@ -7,17 +10,11 @@ enum { COLOUR_TRANSFER = 0x3c6eb4, COLOUR_ENCLOSING = 0x6e6e78 };
 
 #define WRAP_GUESS_NS (INT64_C(1) << 30)
 
-struct open_zone {
-    uint64_t operation;
-    int64_t end_ns, launch_end_ns;
-};
-
-struct lane {
+struct gpu_row {
     struct gpu_context *context;
     uint32_t thread;
     bool unsettled;
-    int64_t written_ns; /* of its latest zone's begin or end */
-    VECTOR(struct open_zone) open;
+    struct lane lane;
 };
 
 struct gpu_context {
@@ -28,7 +25,7 @@ struct gpu_context {
     /* The viewer files counters under a zone's query. Zones with none all use query 0. */
     uint16_t queries_used;
     struct map note_names; /* by name index */
-    struct map lanes;      /* by thread */
+    struct map rows;       /* by thread */
 };
 
 /* ---- Contexts ---- */
@@ -59,11 +56,7 @@ static void name_context(struct scene *scene, struct gpu_context *context)
     buffer_printf(text, "%s %" PRIu32 ", ",
                   queue->device->name->length ? queue->device->name->text : "GPU",
                   queue->device->ordinal);
-    if (context->queue_name)
-        buffer_append_text(text, context->queue_name->text);
-    else
-        buffer_printf(text, "%s %" PRIu64, queue->api == API_CUDA ? "stream" : "queue",
-                      queue->number);
+    title_append_queue(text, queue);
     wire_gpu_context_name(scene->wire, context->number, buffer_text(text));
 }
 
@@ -105,96 +98,85 @@ static struct gpu_context *context_of(struct gpu_zones *zones, struct scene *sce
 
 /* ---- Lanes ---- */
 
-static struct lane *lane_of(struct gpu_context *context, uint32_t thread)
+static struct gpu_row *row_of(struct gpu_context *context, uint32_t thread)
 {
-    struct lane *lane = map_get(&context->lanes, thread);
-    if (!lane) {
-        lane = NEW(struct lane);
-        *lane = (struct lane){context, thread, .written_ns = INT64_MIN};
-        map_put(&context->lanes, thread, lane);
+    struct gpu_row *row = map_get(&context->rows, thread);
+    if (!row) {
+        row = NEW(struct gpu_row);
+        *row = (struct gpu_row){context, thread};
+        map_put(&context->rows, thread, row);
     }
-    return lane;
+    return row;
 }
 
-static struct wire_gpu_edge edge_at(struct scene *scene, struct lane *lane, int64_t cpu_ns,
+static struct wire_gpu_edge edge_at(struct scene *scene, struct gpu_row *row, int64_t cpu_ns,
                                     int64_t gpu_ns)
 {
-    struct gpu_context *context = lane->context;
+    struct gpu_context *context = row->context;
     if (gpu_ns < context->latest_ns - WRAP_GUESS_NS)
         wire_gpu_rewind(scene->wire, context->number);
-    context->latest_ns = lane->written_ns = gpu_ns;
-    return (struct wire_gpu_edge){context->number, 0, lane->thread, cpu_ns, gpu_ns};
+    context->latest_ns = gpu_ns;
+    return (struct wire_gpu_edge){context->number, 0, row->thread, cpu_ns, gpu_ns};
 }
 
-static void end_zone(struct scene *scene, struct lane *lane, const struct open_zone *zone)
+static void end_zone(struct scene *scene, struct gpu_row *row)
 {
-    struct wire_gpu_edge edge = edge_at(scene, lane, zone->launch_end_ns, zone->end_ns);
+    struct lane_slice zone = lane_close(&row->lane);
+    struct wire_gpu_edge edge = edge_at(scene, row, zone.launch_end_ns, zone.end_ns);
     wire_gpu_zone_end(scene->wire, &edge);
 }
 
-/* The zone of the operation `kept` stays open, with those around it. */
-static void end_zones_until(struct scene *scene, struct lane *lane, int64_t time_ns, uint64_t kept)
+static bool make_room(struct scene *scene, struct gpu_row *row, const struct lane_slice *zone)
 {
-    for (; lane->open.count; lane->open.count--) {
-        const struct open_zone *zone = &lane->open.items[lane->open.count - 1];
-        if (zone->end_ns > time_ns || zone->operation == kept)
-            break;
-        end_zone(scene, lane, zone);
-    }
-}
-
-static bool fits(struct scene *scene, struct lane *lane, const struct operation *operation)
-{
-    const struct operation *parent = operation->parent;
-    bool inside = parent && operation->end_ns <= parent->end_ns;
-    end_zones_until(scene, lane, operation->start_ns, inside ? parent->id : 0);
-    if (operation->start_ns < lane->written_ns)
+    size_t depth;
+    if (!lane_fits(&row->lane, zone, &depth))
         return false;
-    if (!lane->open.count)
-        return true;
-    const struct open_zone *around = &lane->open.items[lane->open.count - 1];
-    while (parent && parent->id != around->operation)
-        parent = parent->parent;
-    return parent && operation->end_ns <= around->end_ns;
+    while (row->lane.open.count > depth)
+        end_zone(scene, row);
+    return true;
 }
 
 /* The viewer asks for a thread's name only once something has happened on it. */
-static struct lane *spare_lane(struct gpu_zones *zones, struct scene *scene,
-                               struct gpu_context *context, size_t position)
+static struct gpu_row *spare_row(struct gpu_zones *zones, struct scene *scene,
+                                 struct gpu_context *context, size_t position)
 {
     for (; zones->lanes_named <= position; zones->lanes_named++)
         wire_message(
             scene->wire, THREAD_FIRST_LANE + zones->lanes_named, scene->now_ns, false,
             "This lane of a queue holds operations that overlap others, or have no launch.");
-    return lane_of(context, THREAD_FIRST_LANE + position);
+    return row_of(context, THREAD_FIRST_LANE + position);
 }
 
 /* NULL if it fits nowhere. */
-static struct lane *choose_lane(struct gpu_zones *zones, struct scene *scene,
-                                struct gpu_context *context, const struct operation *operation)
+static struct gpu_row *choose_row(struct gpu_zones *zones, struct scene *scene,
+                                  struct gpu_context *context, const struct call *launch,
+                                  const struct lane_slice *zone)
 {
-    uint32_t thread = scene_thread(scene, operation->launch ? operation->launch->thread : NULL);
-    struct lane *lane = thread == THREAD_OWN ? NULL : lane_of(context, thread);
-    if (lane && fits(scene, lane, operation))
-        return lane;
+    uint32_t thread = scene_thread(scene, launch ? launch->thread : NULL);
+    struct gpu_row *row = thread == THREAD_OWN ? NULL : row_of(context, thread);
+    if (row && make_room(scene, row, zone))
+        return row;
     for (size_t position = 0; position < MAX_LANES - 1; position++)
-        if (fits(scene, lane = spare_lane(zones, scene, context, position), operation))
-            return lane;
+        if (make_room(scene, row = spare_row(zones, scene, context, position), zone))
+            return row;
     return NULL;
 }
 
 /* The last lane shows when any of the operations that fit nowhere were running. */
 static void merge(struct gpu_zones *zones, struct scene *scene, struct gpu_context *context,
-                  const struct operation *operation)
+                  struct lane_slice zone)
 {
-    struct lane *lane = spare_lane(zones, scene, context, MAX_LANES - 1);
-    int64_t start_ns = GREATER(operation->start_ns, lane->written_ns);
+    struct gpu_row *row = spare_row(zones, scene, context, MAX_LANES - 1);
+    if (row->lane.used)
+        zone.start_ns = GREATER(zone.start_ns, row->lane.last_edge_ns);
+    zone.launch_end_ns = zone.start_ns;
     scene_fold(scene, FOLD_LANES);
-    if (operation->end_ns <= start_ns)
+    if (zone.end_ns <= zone.start_ns)
         return;
-    struct wire_gpu_edge edge = edge_at(scene, lane, start_ns, start_ns);
+    struct wire_gpu_edge edge = edge_at(scene, row, zone.start_ns, zone.start_ns);
     wire_gpu_zone_begin(scene->wire, &edge, &(struct wire_place){"(more operations)", ""});
-    end_zone(scene, lane, &(struct open_zone){0, operation->end_ns, start_ns});
+    lane_open(&row->lane, &zone);
+    end_zone(scene, row);
 }
 
 /* ---- Counters ---- */
@@ -276,41 +258,44 @@ void gpu_zones_add(struct gpu_zones *zones, struct scene *scene, const struct op
         return;
     }
     struct gpu_context *context = context_of(zones, scene, operation->queue);
-    struct lane *lane = choose_lane(zones, scene, context, operation);
-    if (!lane) {
-        merge(zones, scene, context, operation);
-        return;
-    }
     const struct call *launch = operation->launch;
     int64_t launch_ns = launch ? launch->start_ns : operation->start_ns;
-    struct open_zone zone = {operation->id, operation->end_ns,
-                             launch ? GREATER(launch->end_ns, launch_ns) : launch_ns};
+    struct lane_slice zone = lane_slice_of(operation);
+    zone.launch_end_ns = launch ? GREATER(launch->end_ns, launch_ns) : launch_ns;
+    struct gpu_row *row = choose_row(zones, scene, context, launch, &zone);
+    if (!row) {
+        merge(zones, scene, context, zone);
+        return;
+    }
     struct wire_place place;
     name_zone(zones, scene, operation, &place);
-    struct wire_gpu_edge edge = edge_at(scene, lane, launch_ns, operation->start_ns);
+    struct wire_gpu_edge edge = edge_at(scene, row, launch_ns, operation->start_ns);
     if (has_counters(operation))
         edge.query = take_query(scene, context);
     wire_gpu_zone_begin(scene->wire, &edge, &place);
     write_counters(scene, context, &edge, operation);
 
+    lane_open(&row->lane, &zone);
     if (!(operation->flags & OPERATION_ENCLOSES)) {
-        end_zone(scene, lane, &zone);
+        end_zone(scene, row);
         return;
     }
-    VECTOR_PUSH(&lane->open, zone);
-    if (!lane->unsettled)
-        VECTOR_PUSH(&zones->unsettled, lane);
-    lane->unsettled = true;
+    if (!row->unsettled)
+        VECTOR_PUSH(&zones->unsettled, row);
+    row->unsettled = true;
 }
 
 void gpu_zones_settle(struct gpu_zones *zones, struct scene *scene, int64_t time_ns)
 {
     size_t kept = 0;
-    VECTOR_EACH (lane, &zones->unsettled) {
-        end_zones_until(scene, *lane, time_ns, 0);
-        (*lane)->unsettled = (*lane)->open.count;
-        if ((*lane)->unsettled)
-            zones->unsettled.items[kept++] = *lane;
+    VECTOR_EACH (each, &zones->unsettled) {
+        struct gpu_row *row = *each;
+        const struct lane *lane = &row->lane;
+        while (lane->open.count && lane->open.items[lane->open.count - 1].end_ns <= time_ns)
+            end_zone(scene, row);
+        row->unsettled = lane->open.count;
+        if (row->unsettled)
+            zones->unsettled.items[kept++] = row;
     }
     zones->unsettled.count = kept;
 }
@@ -318,11 +303,11 @@ void gpu_zones_settle(struct gpu_zones *zones, struct scene *scene, int64_t time
 void gpu_zones_free(struct gpu_zones *zones)
 {
     VECTOR_EACH (context, &zones->contexts) {
-        MAP_EACH (slot, &(*context)->lanes) {
-            VECTOR_FREE(&((struct lane *)slot->value)->open);
+        MAP_EACH (slot, &(*context)->rows) {
+            VECTOR_FREE(&((struct gpu_row *)slot->value)->lane.open);
             free(slot->value);
         }
-        map_free(&(*context)->lanes);
+        map_free(&(*context)->rows);
         map_free(&(*context)->note_names);
         free(*context);
     }

@@ -9,7 +9,7 @@
 
 struct gpu_zones {
     VECTOR(struct gpu_context *) contexts, by_queue;
-    VECTOR(struct lane *) unsettled; /* those that may have zones open */
+    VECTOR(struct gpu_row *) unsettled; /* those that may have zones open */
     struct places places;
     size_t lanes_named;
 };

@@ -22,30 +22,26 @@ static void append_device(struct scene *scene, uint32_t index)
         buffer_printf(&scene->text, " (GPU %" PRIu32 ")", device->ordinal);
 }
 
-/* Plots under the scene's text. */
-static void plot(struct scene *scene, enum wire_plot_format format, int64_t time_ns, double value)
+void moments_plot(void *context, const struct curve_point *point)
 {
+    struct scene *scene = context;
+    const char *unit = point->unit;
+    enum wire_plot_format format = strcmp(unit, "%") == 0 ? PLOT_PERCENTAGE
+                                   : strcmp(unit, "bytes") == 0 || strcmp(unit, "B") == 0
+                                       ? PLOT_MEMORY
+                                       : PLOT_NUMBER;
+    scene->text.count = 0;
+    scene_append_process(&scene->text, point->process);
+    buffer_append_text(&scene->text, point->name);
+    if (*unit && format == PLOT_NUMBER)
+        buffer_printf(&scene->text, ", %s", unit);
+    append_device(scene, point->device ? point->device->index : 0);
     bool is_new;
     uint64_t label = scene_label(scene, buffer_text(&scene->text), &is_new);
     if (is_new)
         wire_plot_style(scene->wire, label, format, false);
     if (label)
-        wire_plot(scene->wire, label, time_ns, value);
-}
-
-static void add_plot(struct scene *scene, const struct event *event)
-{
-    const struct plot_record *record = RECORD_AS(plot, event->record);
-    const char *unit = text_of(scene, record->unit);
-    enum wire_plot_format format = strcmp(unit, "%") == 0 ? PLOT_PERCENTAGE
-                                   : strcmp(unit, "bytes") == 0 || strcmp(unit, "B") == 0
-                                       ? PLOT_MEMORY
-                                       : PLOT_NUMBER;
-    buffer_append_text(begin_text(scene, event), text_of(scene, record->name));
-    if (*unit && format == PLOT_NUMBER)
-        buffer_printf(&scene->text, ", %s", unit);
-    append_device(scene, record->device);
-    plot(scene, format, scene->now_ns, record->value);
+        wire_plot(scene->wire, label, point->time_ns, point->value);
 }
 
 static void add_frame(struct moments *moments, struct scene *scene, const struct event *event)
@@ -58,20 +54,6 @@ static void add_frame(struct moments *moments, struct scene *scene, const struct
     if (!moments->main_frames)
         moments->main_frames = label;
     wire_frame_mark(scene->wire, label == moments->main_frames ? 0 : label, scene->now_ns);
-}
-
-void moments_plot_frame(void *context, const struct gpu_frame *frame)
-{
-    struct scene *scene = context;
-    const struct name *sequence = frame->sequence->name;
-    struct frame_plot plots[FRAME_PLOTS];
-    for (size_t i = 0, count = frame_plots(frame, plots); i < count; i++) {
-        scene->text.count = 0;
-        scene_append_process(&scene->text, frame->sequence->process);
-        buffer_printf(&scene->text, "%s%s%s%s%s", sequence->text, sequence->length ? ": " : "",
-                      plots[i].name, *plots[i].unit ? ", " : "", plots[i].unit);
-        plot(scene, PLOT_NUMBER, frame->begin_ns, plots[i].value);
-    }
 }
 
 static void add_memory(struct moments *moments, struct scene *scene, const struct event *event)
@@ -106,9 +88,8 @@ static void add_memory(struct moments *moments, struct scene *scene, const struc
 void moments_add(struct moments *moments, struct scene *scene, const struct event *event)
 {
     const struct record *record = event->record;
-    if (record->kind == RECORD_plot) {
-        add_plot(scene, event);
-    } else if (record->kind == RECORD_present) {
+    curves_take_moment(&moments->curves, scene->timeline, event);
+    if (record->kind == RECORD_present) {
         add_frame(moments, scene, event);
     } else if (record->kind == RECORD_memory) {
         add_memory(moments, scene, event);
@@ -124,6 +105,7 @@ void moments_add(struct moments *moments, struct scene *scene, const struct even
 
 void moments_free(struct moments *moments)
 {
+    curves_free(&moments->curves);
     VECTOR_EACH (in_use, &moments->allocations)
         map_free(in_use);
     VECTOR_FREE(&moments->allocations);

@@ -1,5 +1,7 @@
 #include "live/tracy/scene.h"
 
+#include "tracks/titles.h"
+
 #include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
@@ -131,12 +133,8 @@ static void append_thread_name(struct scene *scene, uint64_t number)
 {
     const struct thread *thread = map_get(&scene->threads, number);
     if (thread) {
-        const struct name *name = property_find(thread->properties, "name");
         scene_append_process(&scene->text, thread->process);
-        if (name && name->length)
-            buffer_append_text(&scene->text, name->text);
-        else
-            buffer_printf(&scene->text, "thread %" PRIu64, thread->tid);
+        title_append_thread(&scene->text, thread);
     } else if (number >= THREAD_FIRST_LANE) {
         buffer_printf(&scene->text, "lane %" PRIu64, number - THREAD_FIRST_LANE + 1);
     } else {

@@ -149,7 +149,8 @@ bool session_run(struct connection *connection, struct timeline *timeline, int64
     struct session *session = NEW(struct session);
     session->connection = connection;
     session->analysis = analysis_open(timeline, NULL);
-    session->frames = frame_tracker_open(timeline, moments_plot_frame, &session->scene);
+    session->moments.curves = (struct curves){moments_plot, &session->scene};
+    session->frames = frame_tracker_open(timeline, curves_take_frame, &session->moments.curves);
     session->wire.send = connection_send_frame;
     session->wire.context = connection;
     session->wire.version = connection->version;

@@ -1,0 +1,14 @@
+/* What viewers call a thread's or a queue's track. Each adds the process in its own way. */
+#ifndef GPUTAPE_TRACKS_TITLES_H
+#define GPUTAPE_TRACKS_TITLES_H
+
+#include "base/vector.h"
+#include "timeline/model.h"
+
+/* Its name, or "thread 7". */
+void title_append_thread(struct buffer *title, const struct thread *thread);
+
+/* "stream 3" or "queue 3", and its name if it has one. */
+void title_append_queue(struct buffer *title, const struct queue *queue);
+
+#endif
