@@ -73,7 +73,11 @@ def test_everything_has_its_place(tape, trace):
         ("cuGraphLaunch", 6010, "attention", 6450),
         ("vkQueueSubmit", 7000, "shadows", 7100),
     ]
-    assert set(found["processes"]) == {("rank 2: program on node",), ("GPU 0: Test GPU on node",)}
+    assert set(found["processes"]) == {
+        ("rank 2: program on node",),
+        ("GPU 0: Test GPU on node",),
+        ("Recording",),
+    }
     assert found["thread"] == [(7, 7, "main")]
     arguments = dict(found["arguments"])
     assert float(arguments["flops"]) == 4e6

@@ -156,6 +156,8 @@ def test_counters_frames_plots_marks_and_memory(tape, version):
     for time in (1_000_000, 17_000_000, 37_000_000):
         main.emit("present", time=time)
         main.emit("present", name="map", time=time + 5)
+    sampled = {"names": "dram__bytes_read.sum", "duration_ns": 1000, "value0": 5000.0}
+    main.emit("counter_sample", time=38_001_000, device=device, **sampled)
     viewer = replay(scene.tape.write(tape), version=version)
 
     (context,) = viewer.contexts.values()
@@ -163,6 +165,9 @@ def test_counters_frames_plots_marks_and_memory(tape, version):
     assert notes == [{"dram bytes": 4096, "occupancy": 0.5}, {}]
     assert viewer.plots["dram bytes (GPU 0)"] == [(100, 4096)]
     assert viewer.plots["power, W (GPU 0)"] == [(500, 310)]
+    assert [points for name, points in viewer.plots.items() if "GB/s" in name] == [
+        [(38_000_000, 5)]
+    ]
     assert viewer.plots["Frame time, ms"][-2:] == [(1_000_000, 16), (17_000_000, 20)]
     assert viewer.frames == {
         None: [1_000_000, 17_000_000, 37_000_000],

@@ -1,7 +1,7 @@
 include(headers.cmake)
 if(NOT cuda_include)
     gputape_left_out("the CUDA back end"
-                     "no CUPTI headers of CUDA 12 or later (scripts/deps cuda installs them)")
+                     "no CUPTI headers of CUDA 12 or later (make nvidia-headers fetches them)")
     return()
 endif()
 

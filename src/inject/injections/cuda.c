@@ -80,7 +80,7 @@ static void diagnose(const struct environment *environment, struct diagnosis *di
         snprintf(findings.detail, sizeof findings.detail, "%s",
                  path ? dlerror() : "this build found no CUPTI headers");
         snprintf(findings.remedy, sizeof findings.remedy,
-                 "Run `scripts/deps cuda` or install the CUDA toolkit, and build again.");
+                 "Run `make nvidia-headers`, or install the CUDA toolkit and build again.");
     }
     snprintf(diagnosis->library, sizeof diagnosis->library, "%s", findings.library);
     snprintf(diagnosis->detail, sizeof diagnosis->detail, "%s", findings.detail);
