@@ -1,5 +1,6 @@
 """What the collector spends under --keep on a server that makes a name, a thread or a process for
-each request, beside ten times as many requests at the same rate."""
+each request, beside ten times as many requests at the same rate. The shorter run must be long
+enough to fill the process's table of names, or it would measure a collector that is still growing."""
 
 import argparse
 import subprocess
@@ -37,10 +38,11 @@ def collector_cost(sort: str, seconds: int) -> Figures:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=8, help="of the shorter run")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=16, help="of the shorter run")
+    parser.add_argument("--only", choices=REQUESTS_A_SECOND)
+    parser.add_argument("--rounds", type=int, default=1)
     arguments = parser.parse_args()
-    for sort in REQUESTS_A_SECOND:
+    for sort in [arguments.only] if arguments.only else REQUESTS_A_SECOND:
         runs = {
             name: partial(collector_cost, sort, arguments.seconds * factor)
             for name, factor in (("few", 1), ("ten times", 10))
