@@ -93,6 +93,13 @@ def test_steps_need_no_scopes(folder):
         ("no-memory", [], ["allocation: 1073741824 bytes could not be had"]),
         ("fault sleep 100 no-memory", ["--triggers", "slow, allocation"], ["allocation: 107"]),
         ("fault no-memory", ["--triggers", "none"], []),
+        ("train 50 40 sleep 1500 fault", PATIENT, ["slow: the scope 'step 40'", "fault: fake"]),
+        ("trigger a sleep 1500 fault", [], ["asked: a", "fault: fake"]),
+        (
+            "trigger a sleep 1500 trigger b sleep 11000 train 50 40 sleep 1500 fault",
+            ["--keep", "8s", "--max-saves", "3", *PATIENT],
+            ["asked: a", "asked: b", "fault: fake"],
+        ),
         ("trigger a sleep 1500 trigger b", [], ["asked: a", "asked: b"]),
         ("trigger a sleep 1500 trigger b", ["--max-saves", "1"], ["asked: a"]),
     ],

@@ -3,6 +3,7 @@
 #include "base/macros.h"
 #include "collect/flight/alarms.h"
 #include "collect/flight/pace.h"
+#include "collect/flight/save_budget.h"
 #include "collect/flight/stalls.h"
 #include "collect/flight/totals.h"
 #include "collect/flight/wording.h"
@@ -10,7 +11,6 @@
 #include "timeline/joiner.h"
 
 #define CHECK_EVERY_NS (50 * MILLISECOND_NS)
-#define MIN_SAVE_GAP_NS (10 * SECOND_NS)
 /* A save waits this long at most, to hold what came after its trigger too. */
 #define MAX_AFTERMATH_NS SECOND_NS
 
@@ -25,11 +25,11 @@ struct sentry {
     struct pace pace;
     struct totals totals;
     struct stalls stalls;
-    struct buffer trigger; /* the first since the last tick */
+    struct buffer slow, failure; /* the first trigger of each sort since the last tick */
 
     struct alarms *alarms; /* NULL without --keep */
     char *tape_name;
-    int64_t saves_left, quiet_until_ns;
+    struct save_budget budget;
     struct alarm due; /* while its folder is not NULL */
     int64_t due_since_ns;
 };
@@ -53,7 +53,7 @@ static void warn(struct sentry *sentry, const char *text)
 
 static bool may_trigger(const struct sentry *sentry, enum trigger kind)
 {
-    return sentry->alarms && sentry->triggers & kind && !sentry->trigger.count;
+    return sentry->alarms && sentry->triggers & kind && !sentry->failure.count;
 }
 
 static void look_for_failure(struct sentry *sentry, const struct record *record,
@@ -62,14 +62,14 @@ static void look_for_failure(struct sentry *sentry, const struct record *record,
     const struct memory_record *memory = RECORD_AS(memory, record);
     if (record->kind == RECORD_call_end && call->call.kind == CALL_WAIT &&
         call->call.flags & CALL_FAILED && may_trigger(sentry, TRIGGER_FAULT)) {
-        buffer_printf(&sentry->trigger, "fault: %.200s failed",
+        buffer_printf(&sentry->failure, "fault: %.200s failed",
                       name_text(sentry->definitions, call->begin.name));
-        append_stack(&sentry->trigger, sentry->definitions, call->begin.stack);
+        append_stack(&sentry->failure, sentry->definitions, call->begin.stack);
     } else if (record->kind == RECORD_memory && memory->action == MEMORY_FAILED &&
                may_trigger(sentry, TRIGGER_ALLOCATION)) {
-        buffer_printf(&sentry->trigger, "allocation: %llu bytes could not be had",
+        buffer_printf(&sentry->failure, "allocation: %llu bytes could not be had",
                       (unsigned long long)memory->bytes);
-        append_stack(&sentry->trigger, sentry->definitions, memory->stack);
+        append_stack(&sentry->failure, sentry->definitions, memory->stack);
     }
 }
 
@@ -101,7 +101,7 @@ static void observe_record(struct reel_observer *observer, uint32_t thread,
     if (record->kind == RECORD_operation)
         add_to_totals(sentry, thread, RECORD_AS(operation, record));
     else if (sentry->triggers & TRIGGER_SLOW)
-        pace_take_record(&sentry->pace, thread, record, &sentry->trigger);
+        pace_take_record(&sentry->pace, thread, record, &sentry->slow);
     look_for_failure(sentry, record, call);
 }
 
@@ -109,7 +109,7 @@ static void observe_scope(struct reel_observer *observer, const struct scope *sc
 {
     struct sentry *sentry = CONTAINER_OF(observer, struct sentry, observer);
     if (sentry->alarms && sentry->triggers & TRIGGER_SLOW)
-        pace_take_scope(&sentry->pace, scope, &sentry->trigger);
+        pace_take_scope(&sentry->pace, scope, &sentry->slow);
 }
 
 static void observe_segment(struct reel_observer *observer, int64_t time_ns)
@@ -140,7 +140,7 @@ struct sentry *sentry_open(struct reel *reel, const struct record_options *optio
                  options->slow_by_ns},
         .totals = {definitions},
         .stalls = {reel, options->stall_ns},
-        .saves_left = options->max_saves,
+        .budget = save_budget_of(options->max_saves, options->keep.duration_ns),
     };
     if (first_segment) {
         char *stem =
@@ -202,9 +202,10 @@ static void warn_of_failure(struct sentry *sentry, int failure)
     free(text);
 }
 
-static void hold_off(struct sentry *sentry)
+/* Of another recorder's alarm, only the words are known. */
+static bool tells_of_failure(const char *reason)
 {
-    sentry->quiet_until_ns = sentry->now_ns + GREATER(sentry->keep.duration_ns, MIN_SAVE_GAP_NS);
+    return strncmp(reason, "slow:", 5) != 0 && strncmp(reason, "asked:", 6) != 0;
 }
 
 static void take_alarm(struct sentry *sentry, bool last)
@@ -214,32 +215,33 @@ static void take_alarm(struct sentry *sentry, bool last)
         return;
     if (alarm.failure)
         warn_of_failure(sentry, alarm.failure);
-    if (alarm.failure || !sentry->saves_left) {
+    if (alarm.failure || !sentry->budget.left) {
         free(alarm.folder);
         free(alarm.reason);
         return;
     }
-    sentry->saves_left--;
+    sentry->budget.left--;
     sentry->due = alarm;
     sentry->due_since_ns = sentry->now_ns;
-    hold_off(sentry);
+    save_budget_hold_off(&sentry->budget, tells_of_failure(alarm.reason), sentry->now_ns);
     uint32_t name = definitions_text(sentry->definitions, alarm.reason);
     reel_tape_append(sentry->tape, RECORD(mark, .name = name, .time = sentry->now_ns), false);
 }
 
 static void pull_trigger(struct sentry *sentry)
 {
-    if (!sentry->trigger.count)
+    bool is_failure = sentry->failure.count;
+    if (!is_failure && !sentry->slow.count)
         return;
-    if (sentry->saves_left && sentry->now_ns >= sentry->quiet_until_ns) {
-        alarms_raise(sentry->alarms, buffer_text(&sentry->trigger));
-        hold_off(sentry);
+    if (save_budget_allows(&sentry->budget, is_failure, sentry->now_ns)) {
+        alarms_raise(sentry->alarms, buffer_text(is_failure ? &sentry->failure : &sentry->slow));
+        save_budget_hold_off(&sentry->budget, is_failure, sentry->now_ns);
     } else {
         uint32_t name =
             definitions_text(sentry->definitions, "triggers past the rate or count of saves");
         reel_tape_append(sentry->tape, RECORD(tally, .name = name, .count = 1), false);
     }
-    sentry->trigger.count = 0;
+    sentry->failure.count = sentry->slow.count = 0;
 }
 
 static void check_stalls(struct sentry *sentry, const struct list *images)
@@ -250,7 +252,7 @@ static void check_stalls(struct sentry *sentry, const struct list *images)
     for (size_t at = 0; at < lines.count; at += strlen(lines.items + at) + 1)
         warn(sentry, lines.items + at);
     if (lines.count && may_trigger(sentry, TRIGGER_STALL))
-        buffer_append_text(&sentry->trigger, lines.items);
+        buffer_append_text(&sentry->failure, lines.items);
     VECTOR_FREE(&lines);
 }
 
@@ -280,7 +282,7 @@ bool sentry_save(struct sentry *sentry, const char *reason, struct error *error)
 {
     if (!sentry || !sentry->alarms)
         return error_set(error, "only a recording with --keep saves stretches; this one keeps all");
-    if (!sentry->saves_left)
+    if (!sentry->budget.left)
         return error_set(error, "it has saved as many stretches as --max-saves allows");
     struct error line;
     error_set(&line, "asked: %s", reason);
@@ -303,7 +305,8 @@ void sentry_close(struct sentry *sentry, int64_t now_ns)
     pace_free(&sentry->pace);
     totals_free(&sentry->totals);
     stalls_free(&sentry->stalls);
-    VECTOR_FREE(&sentry->trigger);
+    VECTOR_FREE(&sentry->slow);
+    VECTOR_FREE(&sentry->failure);
     free(sentry->tape_name);
     free(sentry);
 }
