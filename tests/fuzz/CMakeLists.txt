@@ -12,7 +12,8 @@ gputape_use_internals(fuzz_program)
 target_compile_definitions(fuzz_program PRIVATE main=gputape_main
                            $<TARGET_PROPERTY:gputape,COMPILE_DEFINITIONS>)
 
-add_library(fuzz_support STATIC client.c commands.c fuzz.c guest.c script.c script_tapes.c)
+add_library(fuzz_support STATIC client.c commands.c fuzz.c guest.c index_checks.c script.c
+            script_tapes.c)
 gputape_use_internals(fuzz_support)
 target_link_libraries(fuzz_support PUBLIC fuzz_program)
 foreach(layer report live export analysis collect inject timeline format base)
@@ -31,10 +32,10 @@ function(fuzz_program name driver target)
     target_link_libraries(tests-${name} PRIVATE fuzz_support)
 endfunction()
 
-foreach(target blocks records import channel control tracy metrics)
+foreach(target blocks index records packed import secrets channel control tracy metrics)
     set(corpus ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${target})
     # These take the scripts of `records` too.
-    if(NOT target MATCHES "blocks|records|import|control")
+    if(NOT target MATCHES "blocks|index|records|import|secrets|control")
         list(APPEND corpus ${CMAKE_CURRENT_SOURCE_DIR}/corpus/records)
     endif()
     fuzz_program(replay_${target} replay.c ${target})

@@ -24,6 +24,9 @@ static const struct reading_command {
     {"diff --markdown --step=step", PRODUCT_TEXT},
     {"top --once", PRODUCT_TEXT},
     {"dump", PRODUCT_JSON_LINES},
+    {"dump --levels=1us", PRODUCT_JSON_LINES},
+    {"report --view=all --json --redact", PRODUCT_JSON},
+    {"export -o out --format=tape --redact", PRODUCT_TAPE},
     {"export -o out --format=csv", PRODUCT_ANY},
     {"export -o out --format=sqlite", PRODUCT_ANY},
     {"export -o out --format=perfetto", PRODUCT_ANY},
@@ -107,6 +110,11 @@ static void check_command(const struct reading_command *command, const char *con
     VECTOR_FREE(&said);
     VECTOR_FREE(&argv);
     free(words);
+}
+
+void check_json_lines(const char *words, const char *path)
+{
+    check_command(&(struct reading_command){words, PRODUCT_JSON_LINES}, &path, 1);
 }
 
 void check_commands(const char *const *paths, size_t path_count, const uint8_t *input, size_t size)

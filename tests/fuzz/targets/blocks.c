@@ -1,6 +1,7 @@
 /* Any bytes as a tape's blocks, past their checksums and compression: schemas and columns.
  *
  * The input is a run of pieces, each a `struct piece` and its payload. */
+#include "../index_checks.h"
 #include "../script.h"
 
 #include "format/block.h"
@@ -61,5 +62,6 @@ void fuzz_one(const uint8_t *bytes, size_t size)
     struct health health;
     if (check_timeline(&path, 1, size % 4 ? NULL : &slice, &health))
         REQUIRE(health.torn_bytes <= tape.count);
+    check_index(path, size % 32);
     VECTOR_FREE(&tape);
 }
