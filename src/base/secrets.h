@@ -1,5 +1,5 @@
 /* Masks passwords, tokens and keys, by the name that they are given under or by their own shape.
- * Masking twice changes nothing more, and lines stay lines. */
+ * Lines stay lines. Masking again changes nothing, unless stray quotes make it hide more. */
 #ifndef GPUTAPE_BASE_SECRETS_H
 #define GPUTAPE_BASE_SECRETS_H
 
