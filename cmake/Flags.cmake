@@ -19,7 +19,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C>:${warnings}>")
 
 if(GPUTAPE_SANITIZE)
     add_compile_options(-fsanitize=${GPUTAPE_SANITIZE} -fno-sanitize-recover=all
-                        -fno-omit-frame-pointer)
+                        -fno-omit-frame-pointer -UNDEBUG)
     if(GPUTAPE_SANITIZE STREQUAL thread AND CMAKE_C_COMPILER_ID STREQUAL GNU)
         # It cannot follow fences, which only order reads of an interpreter's own memory.
         add_compile_options(-Wno-tsan)

@@ -1,3 +1,3 @@
 gputape_program(bench training_tape training_tape.c)
 gputape_use_internals(bench-training_tape)
-target_link_libraries(bench-training_tape PRIVATE gputape_timeline)
+target_link_libraries(bench-training_tape PRIVATE gputape_writing)

@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "base/macros.h"
 #include "base/vector.h"
-#include "timeline/tape_builder.h"
+#include "writing/tape_builder.h"
 
 #include <fcntl.h>
 #include <stdio.h>

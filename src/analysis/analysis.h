@@ -1,9 +1,14 @@
 /* An analysis is one pass over a timeline, which feeds folds. A view makes a table from a fold.
  *
+ * Each fold takes every batch, in order, in a task of its own. So folds run side by side, and must
+ * share nothing that changes while they do: one that annotates works a batch ahead of those who
+ * required it, and tells them what it found in columns.
+ *
  * Each file in views/ defines `const struct view view_<file name>`; the build lists them. */
 #ifndef GPUTAPE_ANALYSIS_ANALYSIS_H
 #define GPUTAPE_ANALYSIS_ANALYSIS_H
 
+#include "analysis/annotations.h"
 #include "print/table.h"
 #include "timeline/timeline.h"
 
@@ -28,13 +33,28 @@ struct analysis {
 #define EVENT_BIT(kind) (1u << (kind))
 
 /* State built from events. Its memory must not grow with the timeline's length. Any function may
- * be NULL. */
+ * be NULL, and it has at most one of the three that take events. */
 struct fold {
-    size_t size;     /* of the state, which starts zeroed */
-    uint32_t events; /* the EVENT_BITs that `add` wants */
+    size_t size; /* of the state, which starts zeroed */
     void (*open)(void *state, struct analysis *analysis);
-    void (*add)(void *state, const struct event *event);
-    void (*finish)(void *state); /* after the last event, and before any table */
+
+    void (*add)(void *state, const struct annotated_batch *annotated);
+    /* The simple way, for what is rare or need not be fast. */
+    void (*add_event)(void *state, const struct event *event);
+    uint32_t events; /* the EVENT_BITs that `add_event` wants */
+    /* Fills a column, of entries of this size, and points its field in `annotated` at it. */
+    void (*annotate)(void *state, struct annotated_batch *annotated, void *column);
+    size_t column_size;
+
+    /* Between batches, while no fold runs: the one time to change what others look up. */
+    void (*pause)(void *state);
+
+    /* If it can take one part after another, with time starting again. Unless all folds can, the
+     * inputs are put in one order instead. */
+    bool takes_parts;
+    void (*end_part)(void *state); /* also the last, before any fold finishes */
+
+    void (*finish)(void *state); /* after those that it required, and before any table */
     void (*close)(void *state);  /* frees what the state owns; the timeline is still open */
 };
 
@@ -66,13 +86,25 @@ const struct view *view_find(const char *name, size_t length, struct error *erro
 struct analysis *analysis_open(struct timeline *timeline, const struct analysis_options *options);
 void analysis_close(struct analysis *analysis);
 
-/* The state of a fold, which starts on the first call; make that before the first event. A fold
- * that requires another in its `open` shares it, and sees each event after it. */
+/* The state of a fold, which starts on the first call; make that before the first batch. */
 void *analysis_require(struct analysis *analysis, const struct fold *fold);
 
-void analysis_add(struct analysis *analysis, const struct event *event);
+/* Before the first batch, by a caller to whom the order of the hosts' events is nothing. */
+void analysis_allow_parts(struct analysis *analysis);
+
+/* Gives the next batch, which the caller may read until its next call, while the folds go on.
+ * After TIMELINE_WAIT or TIMELINE_END they have taken all that there is. */
+enum timeline_step analysis_read(struct analysis *analysis, const struct batch **batch);
+
+/* For a timeline that is not followed. They give NULL and false at its end. */
+const struct batch *analysis_next_batch(struct analysis *analysis);
+bool analysis_next_event(struct analysis *analysis, struct event *event);
+
+/* Waits until no fold runs, so that their states can be read. */
+void analysis_wait(struct analysis *analysis);
+
 void analysis_finish(struct analysis *analysis);
-/* Adds the rest of the timeline's events, and finishes. */
+/* Takes the rest of the timeline, in parts if it can, and finishes. */
 void analysis_run(struct analysis *analysis);
 
 /* For a view whose fold was required, after finishing. The caller frees the table. */

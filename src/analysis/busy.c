@@ -14,11 +14,11 @@ static struct recording_pause *pause_of(struct busy *busy, uint32_t recording)
     return pause;
 }
 
-static void add_switch(struct busy *busy, const struct event *event)
+static void add_switch(struct busy *busy, const struct batch_event *event)
 {
-    const struct gap_record *gap = RECORD_AS(gap, event->record);
+    const struct gap_record *gap = RECORD_AS(gap, event->moment->record);
     struct recording_pause *pause =
-        pause_of(busy, timeline_recording(busy->timeline, event->input, gap->recording));
+        pause_of(busy, timeline_recording(busy->timeline, event->moment->input, gap->recording));
     if (!gap->closes) {
         if (!pause->depth++)
             pause->since_ns = event->time_ns;
@@ -45,7 +45,7 @@ static bool enters_range(struct device_use *use, const struct operation *operati
 
 /* The part of the gap before an operation in which the device's work was not recorded. */
 static int64_t take_unrecorded(struct busy *busy, struct device_use *use,
-                               const struct operation *operation)
+                               const struct operation *operation, int64_t gap_ns)
 {
     const struct process *process = operation->queue->process;
     if (UNLIKELY(use->process != process)) {
@@ -62,42 +62,57 @@ static int64_t take_unrecorded(struct busy *busy, struct device_use *use,
     if (ns && operation->launch)
         ns +=
             GREATER(operation->start_ns - GREATER(operation->launch->start_ns, use->resumed_ns), 0);
-    return use->range && enters_range(use, operation) ? busy->gap_ns : LESSER(ns, busy->gap_ns);
+    return use->range && enters_range(use, operation) ? gap_ns : LESSER(ns, gap_ns);
 }
 
-static void add_operation(struct busy *busy, const struct operation *operation)
+static void count_doubts(struct device_use *use, uint32_t flags)
 {
-    const struct device *device = operation->queue->device;
-    struct device_use *use = VECTOR_AT(&busy->by_device, device->index);
-    use->device = device;
+    use->late += (flags & OPERATION_LATE) != 0;
+    use->untimed += (flags & OPERATION_UNTIMED) != 0;
+    use->estimated += (flags & OPERATION_ESTIMATED) != 0;
+}
+
+static struct busy_change add_operation(struct busy *busy, const struct operation *operation)
+{
+    const struct queue *queue = operation->queue;
+    struct device_use *use = VECTOR_AT(&busy->by_device, queue->device->index);
+    use->device = queue->device;
     use->operations++;
-    busy->gap_ns = busy->unrecorded_ns = busy->added_ns = 0;
     if (!operation_is_busy(operation))
-        return;
-    use->late += (operation->flags & OPERATION_LATE) != 0;
-    use->untimed += (operation->flags & OPERATION_UNTIMED) != 0;
-    use->estimated += (operation->flags & OPERATION_ESTIMATED) != 0;
-    if (!use->began)
+        return (struct busy_change){0};
+    if (operation->flags & ~(uint32_t)OPERATION_REPLAYED)
+        count_doubts(use, operation->flags);
+    if (UNLIKELY(!use->began)) {
         use->first_ns = use->busy_until_ns = operation->start_ns;
-    use->began = true;
-    busy->gap_ns = GREATER(operation->start_ns - use->busy_until_ns, 0);
-    busy->unrecorded_ns = take_unrecorded(busy, use, operation);
-    use->unrecorded_ns += busy->unrecorded_ns;
-    use->idle_ns += busy->gap_ns - busy->unrecorded_ns;
-    use->busy_until_ns += busy->gap_ns;
-    if (operation->end_ns > use->busy_until_ns) {
-        busy->added_ns = operation->end_ns - use->busy_until_ns;
-        use->busy_ns += busy->added_ns;
-        use->busy_until_ns = operation->end_ns;
+        use->began = true;
     }
+    int64_t from_ns = GREATER(operation->start_ns, use->busy_until_ns);
+    struct busy_change change = {from_ns - use->busy_until_ns,
+                                 GREATER(operation->end_ns - from_ns, 0)};
+    use->idle_ns += change.gap_ns;
+    if (UNLIKELY(use->process != queue->process || use->pause->depth || use->paused_ns ||
+                 use->range)) {
+        int64_t unrecorded_ns = take_unrecorded(busy, use, operation, change.gap_ns);
+        use->unrecorded_ns += unrecorded_ns;
+        use->idle_ns -= unrecorded_ns;
+        change.unrecorded = unrecorded_ns;
+    }
+    use->busy_ns += change.added_ns;
+    use->busy_until_ns = from_ns + change.added_ns;
+    return change;
 }
 
-static void add(void *state, const struct event *event)
+static void annotate_busy(void *state, struct annotated_batch *annotated, void *column)
 {
-    if (event->kind == EVENT_OPERATION)
-        add_operation(state, event->operation);
-    else if (event->record->kind == RECORD_gap)
-        add_switch(state, event);
+    const struct batch *batch = annotated->batch;
+    struct busy_change *changes = column;
+    for (struct batch_walk walk = {batch}; batch_walk_on(&walk);) {
+        for (size_t i = walk.first; i < walk.end; i++)
+            changes[i] = add_operation(state, batch->operations[i]);
+        if (walk.aside && moment_record_of(walk.aside, RECORD_gap))
+            add_switch(state, walk.aside);
+    }
+    annotated->busy = changes;
 }
 
 static void open_busy(void *state, struct analysis *analysis)
@@ -115,8 +130,9 @@ static void close_busy(void *state)
 
 const struct fold busy_fold = {
     .size = sizeof(struct busy),
-    .events = EVENT_BIT(EVENT_OPERATION) | EVENT_BIT(EVENT_MOMENT),
     .open = open_busy,
-    .add = add,
+    .annotate = annotate_busy,
+    .column_size = sizeof(struct busy_change),
+    .takes_parts = true,
     .close = close_busy,
 };

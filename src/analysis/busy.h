@@ -27,12 +27,16 @@ struct recording_pause {
 
 struct busy {
     VECTOR(struct device_use) by_device;
-    /* The gap that the latest operation ended on its device, the part of it that was not recorded,
-     * and the busy time that it added. */
-    int64_t gap_ns, unrecorded_ns, added_ns;
     const struct timeline *timeline;
     struct map pauses; /* by recording */
     struct arena arena;
+};
+
+/* The column: what an operation did to its device. All is 0 for one that is not busy time. */
+struct busy_change {
+    int64_t gap_ns;   /* the gap that it ended */
+    int64_t added_ns; /* of busy time */
+    bool unrecorded;  /* some of that gap was not recorded */
 };
 
 extern const struct fold busy_fold;

@@ -26,7 +26,6 @@ struct scope_sums {
 
 struct tree_builder {
     struct call_tree tree;
-    struct scope_paths *paths;
     struct map leaf_by_key;
     VECTOR(struct leaf *) leaves;
     VECTOR(struct scope_sums) by_path;
@@ -161,7 +160,7 @@ static void add_replayed_metrics(struct tree_builder *builder, const struct oper
         const struct scope *captured = scope->original ? scope->original : scope;
         if (!captured->attributes)
             continue;
-        struct scope_sums *sums = sums_of(builder, scope_path_of(builder->paths, scope));
+        struct scope_sums *sums = sums_of(builder, scope_path_of(scope));
         uint64_t replay_id = launch->launch_id << 24 ^ captured->id;
         if (sums->replay_id != replay_id)
             add_metrics(builder, sums, captured);
@@ -171,28 +170,36 @@ static void add_replayed_metrics(struct tree_builder *builder, const struct oper
 
 static void add_scope_end(struct tree_builder *builder, const struct scope *scope)
 {
-    struct scope_sums *sums = sums_of(builder, scope_path_of(builder->paths, scope));
+    struct scope_sums *sums = sums_of(builder, scope_path_of(scope));
     sums->calls += !scope->original;
     sums->host_ns = sum_bounded(sums->host_ns, GREATER(scope->end_ns - scope->begin_ns, 0));
     if (scope->attributes && sums->capturing_id != scope->id)
         add_metrics(builder, sums, scope);
 }
 
-static void add_by_scope(void *state, const struct event *event)
+static void add_aside(struct tree_builder *builder, const struct batch_event *event)
 {
-    struct tree_builder *builder = state;
-    const struct operation *operation = event->operation;
-    if (event->kind == EVENT_SCOPE_END) {
+    if (event->kind == EVENT_SCOPE_END)
         add_scope_end(builder, event->scope);
-    } else if (event->kind == EVENT_CALL) {
-        for (const struct scope *scope = event->call->scope;
-             scope && event->call->flags & CALL_CAPTURED; scope = scope->parent)
-            sums_of(builder, scope_path_of(builder->paths, scope))->capturing_id = scope->id;
-    } else if (is_leaf(operation)) {
-        const struct scope_path *path = scope_path_of_operation(builder->paths, operation);
-        add_leaf(builder, path, scope_path_index(path), operation);
-        if (operation->flags & OPERATION_REPLAYED && operation->launch)
-            add_replayed_metrics(builder, operation);
+    else if (event->kind == EVENT_CALL && event->call->flags & CALL_CAPTURED)
+        for (const struct scope *scope = event->call->scope; scope; scope = scope->parent)
+            sums_of(builder, scope_path_of(scope))->capturing_id = scope->id;
+}
+
+static void add_by_scope(void *state, const struct annotated_batch *annotated)
+{
+    const struct batch *batch = annotated->batch;
+    for (struct batch_walk walk = {batch}; batch_walk_on(&walk);) {
+        for (size_t i = walk.first; i < walk.end; i++) {
+            const struct operation *operation = batch->operations[i];
+            if (!is_leaf(operation))
+                continue;
+            add_leaf(state, annotated->paths[i], scope_path_index(annotated->paths[i]), operation);
+            if (operation->flags & OPERATION_REPLAYED && operation->launch)
+                add_replayed_metrics(state, operation);
+        }
+        if (walk.aside)
+            add_aside(state, walk.aside);
     }
 }
 
@@ -237,7 +244,7 @@ static void finish_by_scope(void *state)
 static void open_by_scope(void *state, struct analysis *analysis)
 {
     struct tree_builder *builder = state;
-    builder->paths = analysis_require(analysis, &scope_paths_fold);
+    analysis_require(analysis, &scope_paths_fold);
     builder->tree = (struct call_tree){
         .root = {.name = ""},
         .metric_names = {[METRIC_FLOPS] = "flops", [METRIC_BYTES] = "bytes"},
@@ -247,20 +254,23 @@ static void open_by_scope(void *state, struct analysis *analysis)
 
 const struct fold scope_tree_fold = {
     .size = sizeof(struct tree_builder),
-    .events = EVENT_BIT(EVENT_OPERATION) | EVENT_BIT(EVENT_SCOPE_END) | EVENT_BIT(EVENT_CALL),
     .open = open_by_scope,
     .add = add_by_scope,
+    .takes_parts = true,
     .finish = finish_by_scope,
     .close = close_builder,
 };
 
 /* ---- By stack ---- */
 
-static void add_by_stack(void *state, const struct event *event)
+static void add_by_stack(void *state, const struct annotated_batch *annotated)
 {
-    const struct stack *stack = event->operation->stack;
-    if (is_leaf(event->operation))
-        add_leaf(state, stack, stack ? stack->index : 0, event->operation);
+    const struct batch *batch = annotated->batch;
+    for (size_t i = 0; i < batch->operation_count; i++) {
+        const struct stack *stack = batch->operations[i]->stack;
+        if (is_leaf(batch->operations[i]))
+            add_leaf(state, stack, stack ? stack->index : 0, batch->operations[i]);
+    }
 }
 
 static struct call_node *node_of_stack(struct tree_builder *builder, const struct stack *stack)
@@ -292,8 +302,8 @@ static void finish_by_stack(void *state)
 
 const struct fold stack_tree_fold = {
     .size = sizeof(struct tree_builder),
-    .events = EVENT_BIT(EVENT_OPERATION),
     .add = add_by_stack,
+    .takes_parts = true,
     .finish = finish_by_stack,
     .close = close_builder,
 };

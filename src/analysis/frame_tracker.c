@@ -39,6 +39,7 @@ struct frame_tracker {
     void *context;
     VECTOR(struct sequence_state *) states;
     uint32_t named_count;
+    uint32_t queues_seen; /* none of the first so many may present */
 };
 
 struct frame_tracker *frame_tracker_open(const struct timeline *timeline,
@@ -143,6 +144,11 @@ static void add_work(struct sequence_state *state, const struct operation *opera
             (struct running_work){operation->work, operation->start_ns, operation->end_ns};
 }
 
+static bool may_present(const struct queue *queue)
+{
+    return queue->api == API_VULKAN || queue->api == API_WEBGPU || queue->api == API_CUSTOM;
+}
+
 static void add_operation(struct frame_tracker *tracker, const struct operation *operation)
 {
     const struct queue *queue = operation->queue;
@@ -157,10 +163,9 @@ static void add_operation(struct frame_tracker *tracker, const struct operation 
                              : !(operation->flags & OPERATION_SHADOW))
             add_work(*each, operation);
     }
-    bool may_present =
-        queue->api == API_VULKAN || queue->api == API_WEBGPU || queue->api == API_CUSTOM;
-    struct sequence_state *first =
-        !has_sequence && may_present ? add_state(tracker, queue->process, queue->device) : NULL;
+    struct sequence_state *first = !has_sequence && may_present(queue)
+                                       ? add_state(tracker, queue->process, queue->device)
+                                       : NULL;
     if (first)
         add_work(first, operation);
 }
@@ -256,6 +261,22 @@ void frame_tracker_add(struct frame_tracker *tracker, const struct event *event)
         add_present(tracker, event);
         VECTOR_EACH (each, &tracker->states)
             hand_on(tracker, *each, event->time_ns);
+    }
+}
+
+void frame_tracker_add_batch(struct frame_tracker *tracker, const struct batch *batch)
+{
+    bool has_graphics = tracker->states.count;
+    for (uint32_t index = tracker->queues_seen + 1;
+         !has_graphics && index <= timeline_count(tracker->timeline, FIELD_QUEUE); index++) {
+        has_graphics = may_present(timeline_queue(tracker->timeline, index));
+        tracker->queues_seen += !has_graphics;
+    }
+    for (size_t i = 0; i < batch->aside_count && !has_graphics; i++)
+        has_graphics = moment_record_of(&batch->asides[i], RECORD_present);
+    for (size_t i = 0; has_graphics && i < batch->event_count; i++) {
+        struct event event = event_of(&batch->events[i]);
+        frame_tracker_add(tracker, &event);
     }
 }
 

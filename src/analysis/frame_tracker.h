@@ -44,6 +44,9 @@ struct frame_tracker *frame_tracker_open(const struct timeline *timeline,
 /* It wants every call, operation and moment. */
 void frame_tracker_add(struct frame_tracker *tracker, const struct event *event);
 
+/* The same for each event of a batch, but quick where nothing presents. */
+void frame_tracker_add_batch(struct frame_tracker *tracker, const struct batch *batch);
+
 /* Hands on the frames that it still holds. */
 void frame_tracker_finish(struct frame_tracker *tracker);
 void frame_tracker_close(struct frame_tracker *tracker); /* takes NULL */

@@ -13,11 +13,7 @@
 #define LOADING_NS (500 * MICROSECOND_NS)
 
 struct gap_finder {
-    struct gap gap;
-    const struct busy *busy;
-    const struct phases *phases;
     struct own_code *own_code;
-    struct scope_paths *paths;
     struct host_watch watch;
     struct tracing_cost tracing;
     VECTOR(int64_t) rested_ns_by_thread; /* since the latest operation that it launched */
@@ -93,9 +89,8 @@ static bool is_loading_data(const struct gap *gap, const struct host_activity *a
            hint_of_scope(activity->scope.path->label->text) == HINT_DATA;
 }
 
-static bool blame_calls(struct gap_finder *finder, const struct host_activity *activity)
+static bool blame_calls(struct gap *gap, const struct host_activity *activity, unsigned traits)
 {
-    struct gap *gap = &finder->gap;
     const struct call_clue *clues = activity->calls;
     enum idle_cause longest = IDLE_COMPILATION;
     for (enum idle_cause cause = longest; cause < IDLE_CALL_CAUSES; cause++)
@@ -105,7 +100,7 @@ static bool blame_calls(struct gap_finder *finder, const struct host_activity *a
         (clues[longest].began_busy && drained_queue(gap, &clues[longest]) &&
          clues[longest].blocked_ns > GREATER(clues[IDLE_HOST_WAIT].blocked_ns, gap->ns)))
         blame_call(gap, longest, &clues[longest]);
-    else if (clues[IDLE_COMPILATION].idle_ns && finder->phases->first_of_work)
+    else if (clues[IDLE_COMPILATION].idle_ns && traits & TRAIT_FIRST_OF_WORK)
         blame_compiler(gap, &clues[IDLE_COMPILATION]);
     else
         return false;
@@ -134,16 +129,16 @@ static bool is_loading_code(const struct operation *operation, int64_t host_ns, 
            (launch->api == API_OPENCL || launch->end_ns >= operation->start_ns - latency_ns / 2);
 }
 
-static void explain(struct gap_finder *finder, const struct operation *operation, bool queue_waited)
+static void explain(struct gap_finder *finder, struct gap *gap, const struct operation *operation,
+                    unsigned traits, bool queue_waited)
 {
-    struct gap *gap = &finder->gap;
     const struct call *launch = operation->launch;
     int64_t from_ns = operation->start_ns - gap->ns;
     int64_t host_ns = LESSER(GREATER(launch->start_ns - from_ns, 0), gap->ns);
     int64_t latency_ns = gap->ns - host_ns;
     /* A gap inside a replay is the node's, and one before its launch returned the replay's. */
     bool on_host = host_ns || (launch->flags & CALL_GRAPH && launch->end_ns > from_ns);
-    gap->path = scope_path_of(finder->paths, on_host ? launch->scope : operation->scope);
+    gap->path = scope_path_of(on_host ? launch->scope : operation->scope);
     gap->frame = own_code_frame(finder->own_code, on_host ? launch->stack : operation->stack);
     gap->cause = queue_waited ? IDLE_QUEUE_WAIT : IDLE_LAUNCH_LATENCY;
 
@@ -152,6 +147,7 @@ static void explain(struct gap_finder *finder, const struct operation *operation
         gap->cause = IDLE_COMPILATION;
         return;
     }
+    static const struct host_activity no_activity;
     struct host_activity merged;
     const struct host_activity *activity =
         host_ns ? host_watch_activity(&finder->watch, operation, &merged) : NULL;
@@ -162,17 +158,16 @@ static void explain(struct gap_finder *finder, const struct operation *operation
         gap->running_ns = activity->running_ns;
         gap->between_requests_ns = LESSER(activity->between_requests_ns, host_ns);
         gap->loads_data = is_loading_data(gap, activity);
-        if (blame_calls(finder, activity))
+        if (blame_calls(gap, activity, traits))
             return;
     }
-    if (finder->phases->first_of_work && !queue_waited &&
+    if (traits & TRAIT_FIRST_OF_WORK && !queue_waited &&
         is_loading_code(operation, host_ns, latency_ns))
         gap->cause = IDLE_COMPILATION;
     else if (activity && !gap->loads_data && drained_queue(gap, &activity->calls[IDLE_HOST_WAIT]))
         blame_call(gap, IDLE_HOST_WAIT, &activity->calls[IDLE_HOST_WAIT]);
     else if (host_ns > latency_ns)
-        blame_host_code(gap, activity ? activity : &(struct host_activity){0},
-                        finder->phases->is_new);
+        blame_host_code(gap, activity ? activity : &no_activity, traits & TRAIT_NEW);
 }
 
 static void note_rest(struct gap_finder *finder, const struct event *event)
@@ -189,46 +184,26 @@ static void note_rest(struct gap_finder *finder, const struct event *event)
 
 static int64_t take_rest(struct gap_finder *finder, const struct call *launch)
 {
-    if (!launch || launch->thread->index >= finder->rested_ns_by_thread.count)
+    if (!finder->rested_ns_by_thread.count || !launch ||
+        launch->thread->index >= finder->rested_ns_by_thread.count)
         return 0;
     int64_t *kept_ns = &finder->rested_ns_by_thread.items[launch->thread->index], ns = *kept_ns;
     *kept_ns = 0;
     return ns;
 }
 
-/* Of a process's own gap, but for its wait between requests. */
-static enum idle_cause cause_in_process(const struct gap *gap, const struct operation *operation,
-                                        int64_t process_gap_ns)
+static void add_operation(struct gap_finder *finder, struct gap *gap,
+                          const struct operation *operation, const struct busy_change *change,
+                          unsigned traits)
 {
-    if (gap->ns && gap->ns >= process_gap_ns / 2 && gap->cause != IDLE_NOT_RECORDED)
-        return gap->cause == IDLE_NO_REQUESTS ? IDLE_NO_LAUNCH : gap->cause;
-    const struct call *launch = operation->launch;
-    if (!launch || launch->start_ns <= operation->start_ns - process_gap_ns / 2)
-        return IDLE_QUEUE_WAIT;
-    return gap->ns && gap->cause < IDLE_CALL_CAUSES ? gap->cause : IDLE_NO_LAUNCH;
-}
-
-struct process_gap gap_in_process(const struct gap *gap, const struct operation *operation,
-                                  int64_t ns)
-{
-    if (gap->ns && gap->cause == IDLE_NOT_RECORDED)
-        return (struct process_gap){ns, 0, IDLE_NOT_RECORDED};
-    int64_t rested_ns = LESSER(ns > gap->ns ? gap->rested_ns : 0, ns);
-    int64_t apart_ns = GREATER(rested_ns, LESSER(gap->between_requests_ns, ns));
-    return (struct process_gap){ns - apart_ns, apart_ns, cause_in_process(gap, operation, ns)};
-}
-
-static void add_operation(struct gap_finder *finder, const struct operation *operation)
-{
-    struct gap *gap = &finder->gap;
-    *gap = (struct gap){.ns = finder->busy->gap_ns, .cause = IDLE_UNKNOWN};
+    *gap = (struct gap){.ns = change->gap_ns, .cause = IDLE_UNKNOWN};
     if (!operation_is_busy(operation))
         return;
     bool queue_waited = host_watch_take_queue_waits(&finder->watch, operation);
-    if (finder->busy->unrecorded_ns)
+    if (change->unrecorded)
         gap->cause = IDLE_NOT_RECORDED;
     else if (gap->ns && operation->launch)
-        explain(finder, operation, queue_waited);
+        explain(finder, gap, operation, traits, queue_waited);
     int64_t cost_ns = tracing_cost_ns(&finder->tracing, operation, gap->ns);
     if (gap->cause == IDLE_NO_LAUNCH || gap->cause == IDLE_LAUNCH_LATENCY ||
         gap->cause == IDLE_HOST_WAIT)
@@ -237,25 +212,43 @@ static void add_operation(struct gap_finder *finder, const struct operation *ope
     host_watch_restart(&finder->watch, operation);
 }
 
-static void add(void *state, const struct event *event)
+static void add_aside(struct gap_finder *finder, const struct batch_event *aside)
 {
-    struct gap_finder *finder = state;
-    if (event->kind == EVENT_OPERATION)
-        add_operation(finder, event->operation);
-    else
-        host_watch_add(&finder->watch, event);
-    if (event->kind == EVENT_MOMENT && event->record->kind == RECORD_host_sample)
-        note_rest(finder, event);
+    if (aside->kind == EVENT_SCOPE_BEGIN || aside->kind == EVENT_UNFINISHED)
+        return;
+    struct event event = event_of(aside);
+    host_watch_add(&finder->watch, &event);
+    if (moment_record_of(aside, RECORD_host_sample))
+        note_rest(finder, &event);
+}
+
+static void annotate_gaps(void *state, struct annotated_batch *annotated, void *column)
+{
+    const struct batch *batch = annotated->batch;
+    struct gap *gaps = column;
+    for (struct batch_walk walk = {batch}; batch_walk_on(&walk);) {
+        for (size_t i = walk.first; i < walk.end; i++)
+            add_operation(state, &gaps[i], batch->operations[i], &annotated->busy[i],
+                          annotated->traits[i]);
+        if (walk.aside)
+            add_aside(state, walk.aside);
+    }
+    annotated->gaps = gaps;
+}
+
+static void end_part(void *state)
+{
+    host_watch_forget_activity(&((struct gap_finder *)state)->watch);
 }
 
 static void open_finder(void *state, struct analysis *analysis)
 {
     struct gap_finder *finder = state;
-    finder->busy = analysis_require(analysis, &busy_fold);
-    finder->phases = analysis_require(analysis, &phases_fold);
+    analysis_require(analysis, &busy_fold);
+    analysis_require(analysis, &phases_fold);
     finder->own_code = analysis_require(analysis, &own_code_fold);
-    finder->paths = analysis_require(analysis, &scope_paths_fold);
-    finder->watch = (struct host_watch){analysis->timeline, finder->own_code, finder->paths};
+    analysis_require(analysis, &scope_paths_fold);
+    finder->watch = (struct host_watch){analysis->timeline, finder->own_code};
     finder->tracing.timeline = analysis->timeline;
 }
 
@@ -269,9 +262,10 @@ static void close_finder(void *state)
 
 const struct fold gaps_fold = {
     .size = sizeof(struct gap_finder),
-    .events = EVENT_BIT(EVENT_OPERATION) | EVENT_BIT(EVENT_CALL) | EVENT_BIT(EVENT_SCOPE_END) |
-              EVENT_BIT(EVENT_MOMENT),
     .open = open_finder,
-    .add = add,
+    .annotate = annotate_gaps,
+    .column_size = sizeof(struct gap),
+    .takes_parts = true,
+    .end_part = end_part,
     .close = close_finder,
 };

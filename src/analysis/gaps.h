@@ -27,16 +27,16 @@ struct gap {
     int64_t ns;        /* 0 if there is none, and then only `rested_ns` is set */
     int64_t rested_ns; /* its thread's wait for requests since its last operation, by samples */
     enum idle_cause cause;
+    bool loads_data; /* by the names of its functions or scope */
     const struct scope_path *path;
     const struct frame *frame;
     const struct frame *sampled_frame; /* where the host was mostly found, or NULL */
-    bool loads_data;                   /* by the names of its functions or scope */
     int64_t sampled_ns, running_ns; /* how much samples cover, and how much of that was on a CPU */
     int64_t between_requests_ns;    /* how much of it samples found a server waiting */
     int64_t tracing_ns;             /* an estimate of the part that is tracing's own cost */
 };
 
-/* Its state begins with a struct gap: the one that the latest operation ended. */
+/* Its column has the gap that each operation ended. It also requires busy_fold and phases_fold. */
 extern const struct fold gaps_fold;
 
 /* A process's own gap is longer than the device's where other processes used it meanwhile. Only
@@ -46,9 +46,28 @@ struct process_gap {
     enum idle_cause cause;           /* of `ns` */
 };
 
-/* Divides the one that the latest operation ended. */
-struct process_gap gap_in_process(const struct gap *gap, const struct operation *operation,
-                                  int64_t ns);
+/* Of a process's own gap, but for its wait between requests. */
+static inline enum idle_cause
+cause_in_process(const struct gap *gap, const struct operation *operation, int64_t process_gap_ns)
+{
+    if (gap->ns && gap->ns >= process_gap_ns / 2 && gap->cause != IDLE_NOT_RECORDED)
+        return gap->cause == IDLE_NO_REQUESTS ? IDLE_NO_LAUNCH : gap->cause;
+    const struct call *launch = operation->launch;
+    if (!launch || launch->start_ns <= operation->start_ns - process_gap_ns / 2)
+        return IDLE_QUEUE_WAIT;
+    return gap->ns && gap->cause < IDLE_CALL_CAUSES ? gap->cause : IDLE_NO_LAUNCH;
+}
+
+/* Divides the one that an operation ended. */
+static inline struct process_gap gap_in_process(const struct gap *gap,
+                                                const struct operation *operation, int64_t ns)
+{
+    if (gap->ns && gap->cause == IDLE_NOT_RECORDED)
+        return (struct process_gap){ns, 0, IDLE_NOT_RECORDED};
+    int64_t rested_ns = LESSER(ns > gap->ns ? gap->rested_ns : 0, ns);
+    int64_t apart_ns = GREATER(rested_ns, LESSER(gap->between_requests_ns, ns));
+    return (struct process_gap){ns - apart_ns, apart_ns, cause_in_process(gap, operation, ns)};
+}
 
 const char *idle_cause_name(enum idle_cause cause);   /* for programs */
 const char *idle_cause_phrase(enum idle_cause cause); /* for people */

@@ -67,13 +67,13 @@ static void note_call(struct host_watch *watch, struct watched_device *device,
     clue->began_busy |= call->start_ns < device->busy_until_ns;
     if (length_ns > clue->longest_ns) {
         clue->longest_ns = length_ns;
-        clue->path = scope_path_of(watch->paths, call->scope);
+        clue->path = scope_path_of(call->scope);
         clue->frame = own_code_frame(watch->own_code, call->stack);
     }
 }
 
-static void note_scope(struct host_watch *watch, struct watched_device *device,
-                       const struct scope *scope, const struct thread *thread)
+static void note_scope(struct watched_device *device, const struct scope *scope,
+                       const struct thread *thread)
 {
     int64_t idle_ns = idle_part(device, scope->begin_ns, scope->end_ns);
     if (!idle_ns)
@@ -83,7 +83,7 @@ static void note_scope(struct host_watch *watch, struct watched_device *device,
                        activity->scope.idle_ns * 2 >= scope->end_ns - device->busy_until_ns;
     if (idle_ns > activity->scope.idle_ns && !encloses_it) {
         activity->scope.idle_ns = idle_ns;
-        activity->scope.path = scope_path_of(watch->paths, scope);
+        activity->scope.path = scope_path_of(scope);
     }
 }
 
@@ -160,7 +160,7 @@ void host_watch_add(struct host_watch *watch, const struct event *event)
         else if (event->kind == EVENT_CALL)
             note_call(watch, device, event->call, cause);
         else
-            note_scope(watch, device, event->scope, thread);
+            note_scope(device, event->scope, thread);
     }
 }
 
@@ -239,10 +239,15 @@ void host_watch_restart(struct host_watch *watch, const struct operation *operat
         note_call(watch, device, operation->launch, IDLE_HOST_WAIT);
 }
 
-void host_watch_free(struct host_watch *watch)
+void host_watch_forget_activity(struct host_watch *watch)
 {
     VECTOR_EACH (device, &watch->devices)
         VECTOR_FREE(&device->threads);
+}
+
+void host_watch_free(struct host_watch *watch)
+{
+    host_watch_forget_activity(watch);
     VECTOR_EACH (process, &watch->processes)
         VECTOR_FREE(&process->devices);
     VECTOR_EACH (queue, &watch->queues)

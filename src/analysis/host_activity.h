@@ -57,7 +57,6 @@ struct watched_queue {
 struct host_watch {
     const struct timeline *timeline;
     struct own_code *own_code;
-    struct scope_paths *paths;
     VECTOR(struct watched_device) devices;
     VECTOR(struct watched_process) processes;
     VECTOR(struct watched_queue) queues;
@@ -75,6 +74,7 @@ bool host_watch_take_queue_waits(struct host_watch *watch, const struct operatio
 
 /* Forgets the activity before an operation. */
 void host_watch_restart(struct host_watch *watch, const struct operation *operation);
+void host_watch_forget_activity(struct host_watch *watch); /* and gives back its memory */
 void host_watch_free(struct host_watch *watch);
 
 /* Whether a sample found a server blocked, waiting for its next request. */

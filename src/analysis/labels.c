@@ -121,6 +121,14 @@ static void show_pattern(struct labels *labels, struct label *label)
     label->text = arena_copy(&labels->arena, buffer_text(&labels->scratch), label->length);
 }
 
+void labels_show_patterns(struct labels *labels)
+{
+    VECTOR_EACH (label, &labels->unshown)
+        if ((*label)->text == (*label)->name->text)
+            show_pattern(labels, *label);
+    labels->unshown.count = 0;
+}
+
 static struct label *enter_label(struct labels *labels, struct family *family,
                                  const struct name *name)
 {
@@ -128,8 +136,9 @@ static struct label *enter_label(struct labels *labels, struct family *family,
         enter_pattern(labels, &labels->label_by_pattern, name, family->folded);
     struct label *label = entry->value ? label_current(entry->value) : NULL;
     if (label) {
-        if (label->text == label->name->text)
-            show_pattern(labels, label);
+        if (!label->has_several_names)
+            VECTOR_PUSH(&labels->unshown, label);
+        label->has_several_names = true;
         return label;
     }
     label = entry->value = ARENA_NEW(&labels->arena, struct label);
@@ -235,6 +244,7 @@ void labels_free(struct labels *labels)
         VECTOR_FREE(&(*family)->labels);
     VECTOR_FREE(&labels->families);
     VECTOR_FREE(&labels->by_name);
+    VECTOR_FREE(&labels->unshown);
     VECTOR_FREE(&labels->scratch);
     dictionary_free(&labels->family_by_pattern);
     dictionary_free(&labels->label_by_pattern);

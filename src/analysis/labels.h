@@ -26,7 +26,7 @@ struct label {
     const char *text;        /* that name, or once there is another, their pattern */
     size_t length;
     const void *first_user;
-    bool repeats;
+    bool repeats, has_several_names;
     struct label *merged_into;
 };
 
@@ -35,7 +35,7 @@ struct labels {
     bool keep_numbers;
     bool crowded; /* a family is past its limit: time to review */
     uint32_t count;
-    VECTOR(struct label *) by_name;
+    VECTOR(struct label *) by_name, unshown;
     VECTOR(struct family *) families;
     struct dictionary family_by_pattern, label_by_pattern;
     struct arena arena;
@@ -51,6 +51,9 @@ static inline void label_use(struct label *label, const void *user)
     if (!label->first_user)
         label->first_user = user;
 }
+
+/* Finding labels changes nothing that others read of them. This and the next do. */
+void labels_show_patterns(struct labels *labels);
 
 /* Folds the numbers that have turned out to be counters. Returns whether any labels merged. */
 bool labels_review(struct labels *labels);

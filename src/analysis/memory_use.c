@@ -12,7 +12,6 @@ struct memory {
     struct memory_use use;
     const struct timeline *timeline;
     struct own_code *own_code;
-    struct scope_paths *paths;
     VECTOR(struct map) blocks_by_process;
     VECTOR(const struct process *) allocating; /* that have not ended */
     struct dictionary holders;
@@ -81,7 +80,7 @@ static struct memory_holder *holder_of(struct memory *memory, struct memory_spac
 {
     const struct frame *frame =
         own_code_frame(memory->own_code, timeline_stack(memory->timeline, stack));
-    const struct scope_path *path = frame ? NULL : scope_path_of(memory->paths, scope);
+    const struct scope_path *path = frame ? NULL : scope_path_of(scope);
     const void *key[] = {space, frame, path};
     struct dictionary_entry *entry = dictionary_enter(&memory->holders, key, sizeof key);
     if (!entry->value) {
@@ -159,12 +158,22 @@ static void add_record(struct memory *memory, const struct event *event)
     change(holder, block->bytes, 1, event->time_ns);
 }
 
-static void add(void *state, const struct event *event)
+static void add_memory(void *state, const struct annotated_batch *annotated)
 {
     struct memory *memory = state;
-    memory->last_ns = event->time_ns;
-    if (event->kind == EVENT_MOMENT && event->record->kind == RECORD_memory)
-        add_record(memory, event);
+    const struct batch *batch = annotated->batch;
+    for (size_t i = 0; i < batch->aside_count; i++) {
+        if (moment_record_of(&batch->asides[i], RECORD_memory)) {
+            struct event event = event_of(&batch->asides[i]);
+            add_record(memory, &event);
+        }
+    }
+    for (size_t i = batch->event_count; i-- > 0;) {
+        if (batch->events[i].kind == EVENT_OPERATION || batch->events[i].kind == EVENT_MOMENT) {
+            memory->last_ns = batch->events[i].time_ns;
+            break;
+        }
+    }
 }
 
 static void finish(void *state)
@@ -185,7 +194,7 @@ static void open_memory(void *state, struct analysis *analysis)
     struct memory *memory = state;
     memory->timeline = analysis->timeline;
     memory->own_code = analysis_require(analysis, &own_code_fold);
-    memory->paths = analysis_require(analysis, &scope_paths_fold);
+    analysis_require(analysis, &scope_paths_fold);
 }
 
 static void close_memory(void *state)
@@ -205,9 +214,8 @@ static void close_memory(void *state)
 
 const struct fold memory_use_fold = {
     .size = sizeof(struct memory),
-    .events = EVENT_BIT(EVENT_MOMENT) | EVENT_BIT(EVENT_OPERATION),
     .open = open_memory,
-    .add = add,
+    .add = add_memory,
     .finish = finish,
     .close = close_memory,
 };

@@ -8,7 +8,6 @@
 
 /* The innermost frame of the highest standing is a stack's own line. */
 enum standing {
-    STANDING_UNRATED,
     STANDING_PROFILER,
     STANDING_FRAMEWORK, /* also generated code, and the language's own library */
     STANDING_LAUNCHER,  /* a package's command, or code with no file */
@@ -22,10 +21,13 @@ struct choice {
     enum standing standing;
 };
 
-struct own_code {
+struct chooser {
+    struct own_code own_code;
+    const struct timeline *timeline;
     const char *own;
     bool own_matched;
-    VECTOR(struct choice) by_stack, by_frame;
+    VECTOR(struct choice) by_frame;
+    VECTOR(uint8_t) standing_by_stack;
     struct map by_place;
 };
 
@@ -102,13 +104,13 @@ static bool is_chosen(const char *own, const char *path)
     return false;
 }
 
-static enum standing standing_of(const struct own_code *own_code, const struct frame *frame)
+static enum standing standing_of(const char *own, const struct frame *frame)
 {
     const char *path = frame->path->text, *installed = strstr(path, "-packages/");
     const char *base_name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
     if (contains_any(path, profiler_parts))
         return STANDING_PROFILER;
-    if (is_chosen(own_code->own, path))
+    if (is_chosen(own, path))
         return STANDING_CHOSEN;
     if (installed)
         return starts_with_any(strchr(installed, '/') + 1, framework_packages) ? STANDING_FRAMEWORK
@@ -124,46 +126,52 @@ static enum standing standing_of(const struct own_code *own_code, const struct f
     return is_command || strcmp(path, "<string>") == 0 ? STANDING_LAUNCHER : STANDING_USER;
 }
 
-static struct choice choice_of_frame(struct own_code *own_code, const struct frame *frame)
+static void rate_frame(struct chooser *chooser, const struct frame *frame)
 {
-    struct choice *choice = VECTOR_AT(&own_code->by_frame, frame->index);
-    if (choice->standing)
-        return *choice;
-    *choice = (struct choice){frame, standing_of(own_code, frame)};
-    own_code->own_matched |= choice->standing == STANDING_CHOSEN;
+    struct choice choice = {frame, standing_of(chooser->own, frame)};
+    chooser->own_matched |= choice.standing == STANDING_CHOSEN;
     if (frame->line) {
         uint64_t place = (uint64_t)frame->path->index << 32 | frame->line;
-        if (!map_get(&own_code->by_place, place))
-            map_put(&own_code->by_place, place, (void *)frame);
-        choice->frame = map_get(&own_code->by_place, place);
+        if (!map_get(&chooser->by_place, place))
+            map_put(&chooser->by_place, place, (void *)frame);
+        choice.frame = map_get(&chooser->by_place, place);
     }
-    return *choice;
+    VECTOR_PUSH(&chooser->by_frame, choice);
 }
 
-const struct frame *own_code_frame(struct own_code *own_code, const struct stack *stack)
+/* Its parent has a lower index, and so has been rated. */
+static void rate_stack(struct chooser *chooser, const struct stack *stack)
 {
-    if (!stack)
-        return NULL;
-    struct choice *known = VECTOR_AT(&own_code->by_stack, stack->index);
-    if (UNLIKELY(!known->standing)) {
-        known->standing = STANDING_PROFILER;
-        for (; stack && known->standing != STANDING_CHOSEN; stack = stack->parent) {
-            struct choice choice = stack->frame ? choice_of_frame(own_code, stack->frame) : *known;
-            if (choice.standing > known->standing)
-                *known = choice;
-        }
-    }
-    return known->frame;
+    uint32_t parent = stack->parent ? stack->parent->index : 0;
+    struct choice outer = {chooser->own_code.line_by_stack.items[parent],
+                           chooser->standing_by_stack.items[parent]};
+    struct choice inner = chooser->by_frame.items[stack->frame->index];
+    struct choice best =
+        inner.standing >= outer.standing && inner.standing > STANDING_PROFILER ? inner : outer;
+    VECTOR_PUSH(&chooser->own_code.line_by_stack, best.frame);
+    VECTOR_PUSH(&chooser->standing_by_stack, (uint8_t)best.standing);
 }
 
-bool own_code_is_plumbing(struct own_code *own_code, const struct frame *frame)
+static void rate_what_is_new(void *state)
 {
-    return choice_of_frame(own_code, frame).standing <= STANDING_FRAMEWORK;
+    struct chooser *chooser = state;
+    const struct timeline *timeline = chooser->timeline;
+    while (chooser->by_frame.count <= timeline_count(timeline, FIELD_FRAME))
+        rate_frame(chooser, timeline_frame(timeline, (uint32_t)chooser->by_frame.count));
+    while (chooser->standing_by_stack.count <= timeline_count(timeline, FIELD_STACK))
+        rate_stack(chooser, timeline_stack(timeline, (uint32_t)chooser->standing_by_stack.count));
+}
+
+bool own_code_is_plumbing(const struct own_code *own_code, const struct frame *frame)
+{
+    const struct chooser *chooser = (const struct chooser *)own_code;
+    return chooser->by_frame.items[frame->index].standing <= STANDING_FRAMEWORK;
 }
 
 bool own_code_missed(const struct own_code *own_code)
 {
-    return own_code->own && !own_code->own_matched;
+    const struct chooser *chooser = (const struct chooser *)own_code;
+    return chooser->own && !chooser->own_matched;
 }
 
 void frame_append_place(struct buffer *buffer, const struct frame *frame)
@@ -227,19 +235,27 @@ void row_set_stack(struct row *row, size_t column, const struct stack *stack)
 
 static void open_own_code(void *state, struct analysis *analysis)
 {
-    ((struct own_code *)state)->own = analysis->options.own;
+    struct chooser *chooser = state;
+    chooser->timeline = analysis->timeline;
+    chooser->own = analysis->options.own;
+    VECTOR_PUSH(&chooser->by_frame, (struct choice){0});
+    VECTOR_PUSH(&chooser->own_code.line_by_stack, NULL);
+    VECTOR_PUSH(&chooser->standing_by_stack, STANDING_PROFILER);
 }
 
 static void close_own_code(void *state)
 {
-    struct own_code *own_code = state;
-    VECTOR_FREE(&own_code->by_stack);
-    VECTOR_FREE(&own_code->by_frame);
-    map_free(&own_code->by_place);
+    struct chooser *chooser = state;
+    VECTOR_FREE(&chooser->own_code.line_by_stack);
+    VECTOR_FREE(&chooser->standing_by_stack);
+    VECTOR_FREE(&chooser->by_frame);
+    map_free(&chooser->by_place);
 }
 
 const struct fold own_code_fold = {
-    .size = sizeof(struct own_code),
+    .size = sizeof(struct chooser),
     .open = open_own_code,
+    .pause = rate_what_is_new,
+    .takes_parts = true,
     .close = close_own_code,
 };

@@ -5,15 +5,22 @@
 
 #include "analysis/analysis.h"
 
-struct own_code;
+/* Only looked up while folds run: it learns of new stacks between batches. */
+struct own_code {
+    VECTOR(const struct frame *) line_by_stack;
+};
 
 extern const struct fold own_code_fold;
 
 /* NULL for no stack. Frames of one file and line give the same pointer. */
-const struct frame *own_code_frame(struct own_code *own_code, const struct stack *stack);
+static inline const struct frame *own_code_frame(const struct own_code *own_code,
+                                                 const struct stack *stack)
+{
+    return stack ? own_code->line_by_stack.items[stack->index] : NULL;
+}
 
 /* Whether it is in a framework, generated code or the language's own library. */
-bool own_code_is_plumbing(struct own_code *own_code, const struct frame *frame);
+bool own_code_is_plumbing(const struct own_code *own_code, const struct frame *frame);
 
 /* Whether `own` was given, and matched nothing so far. */
 bool own_code_missed(const struct own_code *own_code);

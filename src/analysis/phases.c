@@ -11,18 +11,21 @@ struct stretch {
 };
 
 struct phase_finder {
-    struct phases phases;
+    struct steady_state found;
+    uint32_t part; /* from 1 */
+    bool is_steady;
     struct stretch current, steady;
-    VECTOR(bool) seen_stacks, seen_names;
+    VECTOR(uint32_t) part_by_stack, part_by_name; /* the last in which each was seen */
     VECTOR(uint32_t) last_process_by_name;
     struct map seen_in_process;
 };
 
-static bool note_seen(bool *seen)
+static bool note_seen(const struct phase_finder *finder, uint32_t *part)
 {
-    bool is_new = !*seen;
-    *seen = true;
-    return is_new;
+    if (LIKELY(*part == finder->part))
+        return false;
+    *part = finder->part;
+    return true;
 }
 
 static bool is_first_in_process(struct phase_finder *finder, const struct operation *operation)
@@ -49,35 +52,71 @@ static bool replaces_steady(const struct phase_finder *finder)
             current->length_ns > steady->length_ns);
 }
 
-static void add(void *state, const struct event *event)
+static unsigned add_operation(struct phase_finder *finder, const struct operation *operation,
+                              bool in_autotuning)
 {
-    struct phase_finder *finder = state;
-    struct phases *phases = &finder->phases;
-    const struct operation *operation = event->operation;
-    if (!operation_is_busy(operation))
-        return;
-    phases->first_of_work = is_first_in_process(finder, operation);
-    phases->is_autotuning = scope_is_autotuning(operation->scope) ||
-                            (operation->launch && operation->launch->in_compile);
-    phases->is_new = note_seen(VECTOR_AT(&finder->seen_names, operation->work->name->index));
-    if (operation->stack)
-        phases->is_new |= note_seen(VECTOR_AT(&finder->seen_stacks, operation->stack->index));
-    if (phases->is_new) {
-        phases->stretch++;
-        finder->current = (struct stretch){.from_ns = operation->end_ns};
-        return;
+    unsigned traits = 0;
+    if (in_autotuning || (operation->launch && operation->launch->in_compile))
+        traits |= TRAIT_AUTOTUNING;
+    if (is_first_in_process(finder, operation)) {
+        traits |= TRAIT_FIRST_OF_WORK;
+        if (note_seen(finder, VECTOR_AT(&finder->part_by_name, operation->work->name->index)))
+            traits |= TRAIT_NEW;
     }
-    if (phases->is_autotuning)
-        return;
+    if (operation->stack &&
+        note_seen(finder, VECTOR_AT(&finder->part_by_stack, operation->stack->index)))
+        traits |= TRAIT_NEW;
+    if (UNLIKELY(traits & TRAIT_NEW)) {
+        finder->current = (struct stretch){.from_ns = operation->end_ns};
+        finder->is_steady = false;
+    }
+    if (traits & (TRAIT_NEW | TRAIT_AUTOTUNING))
+        return traits;
     bool moves_data =
         operation->work->kind == OPERATION_COPY || operation->work->kind == OPERATION_MAP;
     finder->current.weight += moves_data ? 1 : KERNEL_WEIGHT;
     finder->current.length_ns = operation->end_ns - finder->current.from_ns;
-    if (phases->steady_stretch == phases->stretch || replaces_steady(finder)) {
-        finder->steady = finder->current;
-        phases->steady_stretch = phases->stretch;
-        phases->steady_from_ns = finder->current.from_ns;
+    if (!finder->is_steady && replaces_steady(finder)) {
+        finder->is_steady = true;
+        traits |= TRAIT_STEADY;
+        if (finder->part == 1)
+            finder->found.from_ns = finder->current.from_ns;
     }
+    if (finder->is_steady) {
+        finder->steady.weight = finder->current.weight;
+        finder->steady.length_ns = operation->end_ns - finder->current.from_ns;
+    }
+    return traits;
+}
+
+static void annotate_phases(void *state, struct annotated_batch *annotated, void *column)
+{
+    const struct batch *batch = annotated->batch;
+    struct autotuning_memo memo = {0};
+    uint8_t *traits = column;
+    for (size_t i = 0, count = batch->operation_count; i < count; i++) {
+        const struct operation *operation = batch->operations[i];
+        traits[i] =
+            operation_is_busy(operation)
+                ? (uint8_t)add_operation(state, operation, autotuning_of(&memo, operation->scope))
+                : 0;
+    }
+    annotated->traits = traits;
+}
+
+static void begin_part(void *state)
+{
+    struct phase_finder *finder = state;
+    finder->part++;
+    finder->is_steady = false;
+    finder->current = finder->steady = (struct stretch){0};
+    map_free(&finder->seen_in_process);
+}
+
+static void open_finder(void *state, struct analysis *analysis)
+{
+    (void)analysis;
+    begin_part(state);
 }
 
 void phased_catch_up(const struct phases *phases, struct phased_sum *sum)
@@ -93,26 +132,31 @@ void phased_catch_up(const struct phases *phases, struct phased_sum *sum)
     }
 }
 
-struct amounts phased_steady(const struct phases *phases, struct phased_sum *sum)
+void phased_settle(const struct phases *phases, struct phased_sum *sum, struct amounts *steady)
 {
     phased_catch_up(phases, sum);
     const struct amounts *all = &sum->repeated, *before = &sum->before_steady;
-    return (struct amounts){all->ns - before->ns, all->count - before->count,
-                            all->tracing_ns - before->tracing_ns, all->extra - before->extra};
+    amounts_add(steady,
+                (struct amounts){all->ns - before->ns, all->count - before->count,
+                                 all->tracing_ns - before->tracing_ns, all->extra - before->extra});
+    *sum = (struct phased_sum){0};
 }
 
 static void close_finder(void *state)
 {
     struct phase_finder *finder = state;
-    VECTOR_FREE(&finder->seen_stacks);
-    VECTOR_FREE(&finder->seen_names);
+    VECTOR_FREE(&finder->part_by_stack);
+    VECTOR_FREE(&finder->part_by_name);
     VECTOR_FREE(&finder->last_process_by_name);
     map_free(&finder->seen_in_process);
 }
 
 const struct fold phases_fold = {
     .size = sizeof(struct phase_finder),
-    .events = EVENT_BIT(EVENT_OPERATION),
-    .add = add,
+    .open = open_finder,
+    .annotate = annotate_phases,
+    .column_size = sizeof(uint8_t),
+    .takes_parts = true,
+    .end_part = begin_part,
     .close = close_finder,
 };

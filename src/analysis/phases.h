@@ -2,25 +2,44 @@
  *
  * A launch is new if its stack or its name has not been seen. New launches cut the run
  * into stretches, and the steady state begins with the first stretch that no later one dwarfs.
- * Which that is becomes certain only at the end, so sums remember where the stretch began. */
+ * Which that is becomes certain only at the end, so sums remember where the stretch began.
+ * Each part of a timeline has a steady state of its own. */
 #ifndef GPUTAPE_ANALYSIS_PHASES_H
 #define GPUTAPE_ANALYSIS_PHASES_H
 
 #include "analysis/analysis.h"
 #include "analysis/histogram.h"
 
+/* The column: these bits. All are 0 for an operation that is not busy time. */
+enum operation_trait {
+    TRAIT_NEW = 1 << 0,
+    TRAIT_AUTOTUNING = 1 << 1,    /* or launched by a compiler */
+    TRAIT_FIRST_OF_WORK = 1 << 2, /* in its process, so its code may only now be loaded */
+    TRAIT_STEADY = 1 << 3,        /* from here on, its stretch is the steady one */
+};
+
+/* What the fold's state begins with. */
+struct steady_state {
+    int64_t from_ns; /* in the first part */
+};
+
+extern const struct fold phases_fold;
+
+/* Where a fold is in the stretches. Zero it for each part, and give it each operation's traits. */
 struct phases {
     uint32_t stretch;
     uint32_t steady_stretch; /* 0 while nothing has repeated */
-    int64_t steady_from_ns;
-    /* Of the latest operation: */
-    bool is_new;
-    bool is_autotuning; /* or launched by a compiler */
-    bool first_of_work; /* in its process, so its code may only now be loaded */
+    bool is_set_apart;       /* the latest operation is new or autotuning */
 };
 
-/* Its state begins with a struct phases. It takes innermost operations with usable times. */
-extern const struct fold phases_fold;
+static inline void phases_follow(struct phases *phases, unsigned traits)
+{
+    phases->is_set_apart = traits & (TRAIT_NEW | TRAIT_AUTOTUNING);
+    if (UNLIKELY(traits & TRAIT_NEW))
+        phases->stretch++;
+    else if (UNLIKELY(traits & TRAIT_STEADY))
+        phases->steady_stretch = phases->stretch;
+}
 
 struct amounts {
     int64_t ns, count;
@@ -49,21 +68,35 @@ void phased_catch_up(const struct phases *phases, struct phased_sum *sum);
 static inline void phased_add(const struct phases *phases, struct phased_sum *sum,
                               struct amounts added)
 {
-    if (phases->is_new || phases->is_autotuning)
+    if (phases->is_set_apart)
         return;
     if (UNLIKELY(sum->stretch != phases->stretch))
         phased_catch_up(phases, sum);
     amounts_add(&sum->repeated, added);
 }
 
-/* What was added in the steady state. */
-struct amounts phased_steady(const struct phases *phases, struct phased_sum *sum);
+/* At the end of a part: adds what was added in its steady state to `steady`, and empties the sum.
+ */
+void phased_settle(const struct phases *phases, struct phased_sum *sum, struct amounts *steady);
 
 static inline bool scope_is_autotuning(const struct scope *scope)
 {
     while (scope && scope->kind != SCOPE_AUTOTUNE)
         scope = scope->parent;
     return scope != NULL;
+}
+
+/* Neighbouring operations mostly have one scope. Zero it for each batch. */
+struct autotuning_memo {
+    const struct scope *scope;
+    bool is_autotuning;
+};
+
+static inline bool autotuning_of(struct autotuning_memo *memo, const struct scope *scope)
+{
+    if (scope != memo->scope)
+        *memo = (struct autotuning_memo){scope, scope_is_autotuning(scope)};
+    return memo->is_autotuning;
 }
 
 #endif

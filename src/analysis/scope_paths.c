@@ -1,7 +1,7 @@
 #include "analysis/scope_paths.h"
 
 /* Labels are reviewed when the paths reach this many, and again at each doubling. */
-enum { FIRST_REVIEW_PATHS = 32768, RECENT_SCOPES = 1024 };
+enum { FIRST_REVIEW_PATHS = 32768 };
 
 struct scope_paths {
     struct labels labels;
@@ -9,10 +9,6 @@ struct scope_paths {
     struct map by_parent_and_label;
     VECTOR(struct scope_path *) all;
     size_t review_at;
-    struct recent_scope {
-        uint64_t id;
-        const struct scope_path *path;
-    } recent[RECENT_SCOPES];
 };
 
 static uint64_t key_of(const struct scope_path *parent, const struct label *label)
@@ -37,6 +33,7 @@ static const struct scope_path *child_of(struct scope_paths *paths, const struct
 static void review(void *state)
 {
     struct scope_paths *paths = state;
+    labels_show_patterns(&paths->labels);
     paths->review_at = GREATER(paths->review_at, paths->all.count * 2);
     if (!labels_review(&paths->labels))
         return;
@@ -54,23 +51,21 @@ static void review(void *state)
 }
 
 static const struct scope_path *find(struct scope_paths *paths, const struct scope *scope,
-                                     bool replayed)
+                                     bool replayed);
+
+static const struct scope_path *give_path(struct scope_paths *paths, const struct scope *scope,
+                                          bool replayed)
 {
-    if (!scope)
-        return NULL;
-    struct recent_scope *recent = &paths->recent[scope->id % RECENT_SCOPES];
-    if (LIKELY(recent->path && recent->id == scope->id))
-        return scope_path_current(recent->path);
     const struct scope_path *parent = find(paths, scope->parent, replayed);
     struct label *label = labels_find(&paths->labels, scope->name, scope->kind);
     label->repeats |= replayed && !scope->thread;
-    *recent = (struct recent_scope){scope->id, child_of(paths, parent, label, scope->kind)};
-    return recent->path;
+    return ((struct scope *)scope)->path = child_of(paths, parent, label, scope->kind);
 }
 
-const struct scope_path *scope_path_of(struct scope_paths *paths, const struct scope *scope)
+static inline const struct scope_path *find(struct scope_paths *paths, const struct scope *scope,
+                                            bool replayed)
 {
-    return find(paths, scope, false);
+    return !scope || scope->path ? scope_path_of(scope) : give_path(paths, scope, replayed);
 }
 
 static const struct scope_path *enclosed_path(struct scope_paths *paths,
@@ -88,14 +83,6 @@ static const struct scope_path *enclosed_path(struct scope_paths *paths,
         return base;
     struct label *label = labels_find(&paths->labels, parent->work->name, SCOPE_USER);
     return child_of(paths, base, label, SCOPE_ENCLOSING);
-}
-
-const struct scope_path *scope_path_of_operation(struct scope_paths *paths,
-                                                 const struct operation *operation)
-{
-    const struct scope_path *path =
-        find(paths, operation->scope, operation->flags & OPERATION_REPLAYED);
-    return operation->parent ? enclosed_path(paths, path, operation->parent, 0) : path;
 }
 
 void path_append_part(struct buffer *buffer, const char *text, size_t length, char separator)
@@ -133,15 +120,45 @@ static void open_paths(void *state, struct analysis *analysis)
     paths->review_at = FIRST_REVIEW_PATHS;
 }
 
-static void add(void *state, const struct event *event)
+static const struct scope_path *path_of_operation(struct scope_paths *paths,
+                                                  const struct operation *operation)
+{
+    if (UNLIKELY(operation->flags & OPERATION_ENCLOSES))
+        label_use(labels_find(&paths->labels, operation->work->name, SCOPE_USER), operation->queue);
+    const struct scope_path *path =
+        find(paths, operation->scope, operation->flags & OPERATION_REPLAYED);
+    return operation->parent ? enclosed_path(paths, path, operation->parent, 0) : path;
+}
+
+static void add_aside(struct scope_paths *paths, const struct batch_event *aside)
+{
+    if (aside->kind == EVENT_SCOPE_BEGIN) {
+        const struct scope_path *path = find(paths, aside->scope, false);
+        if (!aside->scope->original)
+            label_use(path->label, aside->scope->thread);
+    } else if (aside->kind != EVENT_SCOPE_END) {
+        find(paths, aside->kind == EVENT_MOMENT ? aside->moment->scope : aside->call->scope, false);
+    }
+}
+
+static void annotate_paths(void *state, struct annotated_batch *annotated, void *column)
+{
+    const struct batch *batch = annotated->batch;
+    const struct scope_path **paths = column;
+    for (struct batch_walk walk = {batch}; batch_walk_on(&walk);) {
+        for (size_t i = walk.first; i < walk.end; i++)
+            paths[i] = path_of_operation(state, batch->operations[i]);
+        if (walk.aside)
+            add_aside(state, walk.aside);
+    }
+    annotated->paths = paths;
+}
+
+static void review_if_due(void *state)
 {
     struct scope_paths *paths = state;
-    if (event->kind == EVENT_SCOPE_BEGIN && !event->scope->original)
-        label_use(scope_path_of(paths, event->scope)->label, event->thread);
-    else if (event->kind == EVENT_OPERATION && event->operation->flags & OPERATION_ENCLOSES)
-        label_use(labels_find(&paths->labels, event->operation->work->name, SCOPE_USER),
-                  event->operation->queue);
-    if (UNLIKELY(paths->labels.crowded || paths->all.count >= paths->review_at))
+    labels_show_patterns(&paths->labels);
+    if (paths->labels.crowded || paths->all.count >= paths->review_at)
         review(paths);
 }
 
@@ -156,9 +173,11 @@ static void close_paths(void *state)
 
 const struct fold scope_paths_fold = {
     .size = sizeof(struct scope_paths),
-    .events = EVENT_BIT(EVENT_SCOPE_BEGIN) | EVENT_BIT(EVENT_OPERATION),
     .open = open_paths,
-    .add = add,
+    .annotate = annotate_paths,
+    .column_size = sizeof(struct scope_path *),
+    .pause = review_if_due,
+    .takes_parts = true,
     .finish = review,
     .close = close_paths,
 };

@@ -8,8 +8,6 @@
 #include "analysis/analysis.h"
 #include "analysis/labels.h"
 
-struct scope_paths;
-
 /* No scope is the path NULL. */
 struct scope_path {
     uint32_t index; /* dense from 1, and above its parent's */
@@ -20,12 +18,9 @@ struct scope_path {
     const struct scope_path *merged_into;
 };
 
+/* Sets the path of each scope that a batch's operations and asides lie in. Its column has each
+ * operation's: its scope's, and then the passes and zones that enclose it, as SCOPE_ENCLOSING. */
 extern const struct fold scope_paths_fold;
-
-const struct scope_path *scope_path_of(struct scope_paths *paths, const struct scope *scope);
-/* Its scope's path, and then the passes and zones that enclose it, of kind SCOPE_ENCLOSING. */
-const struct scope_path *scope_path_of_operation(struct scope_paths *paths,
-                                                 const struct operation *operation);
 
 #define SCOPE_ENCLOSING ((enum scope_kind)255)
 
@@ -34,6 +29,12 @@ static inline const struct scope_path *scope_path_current(const struct scope_pat
     while (path && path->merged_into)
         path = path->merged_into;
     return path;
+}
+
+/* For a fold that has required scope_paths_fold. */
+static inline const struct scope_path *scope_path_of(const struct scope *scope)
+{
+    return scope ? scope_path_current(scope->path) : NULL;
 }
 
 static inline uint32_t scope_path_index(const struct scope_path *path)

@@ -47,11 +47,7 @@ struct usual {
 struct step_finder {
     struct steps steps;
     const char *wanted;
-    const struct gap *gap;
-    const struct busy *busy;
-    const struct phases *phases;
     struct own_code *own_code;
-    struct scope_paths *paths;
     const struct timeline *timeline;
     struct step_sources sources;
     VECTOR(struct stepped_process *) processes;
@@ -82,7 +78,7 @@ static void find_candidates(struct step_finder *finder, const struct scope *scop
                             struct candidate candidates[LEVELS])
 {
 
-    for (const struct scope_path *path = scope_path_of(finder->paths, scope); scope && path;
+    for (const struct scope_path *path = scope_path_of(scope); scope && path;
          scope = scope->parent, path = scope_path_current(path->parent)) {
         struct candidate candidate = {scope, path};
 
@@ -173,10 +169,10 @@ static int64_t excess_over(int64_t *usual_ns, int64_t value_ns)
 }
 
 static struct step_operation describe(struct step_finder *finder, struct stepped_process *process,
-                                      const struct operation *operation)
+                                      const struct operation *operation, const struct gap *gap,
+                                      unsigned traits)
 {
     const struct work *work = operation->work;
-    const struct gap *gap = finder->gap;
     struct usual *usual = VECTOR_AT(&finder->by_work, work->index);
     int64_t from_ns = GREATER(operation->start_ns, process->busy_until_ns);
     uint64_t launch_id = operation->launch ? operation->launch->launch_id : 0;
@@ -193,8 +189,8 @@ static struct step_operation describe(struct step_finder *finder, struct stepped
         .cause = own_gap.cause,
         .new_launch = !launch_id || launch_id != process->launch_id,
         .replayed = operation->flags & OPERATION_REPLAYED || work->kind == OPERATION_GRAPH,
-        .is_new = finder->phases->is_new,
-        .is_autotuning = finder->phases->is_autotuning,
+        .is_new = traits & TRAIT_NEW,
+        .is_autotuning = traits & TRAIT_AUTOTUNING,
     };
     int64_t excess_ns = excess_over(&usual->duration_ns, operation_duration_ns(operation));
     int64_t gap_excess_ns =
@@ -223,21 +219,26 @@ static void begin_process(struct step_finder *finder, struct stepped_process *pr
         process->sequence = ARENA_NEW(&finder->arena, struct step_sequence);
 }
 
-static void add_to_run(struct step_finder *finder, const struct operation *operation)
+static void add_to_run(struct step_finder *finder, const struct operation *operation,
+                       const struct gap *device_gap, int64_t added_ns)
 {
     uint64_t *figures = finder->steps.run.of;
-    struct process_gap gap = gap_in_process(finder->gap, operation, finder->gap->ns);
+    struct process_gap gap = gap_in_process(device_gap, operation, device_gap->ns);
     figures[gap.cause] += (uint64_t)gap.ns;
     figures[FIGURE_BETWEEN_REQUESTS] += (uint64_t)gap.between_requests_ns;
-    figures[FIGURE_BUSY] += (uint64_t)finder->busy->added_ns;
+    figures[FIGURE_BUSY] += (uint64_t)added_ns;
 }
 
-static void add_operation(struct step_finder *finder, const struct operation *operation)
+static void add_operation(struct step_finder *finder, const struct annotated_batch *annotated,
+                          size_t position)
 {
+    const struct operation *operation = annotated->batch->operations[position];
+    const struct gap *gap = &annotated->gaps[position];
     struct stepped_process *process = process_of(finder, operation->queue->process);
     if (UNLIKELY(!process->began))
         begin_process(finder, process, operation->start_ns);
-    struct step_operation described = describe(finder, process, operation);
+    struct step_operation described =
+        describe(finder, process, operation, gap, annotated->traits[position]);
     const struct scope *scope = operation->launch ? operation->launch->scope : operation->scope;
     if ((scope ? scope->id + 1 : 0) != process->scope_id)
         follow_scopes(finder, process, scope);
@@ -254,28 +255,38 @@ static void add_operation(struct step_finder *finder, const struct operation *op
     if (process->sequence)
         step_sequence_add(process->sequence, &finder->sources, &described);
     finder->steps.operations++;
-    add_to_run(finder, operation);
+    add_to_run(finder, operation, gap, annotated->busy[position].added_ns);
 }
 
-static void add_present(struct step_finder *finder, const struct event *event)
+static void add_present(struct step_finder *finder, const struct batch_event *event)
 {
-    struct stepped_process *process = process_of(finder, event->process);
+    struct stepped_process *process = process_of(finder, event->moment->thread->process);
     const struct name *name =
-        timeline_name(finder->timeline, RECORD_AS(present, event->record)->name);
+        timeline_name(finder->timeline, RECORD_AS(present, event->moment->record)->name);
     if (!process->frames_name)
         process->frames_name = name;
     if (name == process->frames_name)
         add_ending(&process->frames, event->time_ns);
 }
 
-static void add(void *state, const struct event *event)
+static void add_aside(struct step_finder *finder, const struct batch_event *event)
 {
-    if (event->kind == EVENT_OPERATION && operation_is_busy(event->operation))
-        add_operation(state, event->operation);
-    else if (event->kind == EVENT_MOMENT && event->record->kind == RECORD_present && event->process)
-        add_present(state, event);
+    if (moment_record_of(event, RECORD_present) && event->moment->thread)
+        add_present(finder, event);
     else if (event->kind == EVENT_SCOPE_END && step_ends_with(event->scope))
-        add_ending(&process_of(state, event->process)->optimiser, event->time_ns);
+        add_ending(&process_of(finder, event->scope->thread->process)->optimiser, event->time_ns);
+}
+
+static void add_steps(void *state, const struct annotated_batch *annotated)
+{
+    const struct batch *batch = annotated->batch;
+    for (struct batch_walk walk = {batch}; batch_walk_on(&walk);) {
+        for (size_t i = walk.first; i < walk.end; i++)
+            if (operation_is_busy(batch->operations[i]))
+                add_operation(state, annotated, i);
+        if (walk.aside)
+            add_aside(state, walk.aside);
+    }
 }
 
 static bool holds_its_steps(const struct step_source *source)
@@ -382,11 +393,9 @@ static void open_finder(void *state, struct analysis *analysis)
     struct step_finder *finder = state;
     finder->wanted = analysis->options.step;
     finder->timeline = analysis->timeline;
-    finder->gap = analysis_require(analysis, &gaps_fold);
-    finder->busy = analysis_require(analysis, &busy_fold);
-    finder->phases = analysis_require(analysis, &phases_fold);
+    analysis_require(analysis, &gaps_fold);
     finder->own_code = analysis_require(analysis, &own_code_fold);
-    finder->paths = analysis_require(analysis, &scope_paths_fold);
+    analysis_require(analysis, &scope_paths_fold);
 }
 
 static void close_finder(void *state)
@@ -414,9 +423,9 @@ static void close_finder(void *state)
 
 const struct fold steps_fold = {
     .size = sizeof(struct step_finder),
-    .events = EVENT_BIT(EVENT_OPERATION) | EVENT_BIT(EVENT_MOMENT) | EVENT_BIT(EVENT_SCOPE_END),
     .open = open_finder,
-    .add = add,
+    .add = add_steps,
+    .takes_parts = true,
     .finish = finish,
     .close = close_finder,
 };

@@ -34,16 +34,16 @@ struct device_state {
 
 struct waste_finder {
     struct waste waste;
-    const struct gap *gap;
-    const struct busy *busy;
-    const struct phases *phases;
+    const struct gap *gap; /* before the operation at hand */
+    const struct steady_state *steady_state;
+    struct phases phases;
     struct own_code *own_code;
-    struct scope_paths *paths;
     struct map by_key;
     struct arena arena;
     VECTOR(struct device_state) devices;
     VECTOR(int8_t) communicates_by_name; /* 0 until known, and then 1 or -1 */
     struct phased_sum all;
+    struct amounts all_steady;
     int64_t all_ns;
 };
 
@@ -76,11 +76,14 @@ static struct waste_place *charge(struct waste_finder *finder, enum fault fault,
         map_put(&finder->by_key, key, charged);
         VECTOR_PUSH(&finder->waste.places, charged);
     }
-    if (!charged->phased.repeated.count || charged->phased.stretch < finder->phases->steady_stretch)
+    bool is_first_that_counts =
+        !charged->steady.count && (!charged->phased.repeated.count ||
+                                   charged->phased.stretch < finder->phases.steady_stretch);
+    if (is_first_that_counts)
         charged->path = place.path;
     else if (charged->path != place.path)
         charged->path = common_path(charged->path, place.path);
-    phased_add(finder->phases, &charged->phased, amounts);
+    phased_add(&finder->phases, &charged->phased, amounts);
     return charged;
 }
 
@@ -98,7 +101,7 @@ static void charge_gap(struct waste_finder *finder, enum fault fault, struct pla
 static struct place place_of(struct waste_finder *finder, const struct operation *operation)
 {
     return (struct place){own_code_frame(finder->own_code, operation->stack),
-                          scope_path_of(finder->paths, operation->scope)};
+                          scope_path_of(operation->scope)};
 }
 
 static bool is_host_memory(enum memory_kind kind)
@@ -213,13 +216,10 @@ static void add_copy(struct waste_finder *finder, struct device_state *device,
         charge(finder, device->copy_fault, device->copy_place, amounts);
 }
 
-static void add(void *state, const struct event *event)
+static void add_operation(struct waste_finder *finder, const struct operation *operation,
+                          int64_t added_ns)
 {
-    struct waste_finder *finder = state;
-    const struct operation *operation = event->operation;
     const struct gap *gap = finder->gap;
-    if (!operation_is_busy(operation))
-        return;
     struct device_state *device = VECTOR_AT(&finder->devices, operation->queue->device->index);
     if (gap->ns)
         add_gap(finder, device, operation);
@@ -228,16 +228,40 @@ static void add(void *state, const struct event *event)
     device->unsettled.count = 0;
     device->copied = false;
     if (operation->work->kind == OPERATION_COPY)
-        add_copy(finder, device, operation, finder->busy->added_ns);
+        add_copy(finder, device, operation, added_ns);
     add_communication(finder, device, operation);
 
-    struct amounts amounts = {finder->busy->added_ns + gap->ns, 1, gap->tracing_ns};
+    struct amounts amounts = {added_ns + gap->ns, 1, gap->tracing_ns};
     if (gap->cause == IDLE_NO_REQUESTS || gap->cause == IDLE_NOT_RECORDED)
         amounts.ns -= gap->ns;
     if (gap->cause == IDLE_NO_REQUESTS)
         finder->waste.no_requests_ns = sum_bounded(finder->waste.no_requests_ns, gap->ns);
     finder->all_ns = sum_bounded(finder->all_ns, amounts.ns);
-    phased_add(finder->phases, &finder->all, amounts);
+    phased_add(&finder->phases, &finder->all, amounts);
+}
+
+static void add_waste(void *state, const struct annotated_batch *annotated)
+{
+    struct waste_finder *finder = state;
+    const struct batch *batch = annotated->batch;
+    for (size_t i = 0, count = batch->operation_count; i < count; i++) {
+        if (!operation_is_busy(batch->operations[i]))
+            continue;
+        phases_follow(&finder->phases, annotated->traits[i]);
+        finder->gap = &annotated->gaps[i];
+        add_operation(finder, batch->operations[i], annotated->busy[i].added_ns);
+    }
+}
+
+static void end_part(void *state)
+{
+    struct waste_finder *finder = state;
+    VECTOR_EACH (device, &finder->devices)
+        sweep_communication(finder, device, INT64_MAX);
+    VECTOR_EACH (place, &finder->waste.places)
+        phased_settle(&finder->phases, &(*place)->phased, &(*place)->steady);
+    phased_settle(&finder->phases, &finder->all, &finder->all_steady);
+    finder->phases = (struct phases){0};
 }
 
 /* A Python line that makes many launches is not starving the device during its longer pauses: it
@@ -263,13 +287,10 @@ static void finish(void *state)
 {
     struct waste_finder *finder = state;
     struct waste *waste = &finder->waste;
-    VECTOR_EACH (device, &finder->devices)
-        sweep_communication(finder, device, INT64_MAX);
     size_t kept = 0;
     map_free(&finder->by_key);
     VECTOR_EACH (each, &waste->places) {
         struct waste_place *place = *each;
-        place->steady = phased_steady(finder->phases, &place->phased);
         uint64_t key = key_of(place->fault, place->frame, scope_path_current(place->path));
         struct waste_place *first = map_get(&finder->by_key, key);
         if (first)
@@ -281,21 +302,20 @@ static void finish(void *state)
     VECTOR_EACH (place, &waste->places)
         if ((*place)->fault == FAULT_STARVED)
             settle_starving(finder, *place);
-    struct amounts steady = phased_steady(finder->phases, &finder->all);
+    struct amounts steady = finder->all_steady;
     waste->steady_ns = steady.ns - steady.tracing_ns;
     waste->tracing_ns = steady.tracing_ns;
     waste->startup_ns = finder->all_ns - steady.ns;
-    waste->steady_from_ns = finder->phases->steady_from_ns;
+    waste->steady_from_ns = finder->steady_state->from_ns;
 }
 
 static void open_finder(void *state, struct analysis *analysis)
 {
     struct waste_finder *finder = state;
-    finder->gap = analysis_require(analysis, &gaps_fold);
-    finder->busy = analysis_require(analysis, &busy_fold);
-    finder->phases = analysis_require(analysis, &phases_fold);
+    analysis_require(analysis, &gaps_fold);
+    finder->steady_state = analysis_require(analysis, &phases_fold);
     finder->own_code = analysis_require(analysis, &own_code_fold);
-    finder->paths = analysis_require(analysis, &scope_paths_fold);
+    analysis_require(analysis, &scope_paths_fold);
 }
 
 static void close_finder(void *state)
@@ -310,9 +330,10 @@ static void close_finder(void *state)
 
 const struct fold waste_fold = {
     .size = sizeof(struct waste_finder),
-    .events = EVENT_BIT(EVENT_OPERATION),
     .open = open_finder,
-    .add = add,
+    .add = add_waste,
+    .takes_parts = true,
+    .end_part = end_part,
     .finish = finish,
     .close = close_finder,
 };

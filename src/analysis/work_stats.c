@@ -118,10 +118,9 @@ static void add_kernel_scope(struct variant *variant, const struct scope *scope,
     }
 }
 
-static void add(void *state, const struct event *event)
+static void add_operation(struct work_folder *folder, const struct operation *operation,
+                          bool is_autotuning)
 {
-    struct work_folder *folder = state;
-    const struct operation *operation = event->operation;
     const struct work *work = operation->work;
     if (work->kind == OPERATION_COPY || work->kind == OPERATION_FILL ||
         work->kind == OPERATION_MAP || operation->flags & OPERATION_SHADOW)
@@ -130,7 +129,7 @@ static void add(void *state, const struct event *event)
     int64_t duration_ns = operation_duration_ns(operation);
     if (UNLIKELY(!entry->named))
         entry->named = named_work_of(folder, work);
-    if (UNLIKELY(scope_is_autotuning(operation->scope))) {
+    if (UNLIKELY(is_autotuning)) {
         entry->named->autotuning_count++;
         entry->named->autotuning_ns = sum_bounded(entry->named->autotuning_ns, duration_ns);
         return;
@@ -157,6 +156,15 @@ static void add(void *state, const struct event *event)
             keep_attribute(variant, each);
         else if (isfinite(each->number))
             add_counter(&variant->sums, (struct counter_sum){each->key, 1, each->number});
+}
+
+static void add_work(void *state, const struct annotated_batch *annotated)
+{
+    const struct batch *batch = annotated->batch;
+    struct autotuning_memo memo = {0};
+    for (size_t i = 0, count = batch->operation_count; i < count; i++)
+        add_operation(state, batch->operations[i],
+                      autotuning_of(&memo, batch->operations[i]->scope));
 }
 
 static int compare_variants(const void *left, const void *right)
@@ -251,9 +259,9 @@ static void close_folder(void *state)
 
 const struct fold work_stats_fold = {
     .size = sizeof(struct work_folder),
-    .events = EVENT_BIT(EVENT_OPERATION),
     .open = open_folder,
-    .add = add,
+    .add = add_work,
+    .takes_parts = true,
     .finish = finish,
     .close = close_folder,
 };

@@ -47,6 +47,11 @@ void *memory_resize(void *memory, size_t count, size_t size)
     return own(resized);
 }
 
+void *memory_aligned(size_t alignment, size_t size)
+{
+    return own(aligned_alloc(alignment, size));
+}
+
 char *text_copy(const char *text)
 {
     return own(strdup(text));

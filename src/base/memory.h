@@ -26,6 +26,7 @@
 void *memory_or_exit(void *memory); /* for what a library has allocated */
 void *memory_zeroed(size_t count, size_t size);
 void *memory_resize(void *memory, size_t count, size_t size);
+void *memory_aligned(size_t alignment, size_t size); /* not cleared */
 char *text_copy(const char *text);
 char *text_format(const char *format, ...) PRINTF_LIKE(1);
 char *text_format_list(const char *format, va_list arguments);

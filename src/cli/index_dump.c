@@ -4,7 +4,7 @@
 #include "format/segment_files.h"
 #include "format/tape_index.h"
 #include "format/tape_reader.h"
-#include "timeline/level_reader.h"
+#include "levels/level_reader.h"
 
 enum { MOST_ENTRIES = 1 << 20 };
 

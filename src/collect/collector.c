@@ -22,21 +22,22 @@ struct collector *collector_open(struct listener listener, bool launched)
     host_clock_start(&collector->clock);
     collector->listener = listener;
     collector->launched = launched;
-    collector->reel = reel_open(collector->clock.origin_unix_ns);
+    collector->splitter = splitter_open(collector->clock.origin_unix_ns);
     /* Past the limit, there would be no room for this name either. */
-    collector->refusal_name = definitions_text(reel_definitions(collector->reel),
+    collector->refusal_name = definitions_text(splitter_definitions(collector->splitter),
                                                "names and stacks past the tape's limit");
     return collector;
 }
 
 static void tell_refusals(struct collector *collector)
 {
-    struct definitions *definitions = reel_definitions(collector->reel);
+    struct definitions *definitions = splitter_definitions(collector->splitter);
     uint64_t refused = definitions->refused - collector->refusals_told;
     collector->refusals_told += refused;
     if (refused)
-        reel_append(collector->reel, 0,
-                    RECORD(tally, .name = collector->refusal_name, .lost = 1, .count = refused));
+        splitter_append(
+            collector->splitter, 0,
+            RECORD(tally, .name = collector->refusal_name, .lost = 1, .count = refused));
 }
 
 /* The last one also tells a reader how long the recording went on. */
@@ -44,8 +45,8 @@ static void note_wall_clock(struct collector *collector)
 {
     int64_t unix_ns = clock_read_ns(CLOCK_REALTIME);
     collector->wall_clock_ns = host_clock_now_ns(&collector->clock);
-    reel_append(collector->reel, 0,
-                RECORD(wall_clock, .time = collector->wall_clock_ns, .unix_ns = unix_ns));
+    splitter_append(collector->splitter, 0,
+                    RECORD(wall_clock, .time = collector->wall_clock_ns, .unix_ns = unix_ns));
 }
 
 int64_t collector_drain(struct collector *collector)
@@ -58,7 +59,7 @@ int64_t collector_drain(struct collector *collector)
     if (now_ns - collector->wall_clock_ns > WALL_CLOCK_EVERY_NS)
         note_wall_clock(collector);
     /* A process that is still waiting to be let in may have recorded since then. */
-    reel_append(collector->reel, 0, RECORD(drained, .time = collector->all_served_ns));
+    splitter_append(collector->splitter, 0, RECORD(drained, .time = collector->all_served_ns));
     return now_ns;
 }
 
@@ -141,12 +142,12 @@ static void wait_for_news(struct collector *collector, int descriptor)
 static void forget_unused_definitions(struct collector *collector, int64_t now_ns)
 {
     enum { FEWEST_NEW = 4096 };
-    const struct definitions *definitions = reel_definitions(collector->reel);
+    const struct definitions *definitions = splitter_definitions(collector->splitter);
     if (definitions->loose_since_sweep < FEWEST_NEW + definitions->by_content.count / 4)
         return;
     LIST_EACH (struct image, image, &collector->images)
         image_mark(image, now_ns);
-    reel_sweep(collector->reel);
+    splitter_sweep(collector->splitter);
 }
 
 static bool is_awaited(const struct collector *collector, const struct recording *recording)
@@ -190,8 +191,8 @@ void collector_release_images(struct collector *collector, size_t orphans)
         collector_end_image(collector, image, alive);
     }
     for (; orphans; orphans--)
-        reel_append(
-            collector->reel, 0,
+        splitter_append(
+            collector->splitter, 0,
             RECORD(process_end, .outlived = 1, .time = host_clock_now_ns(&collector->clock)));
     collector_drain(collector);
 }
@@ -203,7 +204,7 @@ bool collector_close(struct collector *collector, struct error *error)
     note_wall_clock(collector);
     LIST_EACH (struct recording, recording, &collector->recordings)
         whole &= recording_close(recording, error);
-    reel_close(collector->reel);
+    splitter_close(collector->splitter);
     VECTOR_FREE(&collector->watched);
     free(collector);
     return whole;

@@ -23,7 +23,7 @@ struct client {
 struct collector {
     struct host_clock clock;
     struct listener listener;
-    struct reel *reel;
+    struct splitter *splitter;
     struct list images, recordings, clients;
     bool launched;        /* it is `gputape record`, rather than one that a program started */
     uint64_t image_count; /* ever */

@@ -58,7 +58,7 @@ static bool shape_is_sound(struct channel_shape shape, int descriptor)
 }
 
 struct image *image_open(const struct request *request, int descriptor, pid_t pid,
-                         struct tick_scale scale, struct reel *reel, struct error *error)
+                         struct tick_scale scale, struct splitter *splitter, struct error *error)
 {
     static uint32_t serials;
     if (!serials)
@@ -76,11 +76,11 @@ struct image *image_open(const struct request *request, int descriptor, pid_t pi
     image->pid = pid;
     image->pid_descriptor = (int)syscall(SYS_pidfd_open, pid, 0);
     image->rank = -1;
-    image->reel = reel;
+    image->splitter = splitter;
     image->channel = memory;
     image->shape = request->shape;
     image->scale = scale;
-    image->resolver = frame_resolver_open(reel_definitions(reel), pid);
+    image->resolver = frame_resolver_open(splitter_definitions(splitter), pid);
     image->serial = ++serials;
     image->ids.first_id = request->first_id;
     image->chunk_read = memory_zeroed(image->shape.chunk_count, sizeof *image->chunk_read);
@@ -104,9 +104,9 @@ static uint32_t define_process(struct image *image, struct process_record *proce
 {
     process->serial = image->serial;
     image->rank = (int32_t)LESSER(process->rank_plus_one, INT32_MAX) - 1;
-    image->process = reel_define(image->reel, &process->header);
-    image->spokesman =
-        reel_define(image->reel, RECORD(thread, .process = image->process, .tid = process->pid));
+    image->process = splitter_define(image->splitter, &process->header);
+    image->spokesman = splitter_define(
+        image->splitter, RECORD(thread, .process = image->process, .tid = process->pid));
     return image->process;
 }
 
@@ -134,7 +134,7 @@ static void take_definition(struct image *image, struct record *record)
     else if (record->kind == RECORD_process)
         id = image->process ? image->process : define_process(image, (void *)record);
     else
-        id = reel_define(image->reel, record);
+        id = splitter_define(image->splitter, record);
     process_ids_set(&image->ids, own_id, id);
 }
 
@@ -146,7 +146,7 @@ static void take_from_ring(struct image *image, struct record *record)
         return;
     }
     if (record->kind == RECORD_id_released) {
-        process_ids_release(&image->ids, image->reel, RECORD_AS(id_released, record));
+        process_ids_release(&image->ids, image->splitter, RECORD_AS(id_released, record));
         return;
     }
     uint32_t thread = spokesman(image);
@@ -157,7 +157,7 @@ static void take_from_ring(struct image *image, struct record *record)
     if (record->kind == RECORD_clock_pair)
         pair->error_ns =
             (uint32_t)LESSER(tick_scale_length_ns(image->scale, pair->error_ns) + 1, UINT32_MAX);
-    reel_append(image->reel, thread, record);
+    splitter_append(image->splitter, thread, record);
 }
 
 static char *copy_out(struct image *image, size_t offset, size_t size)
@@ -251,8 +251,8 @@ static void read_records(struct image *image, uint32_t thread, char *bytes, size
         at += record_size(record);
         translate(image, record);
         if (LIKELY(!placer_wants(record->kind)) ||
-            !placer_take(&image->placer, image->reel, spokesman(image), record))
-            reel_append(image->reel, thread, record);
+            !placer_take(&image->placer, image->splitter, spokesman(image), record))
+            splitter_append(image->splitter, thread, record);
     }
 }
 
@@ -281,9 +281,9 @@ static void read_chunk(struct image *image, const struct pending_chunk *chunk)
 
 static void tally(struct image *image, const char *what, bool lost, uint64_t count)
 {
-    uint32_t name = definitions_text(reel_definitions(image->reel), what);
-    reel_append(image->reel, spokesman(image),
-                RECORD(tally, .name = name, .lost = lost, .count = count));
+    uint32_t name = definitions_text(splitter_definitions(image->splitter), what);
+    splitter_append(image->splitter, spokesman(image),
+                    RECORD(tally, .name = name, .lost = lost, .count = count));
 }
 
 /* How much a count in the channel has grown since it was last seen. */
@@ -317,8 +317,8 @@ static void read_counts(struct image *image)
         tally(image, what, true, grown);
         free(what);
         if (!image->warned_of_drops)
-            reel_note(image->reel, NOTE_WARNING,
-                      "Records came faster than they were collected. A larger --buffer helps.");
+            splitter_note(image->splitter, NOTE_WARNING,
+                          "Records came faster than they were collected. A larger --buffer helps.");
         image->warned_of_drops = true;
     }
     if (image->malformed)
@@ -346,8 +346,8 @@ double image_drain(struct image *image, int64_t now_ns)
 
 void image_mark(struct image *image, int64_t now_ns)
 {
-    process_ids_mark(&image->ids, image->reel, now_ns);
-    definitions_mark(reel_definitions(image->reel), image->spokesman);
+    process_ids_mark(&image->ids, image->splitter, now_ns);
+    definitions_mark(splitter_definitions(image->splitter), image->spokesman);
 }
 
 void image_set_state(struct image *image, enum channel_state state, int64_t now_ns)
@@ -357,7 +357,7 @@ void image_set_state(struct image *image, enum channel_state state, int64_t now_
     syscall(SYS_futex, &image->channel->state, FUTEX_WAKE, INT_MAX);
     /* While idle it does not see scopes end. */
     if (state == CHANNEL_IDLE)
-        reel_end_scopes(image->reel, image->process, now_ns);
+        splitter_end_scopes(image->splitter, image->process, now_ns);
 }
 
 void image_tell_stalled(struct image *image)
@@ -378,8 +378,8 @@ void image_close(struct image *image, bool outlived, int64_t now_ns)
     image_drain(image, now_ns);
     if (image->placer)
         placer_close(image->placer, now_ns);
-    reel_append(image->reel, spokesman(image),
-                RECORD(process_end, .outlived = outlived, .time = now_ns));
+    splitter_append(image->splitter, spokesman(image),
+                    RECORD(process_end, .outlived = outlived, .time = now_ns));
     frame_resolver_close(image->resolver);
     munmap(image->channel, channel_bytes(image->shape));
     if (image->pid_descriptor >= 0)

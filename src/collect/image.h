@@ -7,7 +7,7 @@
 #include "collect/host_clock.h"
 #include "collect/process_ids.h"
 #include "format/requests.h"
-#include "timeline/reel.h"
+#include "writing/splitter.h"
 
 #include <sys/types.h>
 
@@ -26,7 +26,7 @@ struct image {
     uint32_t process; /* its definition, once that has been read */
 
     /* The rest is image.c's own. */
-    struct reel *reel;
+    struct splitter *splitter;
     struct channel *channel;
     struct channel_shape shape;
     struct tick_scale scale;
@@ -45,7 +45,7 @@ struct image {
 
 /* The descriptor stays the caller's. */
 struct image *image_open(const struct request *request, int descriptor, pid_t pid,
-                         struct tick_scale scale, struct reel *reel, struct error *error);
+                         struct tick_scale scale, struct splitter *splitter, struct error *error);
 
 /* Passes on all that has been appended by now. Returns the share of its chunks that were full. */
 double image_drain(struct image *image, int64_t now_ns);

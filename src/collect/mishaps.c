@@ -18,17 +18,17 @@ static PRINTF_LIKE(2) void warn(struct recording *recording, const char *format,
                      ? text_format_list(format, arguments)
                      : text_copy("Further processes were missed or killed, and are not named.");
     va_end(arguments);
-    uint32_t id = definitions_text(reel_definitions(recording->reel), text);
-    reel_tape_append(recording->tape, RECORD(note, .level = NOTE_WARNING, .text = id), true);
+    uint32_t id = definitions_text(splitter_definitions(recording->splitter), text);
+    split_tape_append(recording->tape, RECORD(note, .level = NOTE_WARNING, .text = id), true);
     free(text);
 }
 
 /* A tape of one process lacks nothing that it set out to hold. */
 static void count(struct recording *recording, const char *what)
 {
-    uint32_t name = definitions_text(reel_definitions(recording->reel), what);
-    reel_tape_append(recording->tape,
-                     RECORD(tally, .name = name, .lost = !recording->process, .count = 1), false);
+    uint32_t name = definitions_text(splitter_definitions(recording->splitter), what);
+    split_tape_append(recording->tape,
+                      RECORD(tally, .name = name, .lost = !recording->process, .count = 1), false);
 }
 
 static bool is_crash(int signal)

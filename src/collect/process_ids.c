@@ -1,6 +1,6 @@
 #include "collect/process_ids.h"
 
-#include "timeline/open_ids.h"
+#include "writing/open_ids.h"
 
 enum {
     /* Evictions make a process define the same thing again, under a new id. */
@@ -28,21 +28,21 @@ void process_ids_set(struct process_ids *ids, uint32_t id, uint32_t tape_id)
         *VECTOR_AT(&ids->lasting, id - ids->first_id) = tape_id;
 }
 
-static bool is_thread(struct reel *reel, uint32_t tape_id)
+static bool is_thread(struct splitter *splitter, uint32_t tape_id)
 {
-    const struct record *definition = definitions_get(reel_definitions(reel), tape_id);
+    const struct record *definition = definitions_get(splitter_definitions(splitter), tape_id);
     return definition && definition->kind == RECORD_thread;
 }
 
-void process_ids_release(struct process_ids *ids, struct reel *reel,
+void process_ids_release(struct process_ids *ids, struct splitter *splitter,
                          const struct id_released_record *record)
 {
     if (!map_get(&ids->passing, record->id) || ids->released.count >= MAX_IDS)
         return;
     VECTOR_PUSH(&ids->released, (struct released_id){record->id, ids->drains, record->time});
     uint32_t tape_id = process_ids_get(ids, record->id);
-    if (is_thread(reel, tape_id))
-        reel_forget_thread_name(reel, tape_id);
+    if (is_thread(splitter, tape_id))
+        splitter_forget_thread_name(splitter, tape_id);
 }
 
 static bool is_in_grace(const struct process_ids *ids, const struct released_id *released,
@@ -62,18 +62,18 @@ static bool may_name_open_scope(const struct released_id *released, uint32_t nam
 }
 
 /* Its own last records may have been dropped. */
-static void forget_thread(struct reel *reel, uint32_t thread, int64_t ended_ns)
+static void forget_thread(struct splitter *splitter, uint32_t thread, int64_t ended_ns)
 {
-    if (map_get(&reel_joiner(reel)->threads_by_id, thread))
-        reel_append(reel, thread, RECORD(thread_end, .time = ended_ns));
-    reel_forget_thread_name(reel, thread);
+    if (map_get(&splitter_tracker(splitter)->threads_by_id, thread))
+        splitter_append(splitter, thread, RECORD(thread_end, .time = ended_ns));
+    splitter_forget_thread_name(splitter, thread);
 }
 
-static void forget_released(struct process_ids *ids, struct reel *reel, int64_t now_ns)
+static void forget_released(struct process_ids *ids, struct splitter *splitter, int64_t now_ns)
 {
     struct map oldest_scopes = {0};
     VECTOR(struct released_id) threads = {0};
-    open_ids_find_oldest_scopes(reel_joiner(reel), &oldest_scopes);
+    open_ids_find_oldest_scopes(splitter_tracker(splitter), &oldest_scopes);
     size_t kept = 0;
     VECTOR_EACH (released, &ids->released) {
         uint32_t tape_id = (uint32_t)((uintptr_t)map_get(&ids->passing, released->id) - 1);
@@ -83,21 +83,21 @@ static void forget_released(struct process_ids *ids, struct reel *reel, int64_t 
             continue;
         }
         map_remove(&ids->passing, released->id);
-        if (is_thread(reel, tape_id))
+        if (is_thread(splitter, tape_id))
             VECTOR_PUSH(&threads, (struct released_id){tape_id, .time_ns = released->time_ns});
     }
     ids->released.count = kept;
     map_free(&oldest_scopes);
     VECTOR_EACH (thread, &threads)
-        forget_thread(reel, thread->id, thread->time_ns);
+        forget_thread(splitter, thread->id, thread->time_ns);
     VECTOR_FREE(&threads);
 }
 
-void process_ids_mark(struct process_ids *ids, struct reel *reel, int64_t now_ns)
+void process_ids_mark(struct process_ids *ids, struct splitter *splitter, int64_t now_ns)
 {
     if (ids->released.count)
-        forget_released(ids, reel, now_ns);
-    struct definitions *definitions = reel_definitions(reel);
+        forget_released(ids, splitter, now_ns);
+    struct definitions *definitions = splitter_definitions(splitter);
     VECTOR_EACH (tape_id, &ids->lasting)
         definitions_mark(definitions, *tape_id);
     MAP_EACH (slot, &ids->passing)

@@ -7,7 +7,7 @@
 
 #include "base/macros.h"
 #include "format/channel.h"
-#include "timeline/reel.h"
+#include "writing/splitter.h"
 
 struct released_id {
     uint32_t id, drain;
@@ -37,11 +37,11 @@ static inline uint32_t process_ids_get(struct process_ids *ids, uint32_t id)
 /* Whether a process could have defined this id next. */
 bool process_ids_allow(const struct process_ids *ids, uint32_t id);
 void process_ids_set(struct process_ids *ids, uint32_t id, uint32_t tape_id);
-void process_ids_release(struct process_ids *ids, struct reel *reel,
+void process_ids_release(struct process_ids *ids, struct splitter *splitter,
                          const struct id_released_record *record);
 
 /* Forgets the released ids that can no longer be used, and marks what all others stand for. */
-void process_ids_mark(struct process_ids *ids, struct reel *reel, int64_t now_ns);
+void process_ids_mark(struct process_ids *ids, struct splitter *splitter, int64_t now_ns);
 
 void process_ids_free(struct process_ids *ids);
 

@@ -5,7 +5,7 @@
 #include "base/rank.h"
 #include "base/secrets.h"
 #include "collect/mishaps.h"
-#include "timeline/joiner.h"
+#include "tracker/calls.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -17,11 +17,11 @@
 
 void recording_set_property(struct recording *recording, const char *key, const char *value)
 {
-    struct definitions *definitions = reel_definitions(recording->reel);
+    struct definitions *definitions = splitter_definitions(recording->splitter);
     uint32_t key_id = definitions_text(definitions, key);
-    reel_tape_append(recording->tape,
-                     RECORD(property, .key = key_id, .value = definitions_text(definitions, value)),
-                     true);
+    split_tape_append(
+        recording->tape,
+        RECORD(property, .key = key_id, .value = definitions_text(definitions, value)), true);
 }
 
 /* By these a reader tells one run of a job from the next, and finds a rank missing. */
@@ -70,9 +70,10 @@ static void describe(struct recording *recording, const struct recording_plan *p
     char *text = text_format("Only work launched inside '%s' was kept, so idle time includes what "
                              "was left out.",
                              plan->options->range);
-    reel_tape_append(
+    split_tape_append(
         recording->tape,
-        RECORD(note, .text = definitions_text(reel_definitions(recording->reel), text)), true);
+        RECORD(note, .text = definitions_text(splitter_definitions(recording->splitter), text)),
+        true);
     free(text);
 }
 
@@ -117,31 +118,31 @@ static void add_tape(struct recording *recording, const struct recording_plan *p
     const struct record_options *options = plan->options;
     bool keeps = record_options_keep(options);
     if (keeps || options->stall_ns)
-        recording->sentry =
-            sentry_open(recording->reel, options, keeps ? recording->path : NULL, recording->file);
+        recording->sentry = sentry_open(recording->splitter, options,
+                                        keeps ? recording->path : NULL, recording->file);
     if (keeps)
         *strrchr(recording->path, '/') = 0;
-    recording->tape =
-        reel_add_tape(recording->reel, tape_file_sink(recording->file),
-                      &(struct reel_tape_options){
-                          .start_ns = plan->start_ns,
-                          .range = options->range,
-                          .process = plan->process,
-                          .paused = !recording_keeps_work(recording),
-                          .segment_ns = options->keep.duration_ns / SEGMENTS_A_STRETCH,
-                          .segment_bytes = options->keep.bytes / SEGMENTS_A_STRETCH,
-                          .observer = recording->sentry ? sentry_observer(recording->sentry) : NULL,
-                      });
+    recording->tape = splitter_add_tape(
+        recording->splitter, tape_file_sink(recording->file),
+        &(struct split_tape_options){
+            .start_ns = plan->start_ns,
+            .range = options->range,
+            .process = plan->process,
+            .paused = !recording_keeps_work(recording),
+            .segment_ns = options->keep.duration_ns / SEGMENTS_A_STRETCH,
+            .segment_bytes = options->keep.bytes / SEGMENTS_A_STRETCH,
+            .observer = recording->sentry ? sentry_observer(recording->sentry) : NULL,
+        });
     if (recording->sentry)
         sentry_watch(recording->sentry, recording->tape, plan->start_ns);
 }
 
-struct recording *recording_open(struct reel *reel, const struct recording_plan *plan,
+struct recording *recording_open(struct splitter *splitter, const struct recording_plan *plan,
                                  struct error *error)
 {
     static uint32_t count;
-    if (!reel_has_room(reel)) {
-        error_set(error, "at most %d recordings can run at once", REEL_MAX_TAPES);
+    if (!splitter_has_room(splitter)) {
+        error_set(error, "at most %d recordings can run at once", SPLITTER_MAX_TAPES);
         return NULL;
     }
     char *path = NULL;
@@ -158,7 +159,7 @@ struct recording *recording_open(struct reel *reel, const struct recording_plan 
         .path = path,
         .command = secrets_mask_command(plan->command),
         .file = file,
-        .reel = reel,
+        .splitter = splitter,
         .paused = options->paused || options->delay_ns,
         .sample = options->sample,
         .window_turns_ns = INT64_MAX,
@@ -176,7 +177,7 @@ struct recording *recording_open(struct reel *reel, const struct recording_plan 
     describe(recording, plan);
     if (plan->program)
         recording->descendants = descendants_watch(plan->program, NULL);
-    reel_tape_flush(recording->tape);
+    split_tape_flush(recording->tape);
     return recording;
 }
 
@@ -186,7 +187,7 @@ void recording_set_paused(struct recording *recording, bool paused, int64_t now_
         return;
     recording->paused = paused;
     recording->resume_at_ns = INT64_MAX;
-    reel_tape_set_paused(recording->tape, !recording_keeps_work(recording), now_ns);
+    split_tape_set_paused(recording->tape, !recording_keeps_work(recording), now_ns);
     if (!paused)
         start_duration(recording, now_ns);
 }
@@ -197,7 +198,7 @@ void recording_tick(struct recording *recording, const struct list *images, int6
         return;
     if (now_ns >= recording->window_turns_ns && !recording->over) {
         turn_window(recording, now_ns);
-        reel_tape_set_paused(recording->tape, !recording_keeps_work(recording), now_ns);
+        split_tape_set_paused(recording->tape, !recording_keeps_work(recording), now_ns);
     }
     if (now_ns >= recording->resume_at_ns)
         recording_set_paused(recording, false, now_ns);
@@ -209,7 +210,7 @@ void recording_tick(struct recording *recording, const struct list *images, int6
     if (recording->sentry)
         sentry_tick(recording->sentry, images, now_ns);
     if (now_ns - recording->flushed_ns >= FLUSH_EVERY_NS) {
-        reel_tape_flush(recording->tape);
+        split_tape_flush(recording->tape);
         recording->flushed_ns = now_ns;
     }
 }
@@ -221,9 +222,9 @@ void recording_finish(struct recording *recording)
     descendants_free(recording->descendants);
     recording->descendants = NULL;
     if (recording->sentry)
-        sentry_close(recording->sentry, reel_joiner(recording->reel)->latest_ns);
+        sentry_close(recording->sentry, splitter_tracker(recording->splitter)->latest_ns);
     if (recording->tape)
-        reel_tape_close(recording->tape);
+        split_tape_close(recording->tape);
     recording->sentry = NULL;
     recording->tape = NULL;
 }

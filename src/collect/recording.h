@@ -8,7 +8,7 @@
 #include "collect/record_options.h"
 #include "collect/tape_file.h"
 #include "collect/tape_path.h"
-#include "timeline/reel.h"
+#include "writing/splitter.h"
 
 struct recording {
     struct link link;
@@ -18,10 +18,10 @@ struct recording {
     char *command;
     struct sentry *sentry; /* NULL unless it has something to watch for */
     struct tape_file *file;
-    struct reel *reel;
-    struct reel_tape *tape; /* NULL once its last block has been given to the file */
-    bool paused;            /* by the user */
-    bool between_windows;   /* of a sampled recording */
+    struct splitter *splitter;
+    struct split_tape *tape; /* NULL once its last block has been given to the file */
+    bool paused;             /* by the user */
+    bool between_windows;    /* of a sampled recording */
     double sample;
     int64_t window_turns_ns;
     bool over;            /* nothing resumes it */
@@ -49,7 +49,7 @@ struct recording_plan {
     int stream;    /* unless 0, a descriptor to write to instead of a file */
 };
 
-struct recording *recording_open(struct reel *reel, const struct recording_plan *plan,
+struct recording *recording_open(struct splitter *splitter, const struct recording_plan *plan,
                                  struct error *error);
 
 void recording_set_property(struct recording *recording, const char *key, const char *value);

@@ -40,7 +40,7 @@ static bool attach(struct exchange *exchange)
         collector_end_image(collector, image, false);
     image = image_open(&exchange->request, exchange->descriptor, pid,
                        host_clock_scale(&collector->clock, exchange->request.ticks_are_counter),
-                       collector->reel, &exchange->error);
+                       collector->splitter, &exchange->error);
     if (image) {
         list_append(&collector->images, &image->link);
         collector->image_count++;
@@ -50,13 +50,14 @@ static bool attach(struct exchange *exchange)
 
 static void note_refusal(struct exchange *exchange)
 {
-    struct reel *reel = exchange->collector->reel;
+    struct splitter *splitter = exchange->collector->splitter;
     char *text = text_format("Process %d was not recorded, because %s.", (int)exchange->client->pid,
                              exchange->error.text);
-    reel_note(reel, NOTE_WARNING, text);
+    splitter_note(splitter, NOTE_WARNING, text);
     free(text);
-    uint32_t name = definitions_text(reel_definitions(reel), "processes that were not recorded");
-    reel_append(reel, 0, RECORD(tally, .name = name, .lost = 1, .count = 1));
+    uint32_t name =
+        definitions_text(splitter_definitions(splitter), "processes that were not recorded");
+    splitter_append(splitter, 0, RECORD(tally, .name = name, .lost = 1, .count = 1));
 }
 
 static void add_to_reply(struct exchange *exchange, const char *text)
@@ -105,7 +106,7 @@ static bool open_recording(struct exchange *exchange, const struct image *image,
                                   image->process,
                                   host_clock_now_ns(&collector->clock),
                                   image->pid};
-    struct recording *recording = recording_open(collector->reel, &plan, &exchange->error);
+    struct recording *recording = recording_open(collector->splitter, &plan, &exchange->error);
     free(command);
     free(wanted);
     if (!recording)
@@ -173,15 +174,15 @@ static bool control(struct exchange *exchange, const struct image *image)
         recording_set_paused(found, kind == REQUEST_PAUSE, host_clock_now_ns(&collector->clock));
     } else if (kind == REQUEST_STOPPING) {
         found->over = true;
-        reel_tape_wind_down(found->tape);
+        split_tape_stop_keeping(found->tape);
     } else {
         struct client *client = exchange->client;
-        client->unfinished = reel_tape_unfinished(
+        client->unfinished = split_tape_unfinished(
             found->tape, tick_scale_time_ns(image->scale, exchange->request.ticks));
         if (kind == REQUEST_STOP)
             recording_finish(found);
         else
-            reel_tape_flush(found->tape);
+            split_tape_flush(found->tape);
         client->awaited = found;
         client->mark = tape_file_mark(found->file);
     }

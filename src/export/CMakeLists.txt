@@ -1,2 +1,2 @@
-gputape_layer(export gputape_tracks library_sqlite library_zlib)
+gputape_layer(export gputape_tracks gputape_writing library_sqlite library_zlib)
 gputape_registry(gputape_export exporter formats)

@@ -25,10 +25,7 @@ bool export_next(struct export_job *job, struct event *event)
         if (job->on_progress)
             job->on_progress(job->context);
     }
-    if (timeline_next(job->timeline, event) != TIMELINE_EVENT)
-        return false;
-    analysis_add(job->analysis, event);
-    return true;
+    return analysis_next_event(job->analysis, event);
 }
 
 static void fail_with_formats(struct error *error, const char *cause, const char *subject)

@@ -24,7 +24,7 @@ static void free_decompressor(void *decompressor)
     ZSTD_freeDCtx(decompressor);
 }
 
-void block_file_free(struct block_file *file)
+void block_file_free_decompressor(struct block_file *file)
 {
     if (file->decompressor) {
         ledger_strike(file->decompressor);
@@ -32,6 +32,11 @@ void block_file_free(struct block_file *file)
     }
     file->decompressor = NULL;
     VECTOR_FREE(&file->stored);
+}
+
+void block_file_free(struct block_file *file)
+{
+    block_file_free_decompressor(file);
     VECTOR_FREE(&file->decoded);
 }
 

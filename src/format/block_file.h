@@ -19,6 +19,7 @@ enum found { FOUND_BLOCK, FOUND_DAMAGE, FOUND_TORN_END };
 
 void block_file_measure(struct block_file *file);
 void block_file_free(struct block_file *file);
+void block_file_free_decompressor(struct block_file *file); /* the last payload stays */
 
 /* Returns how many bytes there were. */
 size_t block_file_read(const struct block_file *file, void *bytes, size_t size, uint64_t offset);

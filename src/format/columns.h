@@ -46,25 +46,36 @@ static inline size_t column_encoder_bound(const struct column_encoder *encoder)
 }
 
 struct column_reader {
-    const uint8_t *head;
+    const uint8_t *head; /* NULL if every value is 0 */
     struct cursor tail;
     uint64_t previous;
     struct stored_field field;
+    uint32_t slot; /* of a time or ticks: its position among its record's */
 };
 
+/* Where a record goes in a run, and where its times and its ticks go among the run's. */
+typedef uint64_t record_place;
+
 struct kind_reader {
+    record_place *next_place, *places; /* of its records in the run being made */
+    record_place step;                 /* from one record's place to the next's */
+    const char *pattern;               /* a record with what all of the kind have in common */
     size_t left;
-    size_t first_column, column_count;
-    struct record header; /* of kind 0 if we do not know it */
+    uint32_t first_column, column_count;
+    uint32_t size;  /* 0 if we do not know the kind */
+    bool is_common; /* it is in the block, is small and has no trailing bytes */
 };
 
 /* A zeroed decoder has no records. */
 struct column_decoder {
     struct kind_reader kinds[RECORD_KINDS];
+    VECTOR(uint8_t) present; /* kinds */
     VECTOR(struct column_reader) columns;
+    VECTOR(record_place) places;
+    VECTOR(uint64_t) sums;
+    struct buffer patterns;
     struct cursor order, bytes;
     uint64_t last_time, last_ticks;
-    struct buffer record;
     bool malformed;
 };
 
@@ -72,8 +83,9 @@ struct column_decoder {
 bool column_decoder_begin(struct column_decoder *decoder, const struct schema *schema,
                           struct cursor payload);
 
-/* The next record of a kind that we know, valid until the next call; NULL at the end. */
-const struct record *column_decoder_next(struct column_decoder *decoder);
+/* Appends the next few hundred records of the kinds that we know, one after another. False, with
+ * nothing added, at the end or at a malformed part. */
+bool column_decoder_next_run(struct column_decoder *decoder, struct buffer *records);
 void column_decoder_free(struct column_decoder *decoder);
 
 #endif

@@ -93,12 +93,15 @@ static bool open_what_is_left(struct chain *chain, struct error *error)
     return false;
 }
 
-static enum source_step next_record(struct record_source *source, struct source_record *out)
+/* Gives a record or else a run. */
+static enum source_step read_on(struct chain *chain, struct source_record *record,
+                                struct record_run *run)
 {
-    struct chain *chain = CONTAINER_OF(source, struct chain, source);
+    struct record_source *source = &chain->source;
     while (chain->position < chain->segments.count) {
         struct record_source *segment = chain->segments.items[chain->position];
-        enum source_step step = segment->next(segment, out);
+        enum source_step step =
+            record ? segment->next(segment, record) : segment->next_run(segment, run);
         source->read_bytes = chain->bytes_passed + segment->read_bytes;
         if (LIKELY(step != SOURCE_END))
             return step;
@@ -113,6 +116,16 @@ static enum source_step next_record(struct record_source *source, struct source_
             open_what_is_left(chain, &(struct error){0});
     }
     return SOURCE_END;
+}
+
+static enum source_step next_record(struct record_source *source, struct source_record *out)
+{
+    return read_on(CONTAINER_OF(source, struct chain, source), out, NULL);
+}
+
+static enum source_step next_run(struct record_source *source, struct record_run *out)
+{
+    return read_on(CONTAINER_OF(source, struct chain, source), NULL, out);
 }
 
 struct record_source *segment_files_part(struct record_source *source, size_t position)
@@ -147,7 +160,8 @@ struct record_source *segment_files_open(const char *first, uint64_t last_number
                                          struct error *error)
 {
     struct chain *chain = NEW(struct chain);
-    chain->source = (struct record_source){.next = next_record, .stop = stop, .close = close_chain};
+    chain->source = (struct record_source){
+        .next = next_record, .next_run = next_run, .stop = stop, .close = close_chain};
     chain->path = text_copy(first);
     chain->follow = follow;
     chain->next_number = segment_file_number(first);

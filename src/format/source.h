@@ -21,8 +21,22 @@ struct source_record {
     uint32_t thread;             /* the id of its thread's definition, or 0 */
 };
 
+/* Records that lie one after another. An `on_thread` among them says whose the following are, in
+ * this run and the next. */
+struct record_run {
+    const char *at, *end; /* valid until the next call */
+};
+
+struct workers;
+
 struct record_source {
     enum source_step (*next)(struct record_source *source, struct source_record *out);
+    /* Optional: gives many records for the price of one. A reader uses this or `next`. */
+    enum source_step (*next_run)(struct record_source *source, struct record_run *out);
+    /* Optional: keeps so many blocks decoded ahead by these workers, which must outlive it. */
+    void (*read_ahead)(struct record_source *source, struct workers *workers, size_t blocks);
+    /* Optional: from now on it holds a descriptor only while it reads, as one of very many. */
+    void (*spare_descriptor)(struct record_source *source);
     /* Optional: skips what lies wholly before this time. Called before the first `next`. */
     void (*seek)(struct record_source *source, int64_t time_ns);
     /* Optional: reading ends before SOURCE_END, so `closed` is to be found another way. */

@@ -1,31 +1,63 @@
 #include "format/tape_reader.h"
 
+#include "base/ledger.h"
 #include "base/macros.h"
-#include "format/columns.h"
+#include "format/block_records.h"
 #include "format/tape_index.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-enum { END_WITHIN_BYTES = 64 << 10, FIRST_BLOCK_WITHIN_BYTES = 8 << 20 };
+enum { END_WITHIN_BYTES = 64 << 10, FIRST_BLOCK_WITHIN_BYTES = 8 << 20, MOST_AHEAD = 8 };
 
 struct tape_reader {
     struct record_source source;
     struct block_file file;
+    char *location; /* where the file can be opened again, or NULL */
     bool follow;
+    bool is_sparing; /* it has a descriptor only between wake() and rest() */
     struct schema schema;
-    struct column_decoder decoder;
 
-    uint64_t offset;           /* of the next block */
-    uint64_t end;              /* no block that begins here or later is read */
-    struct block_header block; /* the one being decoded */
-    uint32_t thread;
-    bool begun;          /* a block has been read, so the next one's sequence is known */
+    uint64_t offset;             /* of the next block */
+    uint64_t end;                /* no block that begins here or later is read */
+    struct block_records *block; /* the one being read, or NULL */
+    bool in_block;
+    uint32_t sequence;   /* of the last sound block */
+    bool begun;          /* there has been one */
     bool past_beginning; /* records have been given, so restatements tell nothing new */
     uint64_t damage_before_block;
+
+    /* The blocks that follow, if nothing is damaged. Those past `ahead_count` are spare. */
+    struct workers *workers;
+    struct block_records *ahead[MOST_AHEAD];
+    size_t ahead_count, ahead_wanted;
+
+    /* For giving one record at a time: */
+    struct record_run run;
+    enum source_step run_step;
+    uint32_t thread;
 };
+
+static void wake(struct tape_reader *reader)
+{
+    if (reader->is_sparing && reader->file.descriptor < 0)
+        reader->file.descriptor = ledger_enter_descriptor(
+            open(reader->location, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
+}
+
+static void rest(struct tape_reader *reader)
+{
+    if (!reader->is_sparing || reader->file.descriptor < 0)
+        return;
+    close(reader->file.descriptor);
+    reader->file.descriptor = -1;
+    block_file_free(&reader->file);
+    if (reader->block)
+        block_file_free_decompressor(&reader->block->file);
+}
 
 static void measure(struct tape_reader *reader)
 {
@@ -53,25 +85,76 @@ static bool read_identity(struct tape_reader *reader, struct cursor payload)
     return true;
 }
 
+static struct block_records *aim(const struct tape_reader *reader, struct block_records **place,
+                                 uint64_t offset, const struct block_header *header)
+{
+    struct block_records *block = *place = *place ? *place : block_records_new(&reader->schema);
+    block->file.descriptor = reader->file.descriptor;
+    block->file.tape_id = reader->file.tape_id;
+    block->offset = offset;
+    block->header = *header;
+    return block;
+}
+
+static void forget_ahead(struct tape_reader *reader)
+{
+    while (reader->ahead_count)
+        task_cancel(reader->workers, &reader->ahead[--reader->ahead_count]->task);
+}
+
+static size_t record_blocks_ahead(const struct tape_reader *reader)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < reader->ahead_count; i++)
+        count += reader->ahead[i]->header.type == BLOCK_RECORDS;
+    return count;
+}
+
+static void look_ahead(struct tape_reader *reader, const struct block_records *current)
+{
+    while (reader->ahead_count < MOST_AHEAD && record_blocks_ahead(reader) < reader->ahead_wanted) {
+        const struct block_records *last =
+            reader->ahead_count ? reader->ahead[reader->ahead_count - 1] : current;
+        uint64_t offset = last->offset + block_bytes(&last->header);
+        struct block_header header;
+        if (offset >= reader->end ||
+            block_file_header(&reader->file, offset, &header) != FOUND_BLOCK)
+            return;
+        task_start(reader->workers,
+                   &aim(reader, &reader->ahead[reader->ahead_count++], offset, &header)->task);
+    }
+}
+
+static void open_block(struct tape_reader *reader, const struct block_header *header)
+{
+    struct block_records *first = reader->ahead[0];
+    if (!reader->ahead_count || first->offset != reader->offset) {
+        forget_ahead(reader);
+        look_ahead(reader, aim(reader, &reader->block, reader->offset, header));
+        block_records_open(reader->block);
+        return;
+    }
+    memmove(reader->ahead, reader->ahead + 1, --reader->ahead_count * sizeof *reader->ahead);
+    reader->ahead[reader->ahead_count] = reader->block;
+    reader->block = first;
+    look_ahead(reader, first);
+    task_wait(reader->workers, &first->task);
+}
+
 static bool enter_block(struct tape_reader *reader, const struct block_header *header)
 {
-    struct cursor payload;
-    if (!block_file_owns(&reader->file, header) ||
-        !block_file_unpack(&reader->file, reader->offset, header, &payload))
-        return false;
-    bool has_records = header->type == BLOCK_RECORDS || header->type == BLOCK_RESTATEMENT;
-    if (has_records && !column_decoder_begin(&reader->decoder, &reader->schema, payload))
+    open_block(reader, header);
+    if (!reader->block->is_sound)
         return false;
 
     bool explained = reader->source.damaged_bytes != reader->damage_before_block;
-    if (reader->begun && !explained && header->sequence != reader->block.sequence + 1)
+    if (reader->begun && !explained && header->sequence != reader->sequence + 1)
         reader->source.breaks++;
     reader->damage_before_block = reader->source.damaged_bytes;
-    reader->begun = true;
+    reader->begun = reader->in_block = true;
     reader->past_beginning |= header->type == BLOCK_RECORDS;
     reader->source.closed = header->type == BLOCK_END;
-    reader->block = *header;
-    reader->thread = 0;
+    reader->sequence = header->sequence;
     return true;
 }
 
@@ -122,29 +205,77 @@ static enum source_step advance(struct tape_reader *reader)
     return SOURCE_RECORD;
 }
 
+static void keep_only_definitions(struct record_run *run)
+{
+    char *kept = (char *)run->at;
+    for (const char *at = run->at; at < run->end;) {
+        const struct record *record = (const void *)at;
+        size_t size = record_size(record);
+        if (record_is_definition(record->kind))
+            kept = (char *)memmove(kept, at, size) + size;
+        at += size;
+    }
+    run->end = kept;
+}
+
+static enum source_step next_run(struct record_source *source, struct record_run *run)
+{
+    struct tape_reader *reader = CONTAINER_OF(source, struct tape_reader, source);
+    while (!reader->in_block || !block_records_next(reader->block, run)) {
+        if (reader->in_block && !reader->block->is_sound)
+            source->damaged_bytes += block_bytes(&reader->block->header);
+        reader->in_block = false;
+        wake(reader);
+        enum source_step step = advance(reader);
+        if (step != SOURCE_RECORD) {
+            rest(reader);
+            return step;
+        }
+    }
+    rest(reader);
+    if (reader->block->header.type == BLOCK_RECORDS)
+        return SOURCE_RECORD;
+    if (!reader->past_beginning)
+        return SOURCE_RESTATED;
+    keep_only_definitions(run);
+    return SOURCE_RECORD;
+}
+
 static enum source_step next_record(struct record_source *source, struct source_record *out)
 {
     struct tape_reader *reader = CONTAINER_OF(source, struct tape_reader, source);
     for (;;) {
-        const struct record *record = column_decoder_next(&reader->decoder);
-        if (UNLIKELY(!record)) {
-            if (reader->decoder.malformed)
-                source->damaged_bytes += block_bytes(&reader->block);
-            reader->decoder.malformed = false;
-            reader->decoder.order.at = reader->decoder.order.end;
-            enum source_step step = advance(reader);
-            if (step != SOURCE_RECORD)
-                return step;
-        } else if (UNLIKELY(record->kind == RECORD_on_thread)) {
+        while (reader->run.at == reader->run.end)
+            if ((reader->run_step = next_run(source, &reader->run)) > SOURCE_RESTATED)
+                return reader->run_step;
+        const struct record *record = (const void *)reader->run.at;
+        reader->run.at += record_size(record);
+        if (record->kind == RECORD_on_thread) {
             reader->thread = RECORD_AS(on_thread, record)->thread;
-        } else {
-            *out = (struct source_record){record, reader->thread};
-            if (LIKELY(reader->block.type == BLOCK_RECORDS) || record_is_definition(record->kind))
-                return SOURCE_RECORD;
-            if (!reader->past_beginning)
-                return SOURCE_RESTATED;
+            continue;
         }
+        *out = (struct source_record){record, reader->thread};
+        return record_is_definition(record->kind) ? SOURCE_RECORD : reader->run_step;
     }
+}
+
+static void read_ahead(struct record_source *source, struct workers *workers, size_t blocks)
+{
+    struct tape_reader *reader = CONTAINER_OF(source, struct tape_reader, source);
+    reader->workers = workers;
+    reader->ahead_wanted = reader->is_sparing ? 0 : blocks;
+}
+
+static void spare_descriptor(struct record_source *source)
+{
+    struct tape_reader *reader = CONTAINER_OF(source, struct tape_reader, source);
+    reader->is_sparing = reader->location && !reader->follow;
+    rest(reader);
+}
+
+void tape_reader_locate(struct record_source *source, const char *location)
+{
+    CONTAINER_OF(source, struct tape_reader, source)->location = text_copy(location);
 }
 
 struct block_file *tape_reader_file(struct record_source *source)
@@ -158,14 +289,16 @@ void tape_reader_confine(struct record_source *source, uint64_t offset, uint64_t
     struct tape_reader *reader = CONTAINER_OF(source, struct tape_reader, source);
     source->read_bytes = reader->offset = offset;
     reader->end = offset + bytes;
-    reader->begun = reader->past_beginning = reader->follow = false;
-    reader->decoder.order.at = reader->decoder.order.end;
+    reader->begun = reader->past_beginning = reader->follow = reader->in_block = false;
+    reader->run = (struct record_run){0};
 }
 
 static void seek(struct record_source *source, int64_t time_ns)
 {
     struct tape_reader *reader = CONTAINER_OF(source, struct tape_reader, source);
+    wake(reader);
     struct tape_segments segments = tape_index_list(&reader->file);
+    rest(reader);
     for (size_t i = 0; i < segments.count && segments.items[i].start_ns < time_ns; i++)
         reader->offset = segments.items[i].offset;
     VECTOR_FREE(&segments);
@@ -174,9 +307,14 @@ static void seek(struct record_source *source, int64_t time_ns)
 static void close_reader(struct record_source *source)
 {
     struct tape_reader *reader = CONTAINER_OF(source, struct tape_reader, source);
-    close(reader->file.descriptor);
+    forget_ahead(reader);
+    for (size_t i = 0; i < MOST_AHEAD; i++)
+        block_records_free(reader->ahead[i]);
+    block_records_free(reader->block);
+    if (reader->file.descriptor >= 0)
+        close(reader->file.descriptor);
     block_file_free(&reader->file);
-    column_decoder_free(&reader->decoder);
+    free(reader->location);
     schema_free(&reader->schema);
     free(reader);
 }
@@ -196,7 +334,10 @@ static bool ends_closed(struct tape_reader *reader)
 
 static void stopped_early(struct record_source *source)
 {
-    source->closed = ends_closed(CONTAINER_OF(source, struct tape_reader, source));
+    struct tape_reader *reader = CONTAINER_OF(source, struct tape_reader, source);
+    wake(reader);
+    source->closed = ends_closed(reader);
+    rest(reader);
 }
 
 void tape_reader_continue(struct record_source *source)
@@ -238,7 +379,14 @@ struct record_source *tape_reader_open(int descriptor, const char *path, bool fo
 {
     struct tape_reader *reader = NEW(struct tape_reader);
     reader->source = (struct record_source){
-        .next = next_record, .seek = seek, .stop = stopped_early, .close = close_reader};
+        .next = next_record,
+        .next_run = next_run,
+        .read_ahead = read_ahead,
+        .spare_descriptor = spare_descriptor,
+        .seek = seek,
+        .stop = stopped_early,
+        .close = close_reader,
+    };
     reader->file.descriptor = descriptor;
     reader->follow = follow;
     reader->end = UINT64_MAX;

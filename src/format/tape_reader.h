@@ -13,6 +13,9 @@ bool tape_reader_recognises(const unsigned char *head, size_t size);
 struct record_source *tape_reader_open(int descriptor, const char *path, bool follow,
                                        struct error *error);
 
+/* Says where the file can be opened again, without which it cannot spare its descriptor. */
+void tape_reader_locate(struct record_source *source, const char *location);
+
 /* Says that its records follow another file's, so that its first restatement tells nothing new. */
 void tape_reader_continue(struct record_source *source);
 

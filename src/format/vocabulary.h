@@ -57,6 +57,9 @@ enum operation_flag {
     OPERATION_LATE = 1 << 17,  /* it was reported too late to be put in order */
 };
 
+/* Busy time is of innermost operations whose times can be used. */
+enum { OPERATION_NOT_BUSY = OPERATION_ENCLOSES | OPERATION_INVALID | OPERATION_SHADOW };
+
 enum memory_kind {
     MEMORY_UNKNOWN,
     MEMORY_HOST, /* pinned or not: the API does not say */

@@ -6,7 +6,7 @@
 #include "analysis/work_stats.h"
 #include "base/clock.h"
 
-enum { EVENTS_AT_A_TIME = 100000 };
+enum { BATCHES_AT_A_TIME = 8 };
 
 struct pulse {
     struct timeline *timeline;
@@ -46,13 +46,13 @@ void pulse_close(struct pulse *pulse)
 
 enum pulse_state pulse_advance(struct pulse *pulse)
 {
-    for (int count = 0; count < EVENTS_AT_A_TIME; count++) {
-        struct event event;
-        enum timeline_step step = timeline_next(pulse->timeline, &event);
-        if (step != TIMELINE_EVENT)
+    for (int count = 0; count < BATCHES_AT_A_TIME; count++) {
+        const struct batch *batch;
+        enum timeline_step step = analysis_read(pulse->analysis, &batch);
+        if (step != TIMELINE_BATCH)
             return step == TIMELINE_WAIT ? PULSE_CURRENT : PULSE_ENDED;
-        analysis_add(pulse->analysis, &event);
     }
+    analysis_wait(pulse->analysis);
     return PULSE_BEHIND;
 }
 

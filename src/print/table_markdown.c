@@ -12,7 +12,7 @@ void markdown_print_text(const char *text, FILE *stream)
         if (strchr("\\`*_[]<>|&~#!$", *at))
             fputc('\\', stream);
         fputc(*at, stream);
-        /* An escape does not stop a mention; a joiner of no width does. */
+        /* An escape does not stop a mention; a tracker of no width does. */
         if (*at == '@')
             fputs("&#8288;", stream);
     }

@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-enum { EVENTS_BETWEEN_REPORTS = 16384 };
-
 static int compare_views(const void *left, const void *right)
 {
     return COMPARE((*(const struct view *const *)left)->order,
@@ -75,13 +73,10 @@ bool reading_run(struct reading *reading, struct timeline *timeline,
         analysis_require(reading->analysis, result->view->fold);
     doubts_watch(reading->analysis);
 
-    struct event event;
-    for (uint64_t count = 0; timeline_next(timeline, &event) == TIMELINE_EVENT; count++) {
-        analysis_add(reading->analysis, &event);
-        if (count % EVENTS_BETWEEN_REPORTS == 0 &&
-            !reading->goes_on(reading->context, timeline_progress(timeline)))
+    analysis_allow_parts(reading->analysis);
+    while (analysis_next_batch(reading->analysis))
+        if (!reading->goes_on(reading->context, timeline_progress(timeline)))
             return false;
-    }
     analysis_finish(reading->analysis);
     VECTOR_EACH (result, &reading->results)
         result->table = analysis_table(reading->analysis, result->view);

@@ -1,6 +1,16 @@
 #include "report/selection.h"
 
 #include "base/quantity.h"
+#include "base/workers.h"
+
+static bool parse_jobs(const char *text, size_t *jobs, struct error *error)
+{
+    char *end;
+    long count = strtol(text, &end, 10);
+    *jobs = count > 0 && count <= WORKERS_MOST_JOBS && !*end ? (size_t)count : 0;
+    return *jobs || error_set(error, "--jobs takes a number from 1 to %d, not '%s'",
+                              WORKERS_MOST_JOBS, text);
+}
 
 bool selection_take(struct selection *selection, int option, const char *value, struct error *error)
 {
@@ -16,6 +26,8 @@ bool selection_take(struct selection *selection, int option, const char *value, 
         return true;
     case SELECTION_REDACT:
         return options->redact = true;
+    case SELECTION_JOBS:
+        return parse_jobs(value, &options->jobs, error);
     default:
         VECTOR_PUSH(&selection->paths, value);
         return true;

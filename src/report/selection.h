@@ -1,4 +1,4 @@
-/* What the commands that read tapes share: TAPE..., --from, --to, --match and --redact.
+/* What the commands that read tapes share: TAPE..., --from, --to, --match, --redact and --jobs.
  *
  * A command's options begin with SELECTION_OPTIONS, and it numbers its own from
  * SELECTION_OPTION_COUNT. It passes those, and operands, to selection_take(). */
@@ -9,13 +9,21 @@
 #include "base/vector.h"
 #include "timeline/timeline.h"
 
-enum { SELECTION_FROM, SELECTION_TO, SELECTION_MATCH, SELECTION_REDACT, SELECTION_OPTION_COUNT };
+enum {
+    SELECTION_FROM,
+    SELECTION_TO,
+    SELECTION_MATCH,
+    SELECTION_REDACT,
+    SELECTION_JOBS,
+    SELECTION_OPTION_COUNT
+};
 
 #define SELECTION_OPTIONS                                                                          \
     [SELECTION_FROM] = {"from", "TIME", "leave out what starts before this, such as 2.5s"},        \
     [SELECTION_TO] = {"to", "TIME", "leave out what starts at this time or later"},                \
     [SELECTION_MATCH] = {"match", "REGEX", "keep operations whose name or scope matches"},         \
-    [SELECTION_REDACT] = {"redact", NULL, "leave out commands, hosts, folders and source text"}
+    [SELECTION_REDACT] = {"redact", NULL, "leave out commands, hosts, folders and source text"},   \
+    [SELECTION_JOBS] = {"jobs", "N", "read on this many threads (default: every core)"}
 
 /* A zeroed selection is empty. It points into the command's arguments. */
 struct selection {
@@ -23,7 +31,7 @@ struct selection {
     struct timeline_options options;
 };
 
-/* `option` is what option_next() returned: OPTION_OPERAND, or one of the four above. */
+/* `option` is what option_next() returned: OPTION_OPERAND, or one of those above. */
 bool selection_take(struct selection *selection, int option, const char *value,
                     struct error *error);
 bool selection_check_times(const struct selection *selection, struct error *error);

@@ -152,8 +152,11 @@ static void *define_thread(struct bindings *bindings, const struct thread_record
     /* An id is given out again only when its thread has ended. */
     const struct catalog *catalog = bindings->catalog;
     bool by_id_alone = catalog->endless && catalog->by_index[FIELD_THREAD].count >= ENDLESS_THREADS;
-    return INTERN(bindings, FIELD_THREAD, entry, entry.thread.process->index, record->id,
-                  by_id_alone ? 0 : record->serial);
+    struct thread_entry *thread = INTERN(bindings, FIELD_THREAD, entry, entry.thread.process->index,
+                                         record->id, by_id_alone ? 0 : record->serial);
+    if (!thread->lane)
+        thread->lane = ARENA_NEW(&bindings->catalog->lanes, struct lane);
+    return thread;
 }
 
 static void *define_device(struct bindings *bindings, const struct device_record *record)
@@ -188,7 +191,11 @@ static void *define_queue(struct bindings *bindings, const struct queue_record *
          .device = use->device},
         .clock = record->clock,
     };
-    return INTERN(bindings, FIELD_QUEUE, entry, use->process->index, record->id);
+    struct queue_entry *queue =
+        INTERN(bindings, FIELD_QUEUE, entry, use->process->index, record->id);
+    if (!queue->lane)
+        queue->lane = ARENA_NEW(&bindings->catalog->lanes, struct lane);
+    return queue;
 }
 
 static enum memory_kind known_memory(uint32_t kind)
@@ -321,13 +328,23 @@ void *catalog_at(const struct catalog *catalog, enum field_type type, uint32_t i
                : NULL;
 }
 
+void catalog_show(struct catalog *catalog)
+{
+    for (size_t type = 0; type < CATALOG_TYPES; type++)
+        while (catalog->shown[type].count < catalog->by_index[type].count)
+            VECTOR_PUSH(&catalog->shown[type],
+                        catalog->by_index[type].items[catalog->shown[type].count]);
+}
+
 void catalog_free(struct catalog *catalog)
 {
     for (size_t type = 0; type < CATALOG_TYPES; type++) {
         dictionary_free(&catalog->by_content[type]);
         VECTOR_FREE(&catalog->by_index[type]);
+        VECTOR_FREE(&catalog->shown[type]);
     }
     map_free(&catalog->host_numbers);
     map_free(&catalog->uuid_numbers);
+    arena_free(&catalog->lanes);
     arena_free(&catalog->arena);
 }

@@ -10,14 +10,14 @@ enum { CATALOG_TYPES = FIELD_WORK + 1 };
 
 struct thread_entry {
     struct thread thread;
-    struct lane lane;
-    bool has_ended;   /* records may still come after that, */
-    int64_t ended_ns; /* and must not go back before it */
+    struct lane *lane; /* apart, since it changes while others read the rest */
+    bool has_ended;    /* records may still come after that, */
+    int64_t ended_ns;  /* and must not go back before it */
 };
 
 struct queue_entry {
     struct queue queue;
-    struct lane lane;
+    struct lane *lane;
     uint32_t clock; /* the input's id, or 0 */
 };
 
@@ -30,9 +30,10 @@ struct device_use {
 
 /* A zeroed catalog is empty. */
 struct catalog {
-    struct arena arena;
+    struct arena arena, lanes;
     struct dictionary by_content[CATALOG_TYPES];
     VECTOR(void *) by_index[CATALOG_TYPES]; /* index 1 is at 0 */
+    VECTOR(void *) shown[CATALOG_TYPES];    /* those of them that other threads may look up */
     struct map host_numbers, uuid_numbers;  /* of those that are redacted */
     bool endless, redacts;                  /* see struct timeline_options */
 };
@@ -55,6 +56,7 @@ extern const struct name empty_name;
 
 const struct name *catalog_name(struct catalog *catalog, const char *text, size_t length);
 void *catalog_at(const struct catalog *catalog, enum field_type type, uint32_t index);
+void catalog_show(struct catalog *catalog); /* brings `shown` up to date */
 void catalog_set_property(struct catalog *catalog, struct property **properties,
                           const struct name *key, const struct name *value);
 void catalog_free(struct catalog *catalog);
@@ -63,10 +65,10 @@ void catalog_free(struct catalog *catalog);
  * ignored. */
 void bindings_define(struct bindings *bindings, const struct record *definition);
 
-/* NULL if the id is unknown or of another type, or there are no bindings. */
+/* NULL if the id is unknown or of another type. */
 static inline void *bindings_get(const struct bindings *bindings, enum field_type type, uint32_t id)
 {
-    if (!bindings || id >= bindings->by_id.count || bindings->by_id.items[id].type != type)
+    if (id >= bindings->by_id.count || bindings->by_id.items[id].type != type)
         return NULL;
     return bindings->by_id.items[id].thing;
 }

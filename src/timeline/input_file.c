@@ -124,7 +124,11 @@ static struct record_source *open_tape(struct opening *opening)
         return NULL;
     int descriptor = opening->descriptor;
     opening->descriptor = -1;
-    return tape_reader_open(descriptor, opening->file->path, opening->follow, opening->error);
+    struct record_source *source =
+        tape_reader_open(descriptor, opening->file->path, opening->follow, opening->error);
+    if (source && opening->file->copy < 0)
+        tape_reader_locate(source, opening->file->location);
+    return source;
 }
 
 static struct record_source *open_by_content(struct opening *opening)

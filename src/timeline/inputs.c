@@ -4,6 +4,15 @@
 
 #include <string.h>
 
+/* Half of the least limit that systems set, which leaves room for the rest of a program. */
+enum { MOST_HELD_OPEN = 128 };
+
+void inputs_spare_descriptor(const struct inputs *inputs, struct record_source *source)
+{
+    if (inputs->list.count > MOST_HELD_OPEN && source->spare_descriptor)
+        source->spare_descriptor(source);
+}
+
 static bool pass_over(struct inputs *inputs, struct input *input, enum refusal refusal,
                       const struct error *error)
 {
@@ -25,6 +34,8 @@ static bool open_input(struct inputs *inputs, struct input *input, bool follow, 
     if (!(input->source = input_file_open(&input->file, follow, &outcome, error)))
         return pass_over(inputs, input, outcome.refusal, error);
     input->label = outcome.label;
+    input->label.is_empty = !input->source->origin_unix_ns && !input->label.imported;
+    inputs_spare_descriptor(inputs, input->source);
     if (input->source->total_bytes)
         return inputs->list.count == 1 || input->label.imported ||
                label_read(&input->label, &input->file, error);

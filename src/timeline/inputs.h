@@ -32,6 +32,9 @@ struct inputs {
 bool inputs_open(struct inputs *inputs, const char *const *paths, size_t path_count, bool follow,
                  struct error *error);
 
+/* Where the inputs are many, makes one of their sources keep no descriptor open. */
+void inputs_spare_descriptor(const struct inputs *inputs, struct record_source *source);
+
 /* Closes and removes those that are marked `left_out`. */
 void inputs_prune(struct inputs *inputs);
 

@@ -2,14 +2,13 @@
  *
  * Things with an `index` are shared between the timeline's tapes and live as long as it does:
  * equal things are the same pointer, and indices count densely from 1 within a type, so they can
- * index an array. Scopes and calls are instances, which live as long as an event needs them; see
+ * index an array. Scopes, calls and operations live as long as a batch needs them; see
  * timeline_hold_call(). Times are nanoseconds since the timeline's origin. */
 #ifndef GPUTAPE_TIMELINE_MODEL_H
 #define GPUTAPE_TIMELINE_MODEL_H
 
 #include "format/events.h"
-
-#define TIME_UNKNOWN INT64_MIN
+#include "tracker/scope.h"
 
 /* Any bytes, followed by a 0. Pointers to names are never NULL: no name is "", with index 0. */
 struct name {
@@ -21,13 +20,6 @@ struct name {
 struct property {
     const struct name *key, *value;
     struct property *next;
-};
-
-struct attribute {
-    const struct name *key;
-    const struct name *text; /* NULL for a number */
-    double number;
-    struct attribute *next;
 };
 
 struct frame {
@@ -96,23 +88,6 @@ struct work {
     enum memory_kind source, destination;
 };
 
-struct scope {
-    uint64_t id;    /* unique among the timeline's scopes */
-    uint32_t depth; /* 1 with no parent */
-    enum scope_kind kind;
-    const struct name *name;
-    const struct scope *parent;
-    /* The scope that this one stands for, if it is a copy under another parent: part of a replayed
-     * graph's capture path, or the rest of a scope whose parent ended first. Else NULL. */
-    const struct scope *original;
-    /* NULL if it has no events of its own: it is borrowed from another thread or a capture. */
-    const struct thread *thread;
-    int64_t begin_ns;
-    int64_t end_ns; /* sure to be known only from its end event on */
-    bool left_open; /* it was ended by the end of its thread's records */
-    struct attribute *attributes;
-};
-
 struct call {
     uint64_t launch_id; /* unique among the timeline's launches; 0 if it is none */
     enum api api;
@@ -154,7 +129,7 @@ struct operation {
 /* Whether it counts as a device's busy time: it is innermost, and its times can be used. */
 static inline bool operation_is_busy(const struct operation *operation)
 {
-    return !(operation->flags & (OPERATION_ENCLOSES | OPERATION_INVALID | OPERATION_SHADOW));
+    return !(operation->flags & OPERATION_NOT_BUSY);
 }
 
 /* Whether an enclosing one is a level of scope paths. Submits and graphs only carry work; they are

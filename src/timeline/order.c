@@ -1,50 +1,160 @@
 #include "timeline/order.h"
 
-static bool precedes(const struct run_head *a, const struct run_head *b)
+#include <assert.h>
+#include <string.h>
+
+enum { FIRST_CAPACITY = 32, MOST_OVERTAKEN = 32 };
+
+static bool precedes(const struct ordered *a, const struct ordered *b)
 {
     /* With no branches, since the outcome cannot be predicted. */
     return (a->time_ns < b->time_ns) | ((a->time_ns == b->time_ns) & (a->arrival < b->arrival));
 }
 
-static struct run_head head_of(struct ordered *event)
+static void add_head(struct order *order, struct lane_head rising)
 {
-    return (struct run_head){event->time_ns, event->arrival, event};
-}
-
-void order_add(struct order *order, struct lane *lane, struct ordered *event, int64_t time_ns)
-{
-    *event = (struct ordered){time_ns, order->arrivals++, NULL, lane};
-    struct ordered *last = lane->last;
-    lane->last = event;
-    order->count++;
-    if (last && last->time_ns <= time_ns) {
-        last->next = event;
-        return;
-    }
-    struct run_head rising = head_of(event);
     VECTOR_PUSH(&order->heap, rising);
-    struct run_head *heap = order->heap.items;
+    struct lane_head *heap = order->heap.items;
     size_t at = order->heap.count - 1;
-    for (; at && precedes(&rising, &heap[(at - 1) / 2]); at = (at - 1) / 2)
+    for (; at && precedes(&rising.event, &heap[(at - 1) / 2].event); at = (at - 1) / 2)
         heap[at] = heap[(at - 1) / 2];
     heap[at] = rising;
 }
 
-struct ordered *order_take(struct order *order)
+static void make_room(struct lane *lane)
 {
-    struct run_head *heap = order->heap.items;
-    struct ordered *first = heap[0].event;
-    struct run_head sinking = first->next ? head_of(first->next) : heap[--order->heap.count];
+    size_t count = (size_t)(lane->end - lane->first),
+           capacity = (size_t)(lane->limit - lane->items);
+    if (count)
+        memmove(lane->items, lane->first, count * sizeof *lane->items);
+    if (count * 4 >= capacity) {
+        capacity = GREATER(count * 2 > capacity ? 2 * capacity : capacity + capacity / 2,
+                           (size_t)FIRST_CAPACITY);
+        lane->items = memory_resize(lane->items, capacity, sizeof *lane->items);
+    }
+    *lane = (struct lane){lane->items, lane->items + count, lane->items, lane->items + capacity};
+}
+
+void order_insert(struct order *order, struct lane *lane, struct ordered event)
+{
+    size_t count = (size_t)(lane->end - lane->first), overtaken = 0;
+    while (overtaken < LESSER(count, (size_t)MOST_OVERTAKEN) &&
+           (lane->end - overtaken)[-1].time_ns > event.time_ns)
+        overtaken++;
+    /* A lane's first event is in the heap, and so must stay its first. */
+    if (overtaken == MOST_OVERTAKEN || (count && overtaken == count)) {
+        add_head(order, (struct lane_head){event});
+        return;
+    }
+    if (lane->end == lane->limit)
+        make_room(lane);
+    struct ordered *place = lane->end++ - overtaken;
+    memmove(place + 1, place, overtaken * sizeof *place);
+    *place = event;
+    if (!count)
+        add_head(order, (struct lane_head){event, lane});
+}
+
+void order_add_alone(struct order *order, int64_t time_ns, const void *subject, uint8_t tag)
+{
+    order->count++;
+    add_head(order,
+             (struct lane_head){{time_ns, subject, order->arrivals++ << ORDER_TAG_BITS | tag}});
+}
+
+static void replace_first(struct order *order, struct lane_head sinking)
+{
+    struct lane_head *heap = order->heap.items;
     size_t at = 0;
     for (size_t child = 1; child < order->heap.count; at = child, child = 2 * at + 1) {
-        child += child + 1 < order->heap.count && precedes(&heap[child + 1], &heap[child]);
-        if (!precedes(&heap[child], &sinking))
+        child +=
+            child + 1 < order->heap.count && precedes(&heap[child + 1].event, &heap[child].event);
+        if (!precedes(&heap[child].event, &sinking.event))
             break;
         heap[at] = heap[child];
     }
     heap[at] = sinking;
-    if (first->lane->last == first)
-        first->lane->last = NULL;
-    order->count--;
+}
+
+static void free_lane(struct lane *lane)
+{
+    free(lane->items);
+    *lane = (struct lane){0};
+}
+
+/* The two lanes that come first are merged without the heap, up to the first event of any other:
+ * most of a tape is one thread and one queue, taking turns. Returns the end of what it took. */
+static struct ordered *merge_two(struct lane *a, struct lane *b, int64_t before_ns,
+                                 struct ordered *out, const struct ordered *out_end)
+{
+    struct ordered *left = a->first, *right = b->first;
+    const struct ordered *left_end = a->end, *right_end = b->end;
+    do {
+        bool right_is_first = precedes(right, left);
+        const struct ordered *next = right_is_first ? right : left;
+        if (next->time_ns >= before_ns)
+            break;
+        *out++ = *next;
+        left += !right_is_first;
+        right += right_is_first;
+    } while ((left < left_end) & (right < right_end) & (out < out_end));
+    a->first = left;
+    b->first = right;
+    return out;
+}
+
+static struct lane_head take_head(struct order *order)
+{
+    struct lane_head first = order->heap.items[0];
+    order->heap.count--;
+    replace_first(order, order->heap.items[order->heap.count]);
     return first;
+}
+
+static void put_back(struct order *order, struct lane *lane)
+{
+    if (lane->first < lane->end)
+        add_head(order, (struct lane_head){*lane->first, lane});
+    else
+        free_lane(lane);
+}
+
+static int64_t before_next_ns(const struct order *order, int64_t before_ns)
+{
+    return order->heap.count ? LESSER(before_ns, order->heap.items[0].event.time_ns) : before_ns;
+}
+
+size_t order_take(struct order *order, int64_t before_ns, struct ordered *taken, size_t most)
+{
+    struct ordered *out = taken, *out_end = taken + most;
+    while (out < out_end && order->heap.count && order->heap.items[0].event.time_ns < before_ns) {
+        struct lane_head first = take_head(order);
+        struct lane *lane = first.lane;
+        *out++ = first.event;
+        if (!lane)
+            continue;
+        assert(lane->first->arrival == first.event.arrival);
+        lane->first++;
+        int64_t alone_until_ns = before_next_ns(order, before_ns);
+        while (lane->first < lane->end && lane->first->time_ns < alone_until_ns && out < out_end)
+            *out++ = *lane->first++;
+        if (lane->first < lane->end && out < out_end && order->heap.count &&
+            order->heap.items[0].lane) {
+            struct lane *second = take_head(order).lane;
+            out = merge_two(lane, second, before_next_ns(order, before_ns), out, out_end);
+            put_back(order, second);
+        }
+        put_back(order, lane);
+    }
+    order->count -= (size_t)(out - taken);
+    return (size_t)(out - taken);
+}
+
+void order_free(struct order *order)
+{
+    VECTOR_EACH (head, &order->heap)
+        if (head->lane)
+            free_lane(head->lane);
+    VECTOR_FREE(&order->heap);
+    *order = (struct order){0};
 }

@@ -5,9 +5,9 @@
 #define GPUTAPE_TIMELINE_TIMELINE_H
 
 #include "base/error.h"
+#include "timeline/batch.h"
 #include "timeline/job/job.h"
 #include "timeline/job/roll_call.h"
-#include "timeline/model.h"
 
 struct timeline;
 
@@ -25,33 +25,11 @@ struct timeline_options {
      * their numbers and ids; and once there are many threads, a new one passes for an ended one. */
     bool endless;
     bool redact; /* leave out commands, hosts, folders and source text */
-};
-
-enum event_kind {
-    EVENT_SCOPE_BEGIN, /* `scope`; a thread's scopes always nest, and each one ends */
-    EVENT_SCOPE_END,   /* `scope` */
-    EVENT_CALL,        /* `call`, at its end */
-    EVENT_OPERATION,   /* `operation`, at its start, or if that is invalid at its launch */
-    EVENT_UNFINISHED,  /* `call`: a launch whose work never reported, when that is certain */
-    EVENT_MOMENT,      /* `record`: memory, mark, present, plot, gap and any further event */
-};
-
-/* Valid until the next call of timeline_next(). */
-struct event {
-    enum event_kind kind;
-    int64_t time_ns; /* never less than the last event's */
-    const struct process *process;
-    const struct thread *thread; /* may be NULL for an operation or a moment */
-    const struct scope *scope;   /* the event's scope, or the one that it lies in, or NULL */
-    const struct call *call;
-    const struct operation *operation;
-    /* Its times are the timeline's and its references are indices: see timeline_name(). */
-    const struct record *record;
-    uint32_t input; /* of a moment: the position of the input that has it */
+    size_t jobs; /* threads that read at once, with the caller's; 0 is the cores that we may use */
 };
 
 enum timeline_step {
-    TIMELINE_EVENT,
+    TIMELINE_BATCH,
     TIMELINE_WAIT, /* only when following: call again in a few milliseconds */
     TIMELINE_END,
 };
@@ -69,7 +47,7 @@ struct health_tally {
     struct health_tally *next;
 };
 
-/* Counts are of what has been handed on so far, and so of the slice. */
+/* Counts are of the batches that have been handed on so far, and so of the slice. */
 struct health {
     uint64_t launches, operations;
     uint64_t unfinished; /* launches whose work never reported back */
@@ -116,7 +94,20 @@ const struct job *timeline_job(const struct timeline *timeline);
 struct job *timeline_close_keeping_job(struct timeline *timeline);
 void timeline_close(struct timeline *timeline);
 
-enum timeline_step timeline_next(struct timeline *timeline, struct event *event);
+/* Before the first batch: the inputs of each host are to come as a part of their own, one part
+ * after another. That takes far less time and memory than putting all in one order. */
+void timeline_read_apart(struct timeline *timeline);
+size_t timeline_part_count(const struct timeline *timeline);
+
+enum { TIMELINE_BATCHES_KEPT = 3 };
+
+/* Gives the next batch, which may be empty, and starts on the one after it. The last
+ * TIMELINE_BATCHES_KEPT that it gave stay valid. Nobody may be reading those, or anything else of
+ * the timeline's, during this call; between calls any thread may. */
+enum timeline_step timeline_read(struct timeline *timeline, const struct batch **batch);
+
+/* For tasks of the caller's own, which it must have waited for when the timeline closes. */
+struct workers *timeline_workers(const struct timeline *timeline);
 
 /* Makes a following timeline end where its tapes end now. */
 void timeline_stop_following(struct timeline *timeline);
@@ -155,9 +146,9 @@ const struct device *timeline_device(const struct timeline *timeline, uint32_t i
 const struct queue *timeline_queue(const struct timeline *timeline, uint32_t index);
 const struct work *timeline_work(const struct timeline *timeline, uint32_t index);
 
-/* Keep a call, and all that it points to, beyond its event. They take NULL. What is still
- * held goes with the timeline. */
-void timeline_hold_call(const struct call *call);
+/* Keep a call, and all that it points to, beyond its batch. They take NULL, and are for the thread
+ * that calls timeline_read(). What is still held goes with the timeline. */
+void timeline_hold_call(struct timeline *timeline, const struct call *call);
 void timeline_release_call(struct timeline *timeline, const struct call *call);
 
 #endif

@@ -187,7 +187,7 @@ def test_millions_of_events_with_no_order_cost_bounded_memory(tape):
 
 
 @pytest.mark.parametrize(
-    ("seconds", "events", "late"), [(29, 10, 0), (32, 10, 1), (1, 1000, 0), (1, MIB + 2000, 1)]
+    ("seconds", "events", "late"), [(29, 10, 0), (32, 10, 1), (1, 1000, 0), (1, MIB + 80_000, 1)]
 )
 def test_work_that_reports_after_30_s_or_a_million_events_is_late(tape, seconds, events, late):
     slow = Run()

@@ -61,6 +61,49 @@ static void check_operation(const struct operation *operation)
         REQUIRE(operation->start_ns != TIME_UNKNOWN && operation->start_ns <= operation->end_ns);
 }
 
+struct reading_check {
+    VECTOR(struct open_scopes) threads;
+    uint64_t operations;
+    int64_t last_ns;
+};
+
+static void check_event(struct reading_check *check, struct event event)
+{
+    REQUIRE(event.time_ns >= check->last_ns);
+    check->last_ns = event.time_ns;
+    if (event.kind == EVENT_OPERATION) {
+        check_operation(event.operation);
+        check->operations++;
+    } else if (event.kind == EVENT_SCOPE_BEGIN) {
+        struct open_scopes *open = VECTOR_AT(&check->threads, event.thread->index);
+        VECTOR_PUSH(&open->ids, event.scope->id);
+    } else if (event.kind == EVENT_SCOPE_END) {
+        struct open_scopes *open = VECTOR_AT(&check->threads, event.thread->index);
+        REQUIRE(open->ids.count && open->ids.items[open->ids.count - 1] == event.scope->id);
+        open->ids.count--;
+        REQUIRE(event.scope->begin_ns <= event.scope->end_ns);
+    }
+}
+
+/* Its three lists tell of the same events. */
+static void check_batch(struct reading_check *check, const struct batch *batch)
+{
+    size_t operations = 0, asides = 0;
+    for (size_t i = 0; i < batch->event_count; i++) {
+        const struct batch_event *event = &batch->events[i];
+        REQUIRE(event->operations_before == operations);
+        if (event->kind == EVENT_OPERATION)
+            REQUIRE(batch->operations[operations++] == event->operation);
+        else if (asides < batch->aside_count && batch->asides[asides].subject == event->subject &&
+                 batch->asides[asides].kind == event->kind)
+            asides++;
+        else
+            REQUIRE(event->kind == EVENT_CALL && event->call->kind == CALL_LAUNCH);
+        check_event(check, event_of(event));
+    }
+    REQUIRE(operations == batch->operation_count && asides == batch->aside_count);
+}
+
 bool check_timeline(const char *const *paths, size_t count, const struct timeline_options *options,
                     struct health *health)
 {
@@ -70,34 +113,18 @@ bool check_timeline(const char *const *paths, size_t count, const struct timelin
         REQUIRE(*error.text);
         return false;
     }
-    VECTOR(struct open_scopes) threads = {0};
-    uint64_t operations = 0;
-    int64_t last_ns = INT64_MIN;
-    for (struct event event; timeline_next(timeline, &event) == TIMELINE_EVENT;) {
-        REQUIRE(event.time_ns >= last_ns);
-        last_ns = event.time_ns;
-        if (event.kind == EVENT_OPERATION) {
-            check_operation(event.operation);
-            operations++;
-        } else if (event.kind == EVENT_SCOPE_BEGIN) {
-            struct open_scopes *open = VECTOR_AT(&threads, event.thread->index);
-            VECTOR_PUSH(&open->ids, event.scope->id);
-        } else if (event.kind == EVENT_SCOPE_END) {
-            struct open_scopes *open = VECTOR_AT(&threads, event.thread->index);
-            REQUIRE(open->ids.count && open->ids.items[open->ids.count - 1] == event.scope->id);
-            open->ids.count--;
-            REQUIRE(event.scope->begin_ns <= event.scope->end_ns);
-        }
-    }
-    VECTOR_EACH (open, &threads) {
+    struct reading_check check = {.last_ns = INT64_MIN};
+    for (const struct batch *batch; timeline_read(timeline, &batch) == TIMELINE_BATCH;)
+        check_batch(&check, batch);
+    VECTOR_EACH (open, &check.threads) {
         REQUIRE(!open->ids.count);
         VECTOR_FREE(&open->ids);
     }
-    VECTOR_FREE(&threads);
+    VECTOR_FREE(&check.threads);
     *health = *timeline_health(timeline);
     health->notes = NULL;
     health->tallies = NULL;
-    REQUIRE(health->operations == operations);
+    REQUIRE(health->operations == check.operations);
     timeline_close(timeline);
     return true;
 }

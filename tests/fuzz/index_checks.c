@@ -2,7 +2,7 @@
 
 #include "format/tape_index.h"
 #include "format/tape_reader.h"
-#include "timeline/level_reader.h"
+#include "levels/level_reader.h"
 
 #include <fcntl.h>
 

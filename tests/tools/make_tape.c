@@ -3,7 +3,7 @@
  * A line is "THREAD EVENT FIELD=NUMBER...", with bytes in hex. Definitions count from 1.
  * tests/support/tapes.py writes such lines. */
 #include "format/schema.h"
-#include "timeline/tape_builder.h"
+#include "writing/tape_builder.h"
 
 #include <err.h>
 #include <fcntl.h>

@@ -27,24 +27,29 @@ static void a_map_agrees_with_an_array(void **state)
 
 static void events_come_out_by_time_and_then_by_arrival(void **state)
 {
-    enum { EVENTS = 20000 };
-    static struct ordered events[EVENTS];
-    struct lane lanes[5] = {0};
-    struct order order = {0};
+    enum { EVENTS = 20000, ROUND = 500 };
+    static struct ordered taken[EVENTS];
     uint64_t seed = 0;
     (void)state;
-    for (int i = 0; i < EVENTS; i++)
-        order_add(&order, &lanes[next_random(&seed) % 5], &events[i],
-                  i / 10 + (int64_t)(next_random(&seed) % 20));
-    const struct ordered *last = order_take(&order);
-    for (int i = 1; i < EVENTS; i++) {
-        const struct ordered *next = order_take(&order);
-        assert_true(last->time_ns < next->time_ns ||
-                    (last->time_ns == next->time_ns && last < next));
-        last = next;
+    for (uint64_t spread = 1; spread <= 256; spread *= 4) {
+        struct lane lanes[5] = {0};
+        struct order order = {0};
+        size_t count = 0;
+        for (uintptr_t i = 1; i <= EVENTS; i++) {
+            int64_t now_ns = (int64_t)i / 10;
+            order_add(&order, &lanes[next_random(&seed) % (spread < 16 ? 2 : 5)],
+                      now_ns + (int64_t)(next_random(&seed) % spread), (void *)i, 0);
+            if (i % ROUND == 0)
+                count += order_take(&order, now_ns, taken + count, next_random(&seed) % ROUND);
+        }
+        count += order_take(&order, INT64_MAX, taken + count, EVENTS);
+        assert_true(count == EVENTS && !order.count);
+        for (const struct ordered *last = taken, *next = last + 1; next < taken + EVENTS;
+             last = next++)
+            assert_true(last->time_ns < next->time_ns ||
+                        (last->time_ns == next->time_ns && last->subject < next->subject));
+        order_free(&order);
     }
-    assert_null(order_first(&order));
-    VECTOR_FREE(&order.heap);
 }
 
 static void quantities_are_read_exactly_or_refused(void **state)

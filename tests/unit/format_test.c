@@ -219,10 +219,14 @@ static void unknown_kinds_and_fields_are_skipped_and_missing_ones_are_zero(void 
     (void)state;
     assert_true(schema_read(&schema, &cursor));
     assert_true(column_decoder_begin(&decoder, &schema, cursor_of(payload, sizeof payload - 1)));
-    const struct record *record = column_decoder_next(&decoder);
+    struct buffer run = {0};
+    assert_true(column_decoder_next_run(&decoder, &run));
+    const struct record *record = (const void *)run.items;
+    assert_int_equal(run.count, record_size(record));
     assert_int_equal(record->kind, RECORD_mark);
     assert_true(RECORD_AS(mark, record)->time == 7 && RECORD_AS(mark, record)->name == 0);
-    assert_true(!column_decoder_next(&decoder) && !decoder.malformed);
+    assert_true(!column_decoder_next_run(&decoder, &run) && !decoder.malformed);
+    VECTOR_FREE(&run);
     column_decoder_free(&decoder);
     schema_free(&schema);
 }
@@ -248,8 +252,12 @@ static void garbled_columns_give_only_sound_records(void **state)
         payload.bytes.items[next_random(&seed) % payload.bytes.count] = (char)next_random(&seed);
         column_decoder_begin(&decoder, &schema,
                              cursor_of(payload.bytes.items, payload.bytes.count));
-        for (const struct record *record; (record = column_decoder_next(&decoder));)
-            assert_true(record_is_sound(record, decoder.record.capacity));
+        struct buffer run = {0};
+        while (column_decoder_next_run(&decoder, &run))
+            continue;
+        for (size_t at = 0; at < run.count; at += record_size((const void *)(run.items + at)))
+            assert_true(record_is_sound((const void *)(run.items + at), run.count - at));
+        VECTOR_FREE(&run);
     }
     column_encoder_free(&encoder);
     column_decoder_free(&decoder);

@@ -2,8 +2,8 @@
 #include "base/macros.h"
 #include "base/vector.h"
 #include "tapes.h"
-#include "timeline/tape_builder.h"
 #include "timeline/timeline.h"
+#include "writing/tape_builder.h"
 
 #include <sys/stat.h>
 
@@ -132,19 +132,22 @@ static struct health read_all(const char *path, const struct timeline_options *o
     struct timeline *timeline = timeline_open(&path, 1, options, &(struct error){0});
     assert_non_null(timeline);
     VECTOR(const struct scope *) open[8] = {0};
-    struct event event;
-    for (int64_t last_ns = INT64_MIN; timeline_next(timeline, &event) == TIMELINE_EVENT;
-         last_ns = event.time_ns) {
-        assert_true(event.time_ns >= last_ns);
-        __typeof__(&open[0]) scopes = &open[event.thread ? event.thread->index : 0];
-        if (event.kind == EVENT_SCOPE_BEGIN) {
-            VECTOR_PUSH(scopes, event.scope);
-        } else if (event.kind == EVENT_SCOPE_END) {
-            assert_true(scopes->count && scopes->items[scopes->count - 1] == event.scope);
-            scopes->count--;
-            assert_true(event.scope->begin_ns <= event.scope->end_ns);
-        } else if (event.kind == EVENT_OPERATION) {
-            check(event.operation);
+    int64_t last_ns = INT64_MIN;
+    for (const struct batch *batch; timeline_read(timeline, &batch) == TIMELINE_BATCH;) {
+        for (size_t i = 0; i < batch->event_count; i++) {
+            struct event event = event_of(&batch->events[i]);
+            assert_true(event.time_ns >= last_ns);
+            last_ns = event.time_ns;
+            __typeof__(&open[0]) scopes = &open[event.thread ? event.thread->index : 0];
+            if (event.kind == EVENT_SCOPE_BEGIN) {
+                VECTOR_PUSH(scopes, event.scope);
+            } else if (event.kind == EVENT_SCOPE_END) {
+                assert_true(scopes->count && scopes->items[scopes->count - 1] == event.scope);
+                scopes->count--;
+                assert_true(event.scope->begin_ns <= event.scope->end_ns);
+            } else if (event.kind == EVENT_OPERATION) {
+                check(event.operation);
+            }
         }
     }
     for (size_t i = 0; i < COUNT_OF(open); i++) {

@@ -54,14 +54,26 @@ static struct device_state *device_state(struct state *state, const struct devic
     return found;
 }
 
-struct counted_variant *counted_variant_of(struct counted_work *counted,
-                                           const struct operation *operation)
+static uint64_t key_of(const struct work *work, const struct device *device)
+{
+    return (uint64_t)work->index << 32 | (device ? device->index : 0);
+}
+
+const struct counted_variant *counted_variant_find(const struct counted_work *counted,
+                                                   const struct work *work,
+                                                   const struct device *device)
+{
+    return map_get(&((const struct state *)counted)->variants, key_of(work, device));
+}
+
+static struct counted_variant *counted_variant_of(struct counted_work *counted,
+                                                  const struct operation *operation)
 {
     if (operation->flags & OPERATION_SHADOW)
         return NULL;
     struct state *state = CONTAINER_OF(counted, struct state, counted);
     const struct device *device = operation->queue->device;
-    uint64_t key = (uint64_t)operation->work->index << 32 | (device ? device->index : 0);
+    uint64_t key = key_of(operation->work, device);
     struct counted_variant *variant = map_get(&state->variants, key);
     if (variant)
         return variant;
@@ -288,7 +300,8 @@ const struct fold counted_work_fold = {
     .size = sizeof(struct state),
     .events = EVENT_BIT(EVENT_OPERATION) | EVENT_BIT(EVENT_MOMENT),
     .open = open_state,
-    .add = add,
+    .add_event = add,
+    .takes_parts = true,
     .finish = finish,
     .close = close_state,
 };

@@ -26,9 +26,10 @@ struct counted_work {
 /* Its state begins with a struct counted_work. */
 extern const struct fold counted_work_fold;
 
-/* For an operation that the fold has seen. NULL if it only times another's work again. */
-struct counted_variant *counted_variant_of(struct counted_work *counted,
-                                           const struct operation *operation);
+/* Once the fold is finished. Every operation that is no shadow has one. */
+const struct counted_variant *counted_variant_find(const struct counted_work *counted,
+                                                   const struct work *work,
+                                                   const struct device *device);
 
 /* What a reader of figures should know, or how to get any. */
 void counted_work_add_notes(const struct counted_work *counted, const struct analysis *analysis,

@@ -165,7 +165,8 @@ const struct fold source_profile_fold = {
     .size = sizeof(struct source_profile),
     .events = EVENT_BIT(EVENT_MOMENT),
     .open = open_profile,
-    .add = add,
+    .add_event = add,
+    .takes_parts = true,
     .finish = finish,
     .close = close_profile,
 };

@@ -9,7 +9,7 @@ struct activity *activities_find(struct activities *activities, enum activity_ki
     uint64_t key = (uint64_t)kind << 32 | (name ? name->index : frame ? frame->index : 0);
     struct activity *activity = map_get(&activities->by_key, key);
     if (!activity) {
-        activity = ARENA_NEW(&activities->arena, struct activity);
+        activity = ARENA_NEW(activities->arena, struct activity);
         *activity = (struct activity){kind, name, frame};
         map_put(&activities->by_key, key, activity);
     }
@@ -30,7 +30,6 @@ void activities_spend(struct activities *activities, struct activity *activity, 
 void activities_free(struct activities *activities)
 {
     map_free(&activities->by_key);
-    arena_free(&activities->arena);
     VECTOR_FREE(&activities->recent);
 }
 

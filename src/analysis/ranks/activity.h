@@ -26,10 +26,10 @@ struct activity {
     int64_t recent_ns;              /* since the last collective */
 };
 
-/* One rank's. A zeroed set is empty. */
+/* One rank's. With only the arena set, it is empty. */
 struct activities {
+    struct arena *arena;
     struct map by_key;
-    struct arena arena;
     VECTOR(struct activity *) recent;
     int64_t recent_gpu_ns;
 };

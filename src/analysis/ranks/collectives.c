@@ -9,14 +9,6 @@
 
 enum { MAX_ARRIVALS = 1 << 17 };
 
-struct arrival {
-    struct rank *rank;
-    struct site *site;
-    int64_t start_ns, end_ns;
-    int64_t came_ns; /* comparable between the arrivals */
-    struct stretch before;
-};
-
 struct gathering {
     uint64_t key, series;
     uint32_t expected;
@@ -144,27 +136,26 @@ static bool is_over(const struct gathering *gathering, int64_t now_ns)
            now_ns - gathering->last_end_ns > PATIENCE_NS;
 }
 
-void collectives_add(struct open_collectives *state, struct rank *rank, struct site *site,
-                     const struct communication *part, int64_t now_ns)
+void collectives_add(struct open_collectives *state, const struct arrival *arrival)
 {
-    uint64_t key = hash_mix(part->series, part->ordinal);
+    uint64_t key = hash_mix(arrival->series, arrival->ordinal);
     struct gathering *gathering = map_get(&state->by_key, key);
     if (gathering) {
         unlink_gathering(state, gathering);
     } else {
         gathering = NEW(struct gathering);
-        *gathering = (struct gathering){key, part->series, part->ranks, true, part->end_ns};
+        *gathering =
+            (struct gathering){key, arrival->series, arrival->ranks, true, arrival->end_ns};
         map_put(&state->by_key, key, gathering);
     }
     link_newest(state, gathering);
-    gathering->synchronises &= part->synchronises;
-    gathering->last_end_ns = GREATER(gathering->last_end_ns, part->end_ns);
-    struct arrival arrival = {rank, site, part->start_ns, part->end_ns};
-    activities_end_stretch(&rank->activities, &arrival.before);
-    VECTOR_PUSH(&gathering->arrivals, arrival);
+    gathering->synchronises &= arrival->synchronises;
+    gathering->last_end_ns = GREATER(gathering->last_end_ns, arrival->end_ns);
+    VECTOR_PUSH(&gathering->arrivals, *arrival);
     state->arrivals++;
     /* In order of their last arrivals, so that causes are settled before their effects. */
-    while (state->oldest && (is_over(state->oldest, now_ns) || state->arrivals > MAX_ARRIVALS))
+    while (state->oldest &&
+           (is_over(state->oldest, arrival->seen_ns) || state->arrivals > MAX_ARRIVALS))
         close_oldest(state);
 }
 

@@ -98,6 +98,15 @@ int64_t coverage_next_gap(const struct coverage *coverage, int64_t *start_ns, in
     return position < count ? LESSER(items[position].start_ns, end_ns) : end_ns;
 }
 
+void coverage_shrink(struct coverage *coverage)
+{
+    if (coverage->recent.count < 2)
+        return;
+    coverage->recent.items[0] = coverage->recent.items[coverage->recent.count - 1];
+    coverage->recent.items = memory_resize(coverage->recent.items, 1, sizeof(struct covered));
+    coverage->recent.count = coverage->recent.capacity = 1;
+}
+
 void coverage_free(struct coverage *coverage)
 {
     VECTOR_FREE(&coverage->recent);

@@ -28,6 +28,8 @@ int64_t coverage_within_ns(const struct coverage *coverage, int64_t start_ns, in
  * its end. With none, both are `end_ns`. */
 int64_t coverage_next_gap(const struct coverage *coverage, int64_t *start_ns, int64_t end_ns);
 
+/* Keeps only the total, for when no more intervals will come. */
+void coverage_shrink(struct coverage *coverage);
 void coverage_free(struct coverage *coverage);
 
 #endif

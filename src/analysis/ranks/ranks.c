@@ -22,6 +22,7 @@ static struct rank *rank_of(struct ranks *ranks, const struct process *process)
     struct rank *rank = *known = ARENA_NEW(&ranks->arena, struct rank);
     rank->number = process->rank;
     rank->process = process;
+    rank->activities.arena = &ranks->arena;
     rank->clock = &timeline_input(ranks->analysis->timeline, process->tape)->clock;
     map_put(&ranks->by_number, (uint64_t)process->rank, rank);
     VECTOR_PUSH(&ranks->all, rank);
@@ -93,15 +94,30 @@ static void add_communication(struct ranks *ranks, struct rank *rank,
                          duration_ns);
     } else if (part->ranks != 1) {
         rank->collectives++;
-        collectives_add(&ranks->collectives, rank, site, part, now_ns);
+        struct arrival arrival = {rank,           site,         part->series,
+                                  part->ordinal,  part->ranks,  part->synchronises,
+                                  part->start_ns, part->end_ns, now_ns};
+        activities_end_stretch(activities, &arrival.before);
+        if (timeline_part_count(ranks->analysis->timeline) > 1)
+            arrival_log_add(&ranks->log, &arrival);
+        else
+            collectives_add(&ranks->collectives, &arrival);
     }
 }
 
-static void add_operation(struct rank *rank, const struct operation *operation)
+static void add_operation(struct ranks *ranks, const struct operation *operation)
 {
+    struct rank *rank = rank_of(ranks, operation->queue->process);
     enum operation_kind kind = operation->work->kind;
+    struct communication part;
     if (!operation_is_busy(operation))
         return;
+    if (rank->communicating.count)
+        retire_kernels(rank, operation->start_ns);
+    if (communication_in_operation(&ranks->finder, operation, &part)) {
+        add_communication(ranks, rank, &part, operation->start_ns);
+        return;
+    }
     if (kind != OPERATION_COPY && kind != OPERATION_FILL && kind != OPERATION_MAP)
         coverage_add(&rank->compute, operation->start_ns, operation->end_ns);
     struct activities *activities = &rank->activities;
@@ -135,23 +151,62 @@ static void add_scope(struct rank *rank, const struct event *event)
                          scope->end_ns - scope->begin_ns);
 }
 
-static void add(void *state, const struct event *event)
+static void add_aside(struct ranks *ranks, const struct event *event)
 {
     if (!event->process || event->process->rank < 0)
         return;
-    struct ranks *ranks = state;
     struct rank *rank = rank_of(ranks, event->process);
     struct communication part;
     if (rank->communicating.count)
         retire_kernels(rank, event->time_ns);
-    if (communication_find(&ranks->finder, event, &part))
+    if (event->kind == EVENT_CALL && communication_in_call(&ranks->finder, event->call, &part))
         add_communication(ranks, rank, &part, event->time_ns);
-    else if (event->kind == EVENT_OPERATION)
-        add_operation(rank, event->operation);
     else if (event->kind == EVENT_SCOPE_BEGIN || event->kind == EVENT_SCOPE_END)
         add_scope(rank, event);
     else if (event->kind == EVENT_MOMENT && event->record->kind == RECORD_host_sample)
         add_sample(ranks, rank, RECORD_AS(host_sample, event->record));
+}
+
+static bool has_ranks(struct ranks *ranks)
+{
+    const struct timeline *timeline = ranks->analysis->timeline;
+    for (; ranks->rankless_count < timeline_count(timeline, FIELD_PROCESS); ranks->rankless_count++)
+        if (timeline_process(timeline, ranks->rankless_count + 1)->rank >= 0)
+            return true;
+    return false;
+}
+
+static void add_ranks(void *state, const struct annotated_batch *annotated)
+{
+    const struct batch *batch = annotated->batch;
+    if (!has_ranks(state))
+        return;
+    for (struct batch_walk walk = {batch}; batch_walk_on(&walk);) {
+        for (size_t i = walk.first; i < walk.end; i++)
+            if (batch->operations[i]->queue->process->rank >= 0)
+                add_operation(state, batch->operations[i]);
+        if (walk.aside) {
+            struct event event = event_of(walk.aside);
+            add_aside(state, &event);
+        }
+    }
+}
+
+static void end_part(void *state)
+{
+    struct ranks *ranks = state;
+    for (; ranks->first_in_part < ranks->all.count; ranks->first_in_part++) {
+        struct rank *rank = ranks->all.items[ranks->first_in_part];
+        retire_kernels(rank, INT64_MAX);
+        coverage_shrink(&rank->compute);
+        coverage_shrink(&rank->communication);
+    }
+    arrival_log_end_part(&ranks->log);
+}
+
+static void take_arrival(void *collectives, const struct arrival *arrival)
+{
+    collectives_add(collectives, arrival);
 }
 
 static int by_number(const void *a, const void *b)
@@ -162,6 +217,7 @@ static int by_number(const void *a, const void *b)
 static void finish(void *state)
 {
     struct ranks *ranks = state;
+    ranks->unread_arrivals = arrival_log_play(&ranks->log, take_arrival, &ranks->collectives);
     collectives_finish(&ranks->collectives);
     VECTOR_EACH (rank, &ranks->all)
         retire_kernels(*rank, INT64_MAX);
@@ -181,6 +237,7 @@ static void close_ranks(void *state)
         map_free(&rank->excuses);
         VECTOR_FREE(&rank->communicating);
     }
+    arrival_log_free(&ranks->log);
     communication_finder_free(&ranks->finder);
     VECTOR_FREE(&ranks->by_process);
     VECTOR_FREE(&ranks->all);
@@ -190,10 +247,10 @@ static void close_ranks(void *state)
 
 const struct fold ranks_fold = {
     .size = sizeof(struct ranks),
-    .events = EVENT_BIT(EVENT_OPERATION) | EVENT_BIT(EVENT_CALL) | EVENT_BIT(EVENT_MOMENT) |
-              EVENT_BIT(EVENT_SCOPE_BEGIN) | EVENT_BIT(EVENT_SCOPE_END),
     .open = open_ranks,
-    .add = add,
+    .add = add_ranks,
+    .takes_parts = true,
+    .end_part = end_part,
     .finish = finish,
     .close = close_ranks,
 };

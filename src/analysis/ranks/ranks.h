@@ -3,7 +3,7 @@
 #define GPUTAPE_ANALYSIS_RANKS_RANKS_H
 
 #include "analysis/analysis.h"
-#include "analysis/ranks/activity.h"
+#include "analysis/ranks/arrivals.h"
 #include "analysis/ranks/coverage.h"
 #include "timeline/job/communication.h"
 
@@ -52,10 +52,14 @@ struct ranks {
     struct own_code *own_code;
     struct communication_finder finder;
     struct open_collectives collectives;
+    struct arrival_log log; /* where hosts are read apart */
     struct arena arena;
     VECTOR(struct rank *) by_process;
     struct map by_number;
     VECTOR(struct rank *) all; /* in order of number, once finished */
+    size_t first_in_part;      /* among those */
+    uint32_t rankless_count;   /* none of the first so many processes has a rank */
+    size_t unread_arrivals;    /* that the log lost */
     uint32_t largest_communicator;
     int64_t first_ns, last_ns; /* of their communication */
 };
@@ -64,8 +68,7 @@ extern const struct fold ranks_fold;
 
 /* For the fold: takes one rank's part in a collective, and settles those that are whole or stale.
  */
-void collectives_add(struct open_collectives *state, struct rank *rank, struct site *site,
-                     const struct communication *part, int64_t now_ns);
+void collectives_add(struct open_collectives *state, const struct arrival *arrival);
 void collectives_finish(struct open_collectives *state);
 
 #endif

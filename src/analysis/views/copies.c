@@ -22,16 +22,14 @@ static unsigned known_memory(enum memory_kind kind)
     return kind < MEMORY_KIND_COUNT ? kind : MEMORY_UNKNOWN;
 }
 
-static void add(void *state, const struct event *event)
+static void add_operation(struct copies *copies, const struct operation *operation)
 {
-    const struct operation *operation = event->operation;
     const struct work *work = operation->work;
     unsigned transfer = 0;
     while (transfer < TRANSFER_COUNT && kinds[transfer] != work->kind)
         transfer++;
     if (transfer == TRANSFER_COUNT || operation->flags & OPERATION_SHADOW)
         return;
-    struct copies *copies = state;
     struct route *route =
         &copies->routes[transfer][known_memory(work->source)][known_memory(work->destination)];
     int64_t bytes = (int64_t)LESSER(operation->bytes, INT64_MAX);
@@ -41,6 +39,14 @@ static void add(void *state, const struct event *event)
         route->timed_bytes = sum_bounded(route->timed_bytes, bytes);
         histogram_add(&route->durations, operation_duration_ns(operation));
     }
+}
+
+static void add_copies(void *state, const struct annotated_batch *annotated)
+{
+    const struct batch *batch = annotated->batch;
+    for (size_t i = 0, count = batch->operation_count; i < count; i++)
+        if (batch->operations[i]->work->kind != OPERATION_KERNEL)
+            add_operation(state, batch->operations[i]);
 }
 
 static void close_copies(void *state)
@@ -117,8 +123,8 @@ static struct table *make_table(void *state, struct analysis *analysis)
 
 static const struct fold fold = {
     .size = sizeof(struct copies),
-    .events = EVENT_BIT(EVENT_OPERATION),
-    .add = add,
+    .add = add_copies,
+    .takes_parts = true,
     .close = close_copies,
 };
 

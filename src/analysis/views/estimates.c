@@ -80,9 +80,8 @@ static void add_to(struct estimates *estimates, uint32_t index, const struct nam
     sampled->window_ns = sum_bounded(sampled->window_ns, duration_ns);
 }
 
-static void add(void *state, const struct event *event)
+static void add_event(struct estimates *estimates, const struct event *event)
 {
-    struct estimates *estimates = state;
     const struct operation *operation = event->operation;
     if (UNLIKELY(!estimates->began)) {
         estimates->began = true;
@@ -101,6 +100,17 @@ static void add(void *state, const struct event *event)
         add_to(estimates, 0, NULL, operation_duration_ns(operation));
         add_to(estimates, operation->work->name->index + 1, operation->work->name,
                operation_duration_ns(operation));
+    }
+}
+
+static void add_estimates(void *state, const struct annotated_batch *annotated)
+{
+    struct estimates *estimates = state;
+    const struct batch *batch = annotated->batch;
+    for (size_t i = 0; i < batch->event_count && (estimates->sampling || !estimates->began); i++) {
+        struct event event = event_of(&batch->events[i]);
+        if (event.kind == EVENT_OPERATION || event.kind == EVENT_MOMENT)
+            add_event(estimates, &event);
     }
 }
 
@@ -192,9 +202,9 @@ static void close_estimates(void *state)
 
 static const struct fold fold = {
     .size = sizeof(struct estimates),
-    .events = EVENT_BIT(EVENT_OPERATION) | EVENT_BIT(EVENT_MOMENT),
     .open = open_estimates,
-    .add = add,
+    .add = add_estimates,
+    .takes_parts = true, /* sampled recordings are always one part */
     .finish = finish,
     .close = close_estimates,
 };

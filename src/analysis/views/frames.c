@@ -84,9 +84,9 @@ static void open_frames(void *state, struct analysis *analysis)
     frames->tracker = frame_tracker_open(analysis->timeline, take_frame, frames);
 }
 
-static void add(void *state, const struct event *event)
+static void add_frames(void *state, const struct annotated_batch *annotated)
 {
-    frame_tracker_add(((struct frames *)state)->tracker, event);
+    frame_tracker_add_batch(((struct frames *)state)->tracker, annotated->batch);
 }
 
 static void finish(void *state)
@@ -306,9 +306,9 @@ static struct table *make_table(void *state, struct analysis *analysis)
 
 static const struct fold fold = {
     .size = sizeof(struct frames),
-    .events = EVENT_BIT(EVENT_CALL) | EVENT_BIT(EVENT_OPERATION) | EVENT_BIT(EVENT_MOMENT),
     .open = open_frames,
-    .add = add,
+    .add = add_frames,
+    .takes_parts = true,
     .finish = finish,
     .close = close_frames,
 };

@@ -1,6 +1,7 @@
 /* What a timeline holds, where it came from and what it lost. */
 #include "analysis/doubts.h"
 #include "analysis/provenance.h"
+#include "analysis/ranks/coverage.h"
 #include "format/gpu_libraries.h"
 #include "print/units.h"
 
@@ -21,7 +22,9 @@ struct unfinished {
 struct gaps {
     const struct name *reason;
     uint64_t count, open;
-    int64_t first_ns, opened_ns, total_ns;
+    int64_t first_ns, opened_ns;
+    struct coverage closed;
+    int64_t never_closed_ns; /* where the earliest began that an earlier part left open */
 };
 
 struct health_view {
@@ -29,20 +32,21 @@ struct health_view {
     VECTOR(struct unfinished) unfinished;
     VECTOR(struct gaps) gaps;
     uint64_t failed_allocations;
+    uint32_t part;
     bool began;
     int64_t first_ns, last_ns;
 };
 
-static void add_unfinished(struct health_view *view, const struct event *event)
+static void add_unfinished(struct health_view *view, const struct call *call)
 {
-    const struct call *call = event->call;
+    const struct process *process = call->thread->process;
     struct unfinished *found = NULL;
     VECTOR_EACH (each, &view->unfinished)
-        if (each->process == event->process && each->api == call->api)
+        if (each->process == process && each->api == call->api)
             found = each;
     if (!found) {
-        VECTOR_PUSH(&view->unfinished, (struct unfinished){event->process, call->api, 0,
-                                                           call->start_ns, 0, call->name});
+        VECTOR_PUSH(&view->unfinished,
+                    (struct unfinished){process, call->api, 0, call->start_ns, 0, call->name});
         found = &view->unfinished.items[view->unfinished.count - 1];
     }
     found->count++;
@@ -58,7 +62,8 @@ static void add_gap(struct health_view *view, const struct gap_record *gap,
         if (each->reason == reason)
             found = each;
     if (!found && !gap->closes) {
-        VECTOR_PUSH(&view->gaps, (struct gaps){reason, .first_ns = gap->time});
+        VECTOR_PUSH(&view->gaps,
+                    (struct gaps){reason, .first_ns = gap->time, .never_closed_ns = INT64_MAX});
         found = &view->gaps.items[view->gaps.count - 1];
     }
     if (!found || (gap->closes && !found->open))
@@ -68,29 +73,64 @@ static void add_gap(struct health_view *view, const struct gap_record *gap,
     if (!gap->closes && found->open == 1) {
         found->count++;
         found->opened_ns = time_ns;
+        found->first_ns = LESSER(found->first_ns, gap->time);
     } else if (!found->open) {
-        found->total_ns += time_ns - found->opened_ns;
+        size_t apart = found->closed.recent.count + 1;
+        coverage_add(&found->closed, found->opened_ns, time_ns);
+        if (view->part && time_ns > found->opened_ns)
+            found->count -=
+                LESSER(apart - LESSER(apart, found->closed.recent.count), found->count - 1);
     }
 }
 
-static void add(void *state, const struct event *event)
+static void add_aside(struct health_view *view, const struct batch_event *aside)
+{
+    const struct gap_record *gap = moment_record_of(aside, RECORD_gap);
+    const struct memory_record *memory = moment_record_of(aside, RECORD_memory);
+    if (aside->kind == EVENT_UNFINISHED)
+        add_unfinished(view, aside->call);
+    else if (gap)
+        add_gap(view, gap, timeline_name(view->timeline, gap->reason), aside->time_ns);
+    else if (memory)
+        view->failed_allocations += memory->action == MEMORY_FAILED;
+}
+
+/* A launch is known to be unfinished only later, which says nothing of how long the run was. */
+static void add_span(struct health_view *view, const struct batch *batch)
+{
+    size_t first = 0, end = batch->event_count;
+    while (first < end && batch->events[first].kind == EVENT_UNFINISHED)
+        first++;
+    while (first < end && batch->events[end - 1].kind == EVENT_UNFINISHED)
+        end--;
+    if (first == end)
+        return;
+    int64_t first_ns = batch->events[first].time_ns, last_ns = batch->events[end - 1].time_ns;
+    for (size_t i = 0; i < batch->operation_count; i++)
+        last_ns = GREATER(last_ns, batch->operations[i]->end_ns);
+    view->first_ns = view->began ? LESSER(view->first_ns, first_ns) : first_ns;
+    view->last_ns = view->began ? GREATER(view->last_ns, last_ns) : last_ns;
+    view->began = true;
+}
+
+static void add_health(void *state, const struct annotated_batch *annotated)
+{
+    const struct batch *batch = annotated->batch;
+    add_span(state, batch);
+    for (size_t i = 0; i < batch->aside_count; i++)
+        add_aside(state, &batch->asides[i]);
+}
+
+static void end_part(void *state)
 {
     struct health_view *view = state;
-    if (event->kind == EVENT_UNFINISHED) {
-        add_unfinished(view, event);
-        return;
-    }
-    if (!view->began)
-        view->first_ns = view->last_ns = event->time_ns;
-    view->began = true;
-    view->last_ns = GREATER(view->last_ns, event->time_ns);
-    if (event->kind == EVENT_OPERATION) {
-        view->last_ns = GREATER(view->last_ns, event->operation->end_ns);
-    } else if (event->kind == EVENT_MOMENT && event->record->kind == RECORD_gap) {
-        const struct gap_record *gap = RECORD_AS(gap, event->record);
-        add_gap(view, gap, timeline_name(view->timeline, gap->reason), event->time_ns);
-    } else if (event->kind == EVENT_MOMENT && event->record->kind == RECORD_memory) {
-        view->failed_allocations += RECORD_AS(memory, event->record)->action == MEMORY_FAILED;
+    view->part++;
+    VECTOR_EACH (gaps, &view->gaps) {
+        if (!gaps->open)
+            continue;
+        gaps->count -= gaps->never_closed_ns != INT64_MAX;
+        gaps->never_closed_ns = LESSER(gaps->never_closed_ns, gaps->opened_ns);
+        gaps->open = 0;
     }
 }
 
@@ -281,7 +321,9 @@ static void tell_gaps(struct row *row, struct health_view *view)
     };
     struct table *table = row_set_table(row, GAPS, NULL, gap_columns, COUNT_OF(gap_columns));
     VECTOR_EACH (gaps, &view->gaps) {
-        int64_t total_ns = gaps->total_ns + (gaps->open ? view->last_ns - gaps->opened_ns : 0);
+        coverage_add(&gaps->closed, gaps->open ? gaps->opened_ns : gaps->never_closed_ns,
+                     view->last_ns);
+        int64_t total_ns = coverage_total_ns(&gaps->closed);
         struct row *gap = table_add_row(table);
         row_set_name(gap, 0, gaps->reason);
         row_set_integer(gap, 1, (int64_t)gaps->count);
@@ -511,14 +553,17 @@ static void close_health(void *state)
 {
     struct health_view *view = state;
     VECTOR_FREE(&view->unfinished);
+    VECTOR_EACH (gaps, &view->gaps)
+        coverage_free(&gaps->closed);
     VECTOR_FREE(&view->gaps);
 }
 
 static const struct fold fold = {
     .size = sizeof(struct health_view),
-    .events = ~0u,
     .open = open_health,
-    .add = add,
+    .add = add_health,
+    .takes_parts = true,
+    .end_part = end_part,
     .close = close_health,
 };
 

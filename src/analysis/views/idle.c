@@ -14,8 +14,7 @@ struct charge {
 };
 
 struct idle {
-    const struct gap *gap;
-    const struct phases *phases;
+    struct phases phases;
     int64_t stalled_ns; /* launch latency that is too long to be the driver's */
     struct map by_key;
     VECTOR(struct charge *) charges;
@@ -28,12 +27,8 @@ static uint64_t key_of(enum idle_cause cause, const struct scope_path *path,
     return (uint64_t)scope_path_index(path) << 32 | (frame ? frame->index : 0) << 4 | cause;
 }
 
-static void add(void *state, const struct event *event)
+static void add_gap(struct idle *idle, const struct gap *gap, const struct operation *operation)
 {
-    struct idle *idle = state;
-    const struct gap *gap = idle->gap;
-    if (!gap->ns)
-        return;
     uint64_t key = key_of(gap->cause, gap->path, gap->frame);
     struct charge *charge = map_get(&idle->by_key, key);
     if (UNLIKELY(!charge)) {
@@ -45,15 +40,33 @@ static void add(void *state, const struct event *event)
     charge->total_ns = sum_bounded(charge->total_ns, gap->ns);
     charge->count++;
     if (gap->cause == IDLE_LAUNCH_LATENCY && gap->ns > MILLISECOND_NS &&
-        event->operation->work->kind != OPERATION_COPY)
+        operation->work->kind != OPERATION_COPY)
         idle->stalled_ns = sum_bounded(idle->stalled_ns, gap->ns);
     charge->sampled_ns += gap->sampled_ns;
     charge->running_ns += gap->running_ns;
     if (gap->ns > charge->longest_ns) {
         charge->longest_ns = gap->ns;
-        charge->longest_at_ns = event->operation->start_ns - gap->ns;
+        charge->longest_at_ns = operation->start_ns - gap->ns;
     }
-    phased_add(idle->phases, &charge->phased, (struct amounts){gap->ns, 1, gap->tracing_ns});
+    phased_add(&idle->phases, &charge->phased, (struct amounts){gap->ns, 1, gap->tracing_ns});
+}
+
+static void add_gaps(void *state, const struct annotated_batch *annotated)
+{
+    struct idle *idle = state;
+    for (size_t i = 0, count = annotated->batch->operation_count; i < count; i++) {
+        phases_follow(&idle->phases, annotated->traits[i]);
+        if (annotated->gaps[i].ns)
+            add_gap(idle, &annotated->gaps[i], annotated->batch->operations[i]);
+    }
+}
+
+static void end_part(void *state)
+{
+    struct idle *idle = state;
+    VECTOR_EACH (charge, &idle->charges)
+        phased_settle(&idle->phases, &(*charge)->phased, &(*charge)->steady);
+    idle->phases = (struct phases){0};
 }
 
 static void merge(struct charge *into, const struct charge *from)
@@ -76,7 +89,6 @@ static void finish(void *state)
     map_free(&idle->by_key);
     VECTOR_EACH (each, &idle->charges) {
         struct charge *charge = *each;
-        charge->steady = phased_steady(idle->phases, &charge->phased);
         uint64_t key = key_of(charge->cause, scope_path_current(charge->path), charge->frame);
         struct charge *first = map_get(&idle->by_key, key);
         if (first)
@@ -196,9 +208,8 @@ static struct table *make_table(void *state, struct analysis *analysis)
 
 static void open_idle(void *state, struct analysis *analysis)
 {
-    struct idle *idle = state;
-    idle->gap = analysis_require(analysis, &gaps_fold);
-    idle->phases = analysis_require(analysis, &phases_fold);
+    (void)state;
+    analysis_require(analysis, &gaps_fold);
 }
 
 static void close_idle(void *state)
@@ -211,9 +222,10 @@ static void close_idle(void *state)
 
 static const struct fold fold = {
     .size = sizeof(struct idle),
-    .events = EVENT_BIT(EVENT_OPERATION),
     .open = open_idle,
-    .add = add,
+    .add = add_gaps,
+    .takes_parts = true,
+    .end_part = end_part,
     .finish = finish,
     .close = close_idle,
 };

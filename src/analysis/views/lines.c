@@ -21,13 +21,12 @@ struct lines {
     int64_t autotuning_ns;
 };
 
-static void add(void *state, const struct event *event)
+static void add_operation(struct lines *lines, const struct operation *operation,
+                          bool is_autotuning)
 {
-    struct lines *lines = state;
-    const struct operation *operation = event->operation;
     if (operation->flags & (OPERATION_ENCLOSES | OPERATION_SHADOW))
         return;
-    if (scope_is_autotuning(operation->scope)) {
+    if (is_autotuning) {
         lines->autotuning_ns = sum_bounded(lines->autotuning_ns, operation_duration_ns(operation));
         return;
     }
@@ -42,6 +41,15 @@ static void add(void *state, const struct event *event)
     }
     part->count++;
     part->total_ns = sum_bounded(part->total_ns, operation_duration_ns(operation));
+}
+
+static void add_lines(void *state, const struct annotated_batch *annotated)
+{
+    const struct batch *batch = annotated->batch;
+    struct autotuning_memo memo = {0};
+    for (size_t i = 0, count = batch->operation_count; i < count; i++)
+        add_operation(state, batch->operations[i],
+                      autotuning_of(&memo, batch->operations[i]->scope));
 }
 
 enum { TOTAL, SHARE, COUNT, SOURCE_TEXT, LINE, FILE_PATH, NUMBER, FUNCTION, OPERATION };
@@ -138,9 +146,9 @@ static void close_lines(void *state)
 
 static const struct fold fold = {
     .size = sizeof(struct lines),
-    .events = EVENT_BIT(EVENT_OPERATION),
     .open = open_lines,
-    .add = add,
+    .add = add_lines,
+    .takes_parts = true,
     .close = close_lines,
 };
 

@@ -192,6 +192,10 @@ static void note_limits(struct table *table, struct ranks *ranks)
             table, NOTE_WARNING,
             "%s collectives were not matched, because one rank left before another came.",
             count_text((int64_t)ranks->collectives.contradicted).text);
+    if (ranks->unread_arrivals)
+        table_add_note(table, NOTE_WARNING,
+                       "%s collectives were not matched, because a scratch file could not be read.",
+                       count_text((int64_t)ranks->unread_arrivals).text);
     if (!duration_ns)
         table_add_note(table, NOTE_INFO, "No MPI call or NCCL kernel was recorded; see --mpi.");
     else if (!matched && ranks->all.count > 1)

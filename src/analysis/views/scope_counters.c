@@ -8,15 +8,15 @@ enum { ROWS_SHOWN = 20 };
 
 struct portion {
     const struct scope_path *path;
-    const struct counted_variant *variant;
+    const struct work *work;
+    const struct device *device;
     int64_t total_ns;
 };
 
 struct scope_counters {
     struct counted_work *counted;
-    struct scope_paths *paths;
-    struct map portions;
-    struct arena arena;
+    struct dictionary by_key;
+    VECTOR(struct portion *) portions;
 };
 
 /* With all the scopes inside it. */
@@ -31,31 +31,37 @@ static void open_counters(void *state, struct analysis *analysis)
 {
     struct scope_counters *counters = state;
     counters->counted = analysis_require(analysis, &counted_work_fold);
-    counters->paths = analysis_require(analysis, &scope_paths_fold);
+    analysis_require(analysis, &scope_paths_fold);
 }
 
-static void add(void *state, const struct event *event)
+static void add_operation(struct scope_counters *counters, const struct operation *operation,
+                          const struct scope_path *path)
 {
-    struct scope_counters *counters = state;
-    const struct operation *operation = event->operation;
-    const struct scope_path *path = scope_path_of_operation(counters->paths, operation);
-    if (!path || !operation_is_busy(operation))
-        return;
-    const struct counted_variant *variant = counted_variant_of(counters->counted, operation);
-    uint64_t key = (uint64_t)path->index << 32 | variant->index;
-    struct portion *portion = map_get(&counters->portions, key);
+    const struct device *device = operation->queue->device;
+    uint32_t key[] = {path->index, operation->work->index, device->index};
+    struct dictionary_entry *entry = dictionary_enter(&counters->by_key, key, sizeof key);
+    struct portion *portion = entry->value;
     if (!portion) {
-        map_put(&counters->portions, key, portion = ARENA_NEW(&counters->arena, struct portion));
-        *portion = (struct portion){path, variant};
+        portion = entry->value = ARENA_NEW(&counters->by_key.arena, struct portion);
+        *portion = (struct portion){path, operation->work, device};
+        VECTOR_PUSH(&counters->portions, portion);
     }
     portion->total_ns = sum_bounded(portion->total_ns, operation_duration_ns(operation));
+}
+
+static void add_portions(void *state, const struct annotated_batch *annotated)
+{
+    const struct batch *batch = annotated->batch;
+    for (size_t i = 0; i < batch->operation_count; i++)
+        if (annotated->paths[i] && operation_is_busy(batch->operations[i]))
+            add_operation(state, batch->operations[i], annotated->paths[i]);
 }
 
 static void close_counters(void *state)
 {
     struct scope_counters *counters = state;
-    map_free(&counters->portions);
-    arena_free(&counters->arena);
+    dictionary_free(&counters->by_key);
+    VECTOR_FREE(&counters->portions);
 }
 
 enum { SCOPE, TOTAL, CONFIDENCE, READ, WRITTEN, DRAM_RATE, DRAM_SHARE, ISSUE, TENSOR, FIGURES };
@@ -103,9 +109,10 @@ static struct table *make_table(void *state, struct analysis *analysis)
     const struct scope_counters *counters = state;
     struct table *table = table_new("Counters by scope", columns, COUNT_OF(columns));
     VECTOR(struct scope_sum) sums = {0};
-    MAP_EACH (slot, &counters->portions) {
-        const struct portion *portion = slot->value;
-        const struct counted_variant *variant = portion->variant;
+    VECTOR_EACH (each, &counters->portions) {
+        const struct portion *portion = *each;
+        const struct counted_variant *variant =
+            counted_variant_find(counters->counted, portion->work, portion->device);
         for (const struct scope_path *path = scope_path_current(portion->path);
              path && portion->total_ns; path = scope_path_current(path->parent)) {
             struct scope_sum *sum = VECTOR_AT(&sums, path->index);
@@ -132,9 +139,9 @@ static struct table *make_table(void *state, struct analysis *analysis)
 
 static const struct fold fold = {
     .size = sizeof(struct scope_counters),
-    .events = EVENT_BIT(EVENT_OPERATION),
     .open = open_counters,
-    .add = add,
+    .add = add_portions,
+    .takes_parts = true,
     .close = close_counters,
 };
 

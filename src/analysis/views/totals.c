@@ -33,7 +33,7 @@ static void add(void *state, const struct event *event)
     *total = (struct total){timeline_name(totals->timeline, record->name), record->kind,
                             (int64_t)LESSER(record->count, INT64_MAX),
                             (int64_t)LESSER(record->total_ns, INT64_MAX)};
-    totals->until_ns = event->time_ns;
+    totals->until_ns = GREATER(totals->until_ns, event->time_ns);
 }
 
 enum { TOTAL, COUNT, MEAN, KIND, NAME };
@@ -90,7 +90,8 @@ static const struct fold fold = {
     .size = sizeof(struct totals),
     .events = EVENT_BIT(EVENT_MOMENT),
     .open = open_totals,
-    .add = add,
+    .add_event = add,
+    .takes_parts = true,
     .close = close_totals,
 };
 

@@ -257,7 +257,8 @@ static void open_view(void *state, struct analysis *analysis)
                                   analysis->options.by_stack ? &stack_tree_fold : &scope_tree_fold);
 }
 
-static const struct fold fold = {.size = sizeof(struct tree_view), .open = open_view};
+static const struct fold fold = {
+    .size = sizeof(struct tree_view), .open = open_view, .takes_parts = true};
 
 const struct view view_tree = {
     .name = "tree",

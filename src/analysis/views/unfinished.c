@@ -12,17 +12,26 @@
 
 enum { MOST_SUSPECTS = 100000, MOST_WAITS_TOLD = 4 };
 
-struct lane {
+/* What is kept of a call. */
+struct call_place {
+    const struct name *name; /* NULL for no call */
+    const struct thread *thread;
+    const struct stack *stack;
+    const struct scope_path *path;
+    int64_t start_ns;
+};
+
+struct queue_progress {
     const struct process *process;
-    const struct queue *queue;  /* NULL for launches that named none */
-    int64_t done_ns;            /* what was launched before this has run */
-    int64_t ran_ns;             /* the latest launch whose work has times */
-    const struct call *failure; /* in a process's own lane: where its launches began to fail */
+    const struct queue *queue; /* NULL for launches that named none */
+    int64_t done_ns;           /* what was launched before this has run */
+    int64_t ran_ns;            /* the latest launch whose work has times */
+    struct call_place failure; /* in a process's own lane: where its launches began to fail */
 };
 
 /* Like launches on one queue. */
 struct suspect {
-    struct lane *lane;
+    struct queue_progress *lane;
     const struct name *name;
     const struct stack *stack;
     const struct scope_path *path;
@@ -33,26 +42,25 @@ struct suspect {
 };
 
 struct unfinished {
-    struct timeline *timeline;
     struct own_code *own_code;
-    struct scope_paths *paths;
     struct map lane_by_owner;
-    VECTOR(struct lane *) lanes;
+    struct queue_progress *last_lane;
+    VECTOR(struct queue_progress *) lanes;
     struct dictionary by_key;
     VECTOR(struct suspect *) suspects;
-    VECTOR(const struct call *) open_waits;
+    VECTOR(struct call_place) open_waits;
     struct arena arena;
     bool left_out, has_failures;
 };
 
-static struct lane *lane_of(struct unfinished *view, const struct process *process,
-                            const struct queue *queue)
+static struct queue_progress *lane_of(struct unfinished *view, const struct process *process,
+                                      const struct queue *queue)
 {
     uintptr_t owner = queue ? (uintptr_t)queue : (uintptr_t)process;
-    struct lane *lane = map_get(&view->lane_by_owner, owner);
+    struct queue_progress *lane = map_get(&view->lane_by_owner, owner);
     if (UNLIKELY(!lane)) {
-        lane = ARENA_NEW(&view->arena, struct lane);
-        *lane = (struct lane){process, queue, TIME_UNKNOWN, TIME_UNKNOWN};
+        lane = ARENA_NEW(&view->arena, struct queue_progress);
+        *lane = (struct queue_progress){process, queue, TIME_UNKNOWN, TIME_UNKNOWN};
         map_put(&view->lane_by_owner, owner, lane);
         VECTOR_PUSH(&view->lanes, lane);
     }
@@ -61,7 +69,7 @@ static struct lane *lane_of(struct unfinished *view, const struct process *proce
 
 static bool is_cleared(const struct suspect *suspect)
 {
-    const struct lane *lane = suspect->lane;
+    const struct queue_progress *lane = suspect->lane;
     return suspect->untimed && !suspect->failed &&
            (suspect->last_ns <= lane->done_ns || suspect->last_ns < lane->ran_ns);
 }
@@ -88,26 +96,28 @@ static void add_suspect(struct unfinished *view, struct suspect added)
     suspect->last_ns = last_ns;
 }
 
-static void add_operation(struct unfinished *view, const struct event *event)
+static void add_operation(struct unfinished *view, const struct operation *operation,
+                          int64_t time_ns)
 {
-    const struct operation *operation = event->operation;
     const struct call *launch = operation->launch;
     if (operation->flags & (OPERATION_ENCLOSES | OPERATION_SHADOW))
         return;
-    struct lane *lane = lane_of(view, event->process, operation->queue);
-    int64_t launch_ns = launch ? launch->start_ns : event->time_ns;
+    struct queue_progress *lane = view->last_lane;
+    if (!lane || lane->queue != operation->queue)
+        lane = view->last_lane = lane_of(view, operation->queue->process, operation->queue);
+    int64_t launch_ns = launch ? launch->start_ns : time_ns;
     if (!(operation->flags & OPERATION_INVALID))
         lane->ran_ns = GREATER(lane->ran_ns, launch_ns);
     else if (!launch ||
              (launch->flags & (CALL_BLOCKING | CALL_FAILED | CALL_OPEN)) != CALL_BLOCKING)
         add_suspect(view, (struct suspect){lane, operation->work->name, operation->stack,
-                                           scope_path_of(view->paths, operation->scope), true,
+                                           scope_path_of(operation->scope), true,
                                            launch && launch->flags & CALL_FAILED, !launch,
                                            .first_ns = launch_ns});
 }
 
 /* A wait for an event says nothing of the rest of its queue. */
-static bool drains(const struct call *call, const struct lane *lane)
+static bool drains(const struct call *call, const struct queue_progress *lane)
 {
     const char *name = call->name->text;
     if (call->kind != CALL_WAIT)
@@ -117,17 +127,21 @@ static bool drains(const struct call *call, const struct lane *lane)
     return call->queue ? call->queue == lane->queue : strstr(name, "Device") || strstr(name, "Ctx");
 }
 
+static struct call_place place_of(const struct call *call)
+{
+    return (struct call_place){call->name, call->thread, call->stack, scope_path_of(call->scope),
+                               call->start_ns};
+}
+
 /* After a fault every launch fails, so the first of a run of failures is kept. */
 static void note_outcome(struct unfinished *view, const struct call *launch)
 {
-    struct lane *lane = lane_of(view, launch->thread->process, NULL);
+    struct queue_progress *lane = lane_of(view, launch->thread->process, NULL);
     view->has_failures = true;
-    if (!(launch->flags & CALL_FAILED)) {
-        timeline_release_call(view->timeline, lane->failure);
-        lane->failure = NULL;
-    } else if (!lane->failure) {
-        timeline_hold_call(lane->failure = launch);
-    }
+    if (!(launch->flags & CALL_FAILED))
+        lane->failure.name = NULL;
+    else if (!lane->failure.name)
+        lane->failure = place_of(launch);
 }
 
 static void add_call(struct unfinished *view, const struct call *call)
@@ -136,10 +150,8 @@ static void add_call(struct unfinished *view, const struct call *call)
         note_outcome(view, call);
     if (call->kind != CALL_WAIT && !(call->flags & CALL_BLOCKING))
         return;
-    if (call->flags & CALL_OPEN && view->open_waits.count < MOST_WAITS_TOLD) {
-        timeline_hold_call(call);
-        VECTOR_PUSH(&view->open_waits, call);
-    }
+    if (call->flags & CALL_OPEN && view->open_waits.count < MOST_WAITS_TOLD)
+        VECTOR_PUSH(&view->open_waits, place_of(call));
     if (call->flags & (CALL_OPEN | CALL_FAILED) || !view->suspects.count)
         return;
     VECTOR_EACH (lane, &view->lanes)
@@ -147,20 +159,50 @@ static void add_call(struct unfinished *view, const struct call *call)
             (*lane)->done_ns = GREATER((*lane)->done_ns, call->start_ns);
 }
 
-static void add(void *state, const struct event *event)
+static void add_event(struct unfinished *view, const struct batch_event *event)
 {
-    struct unfinished *view = state;
     const struct call *call = event->call;
     if (event->kind == EVENT_OPERATION)
-        add_operation(view, event);
+        add_operation(view, event->operation, event->time_ns);
     else if (event->kind == EVENT_CALL)
         add_call(view, call);
-    else
-        add_suspect(view,
-                    (struct suspect){lane_of(view, event->process, call->queue),
-                                     call->pending ? call->pending->name : call->name, call->stack,
-                                     scope_path_of(view->paths, call->scope), false,
-                                     call->flags & CALL_FAILED, .first_ns = call->start_ns});
+    else if (event->kind == EVENT_UNFINISHED)
+        add_suspect(view, (struct suspect){lane_of(view, call->thread->process, call->queue),
+                                           call->pending ? call->pending->name : call->name,
+                                           call->stack, scope_path_of(call->scope), false,
+                                           call->flags & CALL_FAILED, .first_ns = call->start_ns});
+}
+
+/* Nothing is amiss in most batches, and then only how far each queue has got matters. */
+static bool is_uneventful(const struct unfinished *view, const struct batch *batch)
+{
+    bool uneventful = !view->has_failures && !view->suspects.count;
+    for (size_t i = 0; i < batch->aside_count; i++) {
+        const struct batch_event *aside = &batch->asides[i];
+        uneventful &=
+            aside->kind != EVENT_UNFINISHED &&
+            (aside->kind != EVENT_CALL || !(aside->call->flags & (CALL_FAILED | CALL_OPEN)));
+    }
+    return uneventful;
+}
+
+static void add_unfinished(void *state, const struct annotated_batch *annotated)
+{
+    const struct batch *batch = annotated->batch;
+    size_t done = 0;
+    if (is_uneventful(state, batch)) {
+        for (; done < batch->operation_count; done++) {
+            const struct operation *operation = batch->operations[done];
+            if (operation->flags & (OPERATION_INVALID | OPERATION_LATE))
+                break;
+            add_operation(state, operation, operation->start_ns);
+        }
+        if (done == batch->operation_count)
+            return;
+    }
+    for (size_t i = 0; i < batch->event_count; i++)
+        if (batch->events[i].operations_before >= done)
+            add_event(state, &batch->events[i]);
 }
 
 enum {
@@ -212,7 +254,7 @@ static int compare_suspects(const void *left, const void *right)
 static void add_row(struct unfinished *view, struct table *table, const struct suspect *suspect,
                     bool oldest)
 {
-    const struct lane *lane = suspect->lane;
+    const struct queue_progress *lane = suspect->lane;
     const char *state = suspect->failed         ? "failed"
                         : is_overtaken(suspect) ? "overtaken"
                         : suspect->untimed      ? "untimed"
@@ -240,15 +282,15 @@ static void add_row(struct unfinished *view, struct table *table, const struct s
 static void tell_open_waits(struct unfinished *view, struct table *table)
 {
     VECTOR_EACH (call, &view->open_waits) {
-        const struct frame *frame = own_code_frame(view->own_code, (*call)->stack);
+        const struct frame *frame = own_code_frame(view->own_code, call->stack);
         struct buffer place = {0};
         if (frame) {
             buffer_append_text(&place, " at ");
             frame_append_place(&place, frame);
         }
         table_add_note(table, NOTE_WARNING, "Thread %llu was still in %s%s, since %s.",
-                       (unsigned long long)(*call)->thread->tid, (*call)->name->text,
-                       buffer_text(&place), time_text((*call)->start_ns).text);
+                       (unsigned long long)call->thread->tid, call->name->text, buffer_text(&place),
+                       time_text(call->start_ns).text);
         VECTOR_FREE(&place);
     }
 }
@@ -260,13 +302,13 @@ static void finish(void *state)
     struct unfinished *view = state;
     VECTOR_EACH (each, &view->suspects) {
         struct suspect *suspect = *each;
-        const struct call *failure = lane_of(view, suspect->lane->process, NULL)->failure;
-        if (!suspect->unlinked || !failure)
+        const struct call_place *failure = &lane_of(view, suspect->lane->process, NULL)->failure;
+        if (!suspect->unlinked || !failure->name)
             continue;
         suspect->failed = true;
         suspect->first_ns = failure->start_ns;
         suspect->stack = suspect->stack ? suspect->stack : failure->stack;
-        suspect->path = suspect->path ? suspect->path : scope_path_of(view->paths, failure->scope);
+        suspect->path = suspect->path ? suspect->path : failure->path;
     }
     VECTOR_SORT(&view->suspects, compare_suspects);
 }
@@ -320,18 +362,13 @@ static struct table *make_table(void *state, struct analysis *analysis)
 static void open_view(void *state, struct analysis *analysis)
 {
     struct unfinished *view = state;
-    view->timeline = analysis->timeline;
     view->own_code = analysis_require(analysis, &own_code_fold);
-    view->paths = analysis_require(analysis, &scope_paths_fold);
+    analysis_require(analysis, &scope_paths_fold);
 }
 
 static void close_view(void *state)
 {
     struct unfinished *view = state;
-    VECTOR_EACH (call, &view->open_waits)
-        timeline_release_call(view->timeline, *call);
-    VECTOR_EACH (lane, &view->lanes)
-        timeline_release_call(view->timeline, (*lane)->failure);
     VECTOR_FREE(&view->open_waits);
     VECTOR_FREE(&view->suspects);
     VECTOR_FREE(&view->lanes);
@@ -342,9 +379,9 @@ static void close_view(void *state)
 
 static const struct fold fold = {
     .size = sizeof(struct unfinished),
-    .events = EVENT_BIT(EVENT_OPERATION) | EVENT_BIT(EVENT_CALL) | EVENT_BIT(EVENT_UNFINISHED),
     .open = open_view,
-    .add = add,
+    .add = add_unfinished,
+    .takes_parts = true,
     .finish = finish,
     .close = close_view,
 };

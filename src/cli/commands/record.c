@@ -99,7 +99,7 @@ static struct recording *open_recording(struct run *run, struct collector *colle
                                    options->force, .old = &run->old},
                                   command,
                                   .stream = run->stream};
-    struct recording *recording = recording_open(collector->reel, &plan, &run->error);
+    struct recording *recording = recording_open(collector->splitter, &plan, &run->error);
     free(command);
     if (recording) {
         list_append(&collector->recordings, &recording->link);
@@ -156,7 +156,7 @@ static int collect(struct run *run, struct collector *collector)
     if (recording)
         note_end(run, recording);
     if (!recording || run->stream)
-        reel_visit_warnings(collector->reel, print_warning);
+        splitter_visit_warnings(collector->splitter, print_warning);
     const char *outer = getenv(COLLECTOR_VARIABLE);
     if (outer && collector->saw_device)
         notice_send(outer, NOTICE_NESTED_RECORDER, 0);

@@ -6,7 +6,7 @@
 #define GPUTAPE_COLLECT_FLIGHT_PACE_H
 
 #include "format/definitions.h"
-#include "timeline/instances.h"
+#include "tracker/instances.h"
 
 /* Zero the rest. */
 struct pace {

@@ -8,16 +8,16 @@
 #include "collect/flight/totals.h"
 #include "collect/flight/wording.h"
 #include "format/segment_files.h"
-#include "timeline/joiner.h"
+#include "tracker/graph_plans.h"
 
 #define CHECK_EVERY_NS (50 * MILLISECOND_NS)
 /* A save waits this long at most, to hold what came after its trigger too. */
 #define MAX_AFTERMATH_NS SECOND_NS
 
 struct sentry {
-    struct reel_observer observer;
+    struct tape_observer observer;
     struct definitions *definitions;
-    struct reel_tape *tape;
+    struct split_tape *tape;
     struct tape_file *file;
     struct stretch keep;
     unsigned triggers;
@@ -48,7 +48,7 @@ static void warn(struct sentry *sentry, const char *text)
 {
     say(text);
     uint32_t name = definitions_text(sentry->definitions, text);
-    reel_tape_append(sentry->tape, RECORD(note, .level = NOTE_WARNING, .text = name), false);
+    split_tape_append(sentry->tape, RECORD(note, .level = NOTE_WARNING, .text = name), false);
 }
 
 static bool may_trigger(const struct sentry *sentry, enum trigger kind)
@@ -57,11 +57,11 @@ static bool may_trigger(const struct sentry *sentry, enum trigger kind)
 }
 
 static void look_for_failure(struct sentry *sentry, const struct record *record,
-                             const struct call_instance *call)
+                             const struct open_call *call)
 {
     const struct memory_record *memory = RECORD_AS(memory, record);
-    if (record->kind == RECORD_call_end && call->call.kind == CALL_WAIT &&
-        call->call.flags & CALL_FAILED && may_trigger(sentry, TRIGGER_FAULT)) {
+    if (record->kind == RECORD_call_end && call->kind == CALL_WAIT && call->flags & CALL_FAILED &&
+        may_trigger(sentry, TRIGGER_FAULT)) {
         buffer_printf(&sentry->failure, "fault: %.200s failed",
                       name_text(sentry->definitions, call->begin.name));
         append_stack(&sentry->failure, sentry->definitions, call->begin.stack);
@@ -80,9 +80,9 @@ static void add_to_totals(struct sentry *sentry, uint32_t thread,
         totals_add(&sentry->totals, operation);
         return;
     }
-    const struct joiner *joiner = reel_joiner(sentry->stalls.reel);
+    const struct tracker *tracker = splitter_tracker(sentry->stalls.splitter);
     const struct process_state *process =
-        map_get(&joiner->processes_by_id, joiner_process_of(joiner, thread));
+        map_get(&tracker->processes_by_id, tracker_process_of(tracker, thread));
     const struct graph_plan *plan = process ? graphs_plan(process, operation->node) : NULL;
     for (size_t i = 0; plan && i < plan->nodes.count; i++) {
         struct operation_record node = graphs_expand(plan, &plan->nodes.items[i], operation);
@@ -90,8 +90,8 @@ static void add_to_totals(struct sentry *sentry, uint32_t thread,
     }
 }
 
-static void observe_record(struct reel_observer *observer, uint32_t thread,
-                           const struct record *record, const struct call_instance *call)
+static void observe_record(struct tape_observer *observer, uint32_t thread,
+                           const struct record *record, const struct open_call *call)
 {
     struct sentry *sentry = CONTAINER_OF(observer, struct sentry, observer);
     if (sentry->stalls.limit_ns)
@@ -105,31 +105,31 @@ static void observe_record(struct reel_observer *observer, uint32_t thread,
     look_for_failure(sentry, record, call);
 }
 
-static void observe_scope(struct reel_observer *observer, const struct scope *scope)
+static void observe_scope(struct tape_observer *observer, const struct scope *scope)
 {
     struct sentry *sentry = CONTAINER_OF(observer, struct sentry, observer);
     if (sentry->alarms && sentry->triggers & TRIGGER_SLOW)
         pace_take_scope(&sentry->pace, scope, &sentry->slow);
 }
 
-static void observe_segment(struct reel_observer *observer, int64_t time_ns)
+static void observe_segment(struct tape_observer *observer, int64_t time_ns)
 {
     struct sentry *sentry = CONTAINER_OF(observer, struct sentry, observer);
     totals_write(&sentry->totals, sentry->tape, time_ns);
 }
 
-static void observe_sweep(struct reel_observer *observer)
+static void observe_sweep(struct tape_observer *observer)
 {
     struct sentry *sentry = CONTAINER_OF(observer, struct sentry, observer);
     totals_forget_ids(&sentry->totals);
     pace_forget_ids(&sentry->pace);
 }
 
-struct sentry *sentry_open(struct reel *reel, const struct record_options *options,
+struct sentry *sentry_open(struct splitter *splitter, const struct record_options *options,
                            const char *first_segment, struct tape_file *file)
 {
     struct sentry *sentry = NEW(struct sentry);
-    struct definitions *definitions = reel_definitions(reel);
+    struct definitions *definitions = splitter_definitions(splitter);
     *sentry = (struct sentry){
         .observer = {observe_record, observe_scope, observe_segment, observe_sweep},
         .definitions = definitions,
@@ -139,7 +139,7 @@ struct sentry *sentry_open(struct reel *reel, const struct record_options *optio
         .pace = {definitions, options->step ? text_copy(options->step) : NULL, options->slow_factor,
                  options->slow_by_ns},
         .totals = {definitions},
-        .stalls = {reel, options->stall_ns},
+        .stalls = {splitter, options->stall_ns},
         .budget = save_budget_of(options->max_saves, options->keep.duration_ns),
     };
     if (first_segment) {
@@ -154,12 +154,12 @@ struct sentry *sentry_open(struct reel *reel, const struct record_options *optio
     return sentry;
 }
 
-struct reel_observer *sentry_observer(struct sentry *sentry)
+struct tape_observer *sentry_observer(struct sentry *sentry)
 {
     return &sentry->observer;
 }
 
-void sentry_watch(struct sentry *sentry, struct reel_tape *tape, int64_t start_ns)
+void sentry_watch(struct sentry *sentry, struct split_tape *tape, int64_t start_ns)
 {
     sentry->tape = tape;
     sentry->start_ns = start_ns;
@@ -169,7 +169,7 @@ static void set_for_now(struct sentry *sentry, const char *key, const char *valu
 {
     uint32_t key_id = definitions_text(sentry->definitions, key);
     uint32_t value_id = definitions_text(sentry->definitions, value);
-    reel_tape_append(sentry->tape, RECORD(property, .key = key_id, .value = value_id), false);
+    split_tape_append(sentry->tape, RECORD(property, .key = key_id, .value = value_id), false);
 }
 
 static void save_due(struct sentry *sentry)
@@ -180,7 +180,7 @@ static void save_due(struct sentry *sentry)
     set_for_now(sentry, "trigger_ns", time);
     totals_write(&sentry->totals, sentry->tape, sentry->now_ns);
     struct buffer end = {0};
-    reel_tape_make_end(sentry->tape, &end);
+    split_tape_make_end(sentry->tape, &end);
     tape_file_save(sentry->file, path, end.items, end.count);
     set_for_now(sentry, "reason", "");
     set_for_now(sentry, "trigger_ns", "");
@@ -225,7 +225,7 @@ static void take_alarm(struct sentry *sentry, bool last)
     sentry->due_since_ns = sentry->now_ns;
     save_budget_hold_off(&sentry->budget, tells_of_failure(alarm.reason), sentry->now_ns);
     uint32_t name = definitions_text(sentry->definitions, alarm.reason);
-    reel_tape_append(sentry->tape, RECORD(mark, .name = name, .time = sentry->now_ns), false);
+    split_tape_append(sentry->tape, RECORD(mark, .name = name, .time = sentry->now_ns), false);
 }
 
 static void pull_trigger(struct sentry *sentry)
@@ -239,7 +239,7 @@ static void pull_trigger(struct sentry *sentry)
     } else {
         uint32_t name =
             definitions_text(sentry->definitions, "triggers past the rate or count of saves");
-        reel_tape_append(sentry->tape, RECORD(tally, .name = name, .count = 1), false);
+        split_tape_append(sentry->tape, RECORD(tally, .name = name, .count = 1), false);
     }
     sentry->failure.count = sentry->slow.count = 0;
 }
@@ -300,7 +300,7 @@ void sentry_close(struct sentry *sentry, int64_t now_ns)
         alarms_close(sentry->alarms);
         totals_write(&sentry->totals, sentry->tape, now_ns);
     }
-    reel_tape_stop_observing(sentry->tape);
+    split_tape_stop_observing(sentry->tape);
     free((void *)sentry->pace.step_name);
     pace_free(&sentry->pace);
     totals_free(&sentry->totals);

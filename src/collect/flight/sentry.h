@@ -5,15 +5,15 @@
 #include "base/list.h"
 #include "collect/record_options.h"
 #include "collect/tape_file.h"
-#include "timeline/reel.h"
+#include "writing/splitter.h"
 
 struct sentry;
 
 /* `first_segment` is NULL without --keep. It tells standard error what it finds. */
-struct sentry *sentry_open(struct reel *reel, const struct record_options *options,
+struct sentry *sentry_open(struct splitter *splitter, const struct record_options *options,
                            const char *first_segment, struct tape_file *file);
-struct reel_observer *sentry_observer(struct sentry *sentry);
-void sentry_watch(struct sentry *sentry, struct reel_tape *tape, int64_t start_ns);
+struct tape_observer *sentry_observer(struct sentry *sentry);
+void sentry_watch(struct sentry *sentry, struct split_tape *tape, int64_t start_ns);
 
 void sentry_tick(struct sentry *sentry, const struct list *images, int64_t now_ns);
 

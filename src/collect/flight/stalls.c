@@ -4,7 +4,7 @@
 #include "collect/flight/stalls.h"
 
 #include "collect/flight/wording.h"
-#include "timeline/joiner.h"
+#include "tracker/calls.h"
 
 /* The process's next poll comes within a tenth of a second. */
 #define NAMING_NS (500 * MILLISECOND_NS)
@@ -60,7 +60,7 @@ static void forget_suspects(struct progress *progress)
 }
 
 static void describe(struct buffer *text, const struct definitions *definitions,
-                     const struct call_instance *launch, uint32_t work, uint32_t queue_id,
+                     const struct open_call *launch, uint32_t work, uint32_t queue_id,
                      uint64_t node)
 {
     const struct queue_record *queue = definition_of(definitions, RECORD_queue, queue_id);
@@ -76,12 +76,12 @@ static void describe(struct buffer *text, const struct definitions *definitions,
     else
         buffer_append_text(text, name_text(definitions, launch->begin.name));
     text->count = LESSER(text->count, name_starts + MAX_NAME_BYTES);
-    if (launch->call.scope) {
+    if (launch->scope) {
         buffer_append_text(text, " in scope ");
-        append_scope_path(text, definitions, launch->call.scope);
+        append_scope_path(text, definitions, launch->scope);
     }
     const struct node_site *site =
-        node ? graphs_site(launch->process, node, launch->call.start_ns) : NULL;
+        node ? graphs_site(launch->process, node, launch->start_ns) : NULL;
     uint32_t stack = site && site->stack ? site->stack : launch->begin.stack;
     buffer_append_text(text, stack ? ", launched" : "");
     append_stack(text, definitions, stack);
@@ -92,23 +92,22 @@ static void describe(struct buffer *text, const struct definitions *definitions,
 }
 
 static void consider(struct stalls *stalls, struct progress *progress,
-                     const struct call_instance *launch, uint32_t work, uint32_t queue,
-                     uint64_t node)
+                     const struct open_call *launch, uint32_t work, uint32_t queue, uint64_t node)
 {
     struct suspect *place = NULL;
     VECTOR_EACH (suspect, &progress->suspects)
         if (suspect->queue == queue)
             place = suspect;
-    if (place ? place->launch_ns <= launch->call.start_ns : progress->suspects.count == MAX_QUEUES)
+    if (place ? place->launch_ns <= launch->start_ns : progress->suspects.count == MAX_QUEUES)
         return;
     if (!place) {
         VECTOR_PUSH(&progress->suspects, (struct suspect){0});
         place = &progress->suspects.items[progress->suspects.count - 1];
     }
     place->queue = queue;
-    place->launch_ns = launch->call.start_ns;
+    place->launch_ns = launch->start_ns;
     place->text.count = 0;
-    describe(&place->text, reel_definitions(stalls->reel), launch, work, queue, node);
+    describe(&place->text, splitter_definitions(stalls->splitter), launch, work, queue, node);
 }
 
 static void start_over(struct progress *progress, enum phase phase, int64_t moved_ns)
@@ -118,12 +117,12 @@ static void start_over(struct progress *progress, enum phase phase, int64_t move
 }
 
 static void take_operation(struct stalls *stalls, struct progress *progress,
-                           const struct operation_record *record, const struct call_instance *call)
+                           const struct operation_record *record, const struct open_call *call)
 {
     const struct queue_record *queue =
-        definition_of(reel_definitions(stalls->reel), RECORD_queue, record->queue);
-    struct operation timed = {.flags = record->flags, .launch = call ? &call->call : NULL};
-    operations_set_times(reel_joiner(stalls->reel), &timed, queue ? queue->clock : 0, record);
+        definition_of(splitter_definitions(stalls->splitter), RECORD_queue, record->queue);
+    struct operation_times timed = tracker_operation_times(splitter_tracker(stalls->splitter),
+                                                           record, queue ? queue->clock : 0, call);
     if (timed.flags & OPERATION_INVALID) {
         progress->given_up++;
         if (progress->phase == ASKED && call)
@@ -135,17 +134,17 @@ static void take_operation(struct stalls *stalls, struct progress *progress,
     } else {
         progress->moved_ns = GREATER(progress->moved_ns, timed.end_ns);
         progress->finished++;
-        progress->finished_ns += (double)operation_duration_ns(&timed);
+        progress->finished_ns += (double)(timed.end_ns - timed.start_ns);
     }
 }
 
 void stalls_take_record(struct stalls *stalls, uint32_t thread, const struct record *record,
-                        const struct call_instance *call)
+                        const struct open_call *call)
 {
-    bool ends_wait = record->kind == RECORD_call_end && call->call.kind == CALL_WAIT;
+    bool ends_wait = record->kind == RECORD_call_end && call->kind == CALL_WAIT;
     if (record->kind != RECORD_operation && record->kind != RECORD_process_end && !ends_wait)
         return;
-    uint32_t process = joiner_process_of(reel_joiner(stalls->reel), thread);
+    uint32_t process = tracker_process_of(splitter_tracker(stalls->splitter), thread);
     struct progress *progress = progress_of(stalls, process);
     if (record->kind == RECORD_process_end) {
         forget_suspects(progress);
@@ -160,22 +159,21 @@ void stalls_take_record(struct stalls *stalls, uint32_t thread, const struct rec
 }
 
 /* Returns when the oldest launch still in flight began, and makes suspects of them if asked to. */
-static int64_t survey(struct stalls *stalls, const struct reel_tape *tape, uint32_t process,
+static int64_t survey(struct stalls *stalls, const struct split_tape *tape, uint32_t process,
                       struct progress *suspecting)
 {
-    const struct joiner *joiner = reel_joiner(stalls->reel);
-    const struct list *lists[] = {&joiner->overdue, &joiner->awaited};
+    const struct tracker *tracker = splitter_tracker(stalls->splitter);
+    const struct list *lists[] = {&tracker->overdue, &tracker->awaited};
     int64_t oldest_ns = INT64_MAX;
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        LIST_EACH (struct call_instance, launch, lists[i]) {
+        LIST_EACH (struct open_call, launch, lists[i]) {
             /* One that its back end has given up on is lost rather than stuck. */
-            bool given_up =
-                launch->process->watermark_ns[launch->call.api] > launch->call.start_ns &&
-                !launch->pending && !(launch->call.flags & CALL_OPEN);
+            bool given_up = launch->process->watermark_ns[launch->api] > launch->start_ns &&
+                            !launch->pending && !(launch->flags & CALL_OPEN);
             if (launch->process->id != process || given_up || !launch_is_unfinished(launch) ||
-                !reel_tape_keeps(tape, launch))
+                !split_tape_keeps(tape, launch))
                 continue;
-            oldest_ns = LESSER(oldest_ns, launch->call.start_ns);
+            oldest_ns = LESSER(oldest_ns, launch->start_ns);
             if (suspecting)
                 consider(stalls, suspecting, launch, launch->pending, launch->queue, 0);
         }
@@ -183,7 +181,7 @@ static int64_t survey(struct stalls *stalls, const struct reel_tape *tape, uint3
     return oldest_ns;
 }
 
-static void suspect_the_unfinished(struct stalls *stalls, const struct reel_tape *tape,
+static void suspect_the_unfinished(struct stalls *stalls, const struct split_tape *tape,
                                    uint32_t process, struct progress *progress)
 {
     survey(stalls, tape, process, progress);
@@ -220,7 +218,7 @@ static void tell(const struct progress *progress, const struct image *image, int
     }
 }
 
-void stalls_check(struct stalls *stalls, const struct reel_tape *tape, struct image *image,
+void stalls_check(struct stalls *stalls, const struct split_tape *tape, struct image *image,
                   int64_t now_ns, struct buffer *lines)
 {
     struct progress *progress = progress_of(stalls, image->process);

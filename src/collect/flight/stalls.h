@@ -6,17 +6,17 @@
 
 /* Zero the rest. */
 struct stalls {
-    struct reel *reel;
+    struct splitter *splitter;
     int64_t limit_ns;
     struct map by_process;
     int64_t now_ns;
 };
 
 void stalls_take_record(struct stalls *stalls, uint32_t thread, const struct record *record,
-                        const struct call_instance *call);
+                        const struct open_call *call);
 
 /* Appends a line, which ends with 0, for each queue of a process that has newly stalled. */
-void stalls_check(struct stalls *stalls, const struct reel_tape *tape, struct image *image,
+void stalls_check(struct stalls *stalls, const struct split_tape *tape, struct image *image,
                   int64_t now_ns, struct buffer *lines);
 
 void stalls_free(struct stalls *stalls);

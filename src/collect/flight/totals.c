@@ -56,12 +56,12 @@ void totals_add(struct totals *totals, const struct operation_record *operation)
     (*total)->total_ns += length_ns(totals->definitions, operation);
 }
 
-void totals_write(const struct totals *totals, struct reel_tape *tape, int64_t time_ns)
+void totals_write(const struct totals *totals, struct split_tape *tape, int64_t time_ns)
 {
     MAP_EACH (slot, &totals->by_name) {
         struct total_record *total = slot->value;
         total->time = time_ns;
-        reel_tape_append(tape, &total->header, false);
+        split_tape_append(tape, &total->header, false);
     }
 }
 

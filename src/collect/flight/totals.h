@@ -2,7 +2,7 @@
 #ifndef GPUTAPE_COLLECT_FLIGHT_TOTALS_H
 #define GPUTAPE_COLLECT_FLIGHT_TOTALS_H
 
-#include "timeline/reel.h"
+#include "writing/splitter.h"
 
 /* Zero the rest. */
 struct totals {
@@ -12,7 +12,7 @@ struct totals {
 };
 
 void totals_add(struct totals *totals, const struct operation_record *operation);
-void totals_write(const struct totals *totals, struct reel_tape *tape, int64_t time_ns);
+void totals_write(const struct totals *totals, struct split_tape *tape, int64_t time_ns);
 void totals_forget_ids(struct totals *totals); /* after a sweep of the definitions */
 void totals_free(struct totals *totals);
 

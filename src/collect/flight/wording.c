@@ -2,7 +2,7 @@
 
 #include "base/macros.h"
 #include "timeline/demangle.h"
-#include "timeline/instances.h"
+#include "tracker/instances.h"
 
 #include <string.h>
 

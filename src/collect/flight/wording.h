@@ -3,7 +3,7 @@
 #define GPUTAPE_COLLECT_FLIGHT_WORDING_H
 
 #include "format/definitions.h"
-#include "timeline/model.h"
+#include "tracker/scope.h"
 
 /* NULL unless the id is of that kind. */
 const void *definition_of(const struct definitions *definitions, enum record_kind kind,

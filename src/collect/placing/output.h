@@ -2,25 +2,25 @@
 #ifndef GPUTAPE_COLLECT_PLACING_OUTPUT_H
 #define GPUTAPE_COLLECT_PLACING_OUTPUT_H
 
-#include "timeline/reel.h"
+#include "writing/splitter.h"
 
 #include <math.h>
 
 struct placing_output {
-    struct reel *reel;
+    struct splitter *splitter;
     uint32_t speaker;
 };
 
 static inline void output_record(const struct placing_output *output, const struct record *record)
 {
-    reel_append(output->reel, output->speaker, record);
+    splitter_append(output->splitter, output->speaker, record);
 }
 
 /* NULL unless the id is a definition of that kind. */
 static inline const void *output_definition(const struct placing_output *output, unsigned kind,
                                             uint32_t id)
 {
-    const struct record *found = definitions_get(reel_definitions(output->reel), id);
+    const struct record *found = definitions_get(splitter_definitions(output->splitter), id);
     return found && found->kind == kind ? found : NULL;
 }
 

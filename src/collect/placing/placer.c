@@ -3,7 +3,7 @@
 #include "base/macros.h"
 #include "collect/placing/backlog.h"
 #include "format/light.h"
-#include "timeline/joiner.h"
+#include "tracker/calls.h"
 
 #include <string.h>
 
@@ -215,11 +215,11 @@ static void take_timing(struct placer *placer, struct timing_arrival *arrival)
 {
     const struct timing_record *timing = &arrival->record;
     struct backlog *backlog = backlog_of(placer, timing->queue, placer->placing.now_ns);
-    struct operation timed = {0};
-    operations_set_times(
-        reel_joiner(placer->placing.output.reel), &timed, timing->clock,
+    struct operation_times timed = tracker_operation_times(
+        splitter_tracker(placer->placing.output.splitter),
         &(struct operation_record){.start = timing->start,
-                                   .end = timing->end ? timing->end : timing->start});
+                                   .end = timing->end ? timing->end : timing->start},
+        timing->clock, NULL);
     if (backlog && !(timed.flags & OPERATION_INVALID))
         backlog_take_timing(backlog, timing, bounded(timed.start_ns), bounded(timed.end_ns),
                             arrival->nodes);
@@ -267,7 +267,7 @@ static bool holds_watermark(const struct placer *placer, const struct watermark_
     return watermark->api == API_CUDA && oldest_unplaced_ns(placer, INT64_MAX) < watermark->time;
 }
 
-bool placer_take(struct placer **place, struct reel *reel, uint32_t speaker,
+bool placer_take(struct placer **place, struct splitter *splitter, uint32_t speaker,
                  const struct record *record)
 {
     struct placer *placer = *place;
@@ -278,7 +278,7 @@ bool placer_take(struct placer **place, struct reel *reel, uint32_t speaker,
         return false;
     if (!placer) {
         *place = placer = NEW(struct placer);
-        placer->placing.output = (struct placing_output){reel, speaker};
+        placer->placing.output = (struct placing_output){splitter, speaker};
     }
     if (record->kind == RECORD_node_timing) {
         take_node_timing(placer, RECORD_AS(node_timing, record));

@@ -7,7 +7,7 @@
 #ifndef GPUTAPE_COLLECT_PLACING_PLACER_H
 #define GPUTAPE_COLLECT_PLACING_PLACER_H
 
-#include "timeline/reel.h"
+#include "writing/splitter.h"
 
 struct placer;
 
@@ -20,7 +20,7 @@ static inline bool placer_wants(unsigned kind)
 
 /* Takes such a record, with the tape's ids and times, or returns false if it goes to the tape as it
  * is. The first that it takes makes the placer, which speaks through the thread `speaker`. */
-bool placer_take(struct placer **placer, struct reel *reel, uint32_t speaker,
+bool placer_take(struct placer **placer, struct splitter *splitter, uint32_t speaker,
                  const struct record *record);
 
 /* After each draining of the process, which had appended all from before `now_ns`. */

@@ -271,7 +271,7 @@ static void take_operation(struct rewriter *rewriter, const struct event *event)
         if (!work) {
             work = NEW(struct waiting_work);
             *work = (struct waiting_work){launch, event->time_ns};
-            timeline_hold_call(launch);
+            timeline_hold_call(rewriter->job->timeline, launch);
             map_put(&rewriter->waiting, launch->launch_id, work);
         }
         rewriter->destination = &work->records;

@@ -191,7 +191,7 @@ static void draw_call(struct scene *scene, const struct event *event)
         fan = fan_of(scene, call);
         fan->call = call;
         fan->slice = slice;
-        timeline_hold_call(call);
+        timeline_hold_call(scene->job->timeline, call);
         uint64_t *held_id = &scene->held_ids[scene->held_count++ % HELD_LAUNCHES];
         draw_fan(scene, map_remove(&scene->fans, *held_id));
         *held_id = call->launch_id;

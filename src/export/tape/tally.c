@@ -16,9 +16,14 @@ bool launch_tally_read(struct launch_tally *tally, const struct export_job *job,
     struct timeline *timeline = timeline_open_job(timeline_job(job->timeline), &job->slice, error);
     if (!timeline)
         return false;
-    for (struct event event; timeline_next(timeline, &event) == TIMELINE_EVENT;)
-        if (event.call && event.kind != EVENT_CALL)
-            add_one(tally, event.call->launch_id);
+    for (const struct batch *batch; timeline_read(timeline, &batch) == TIMELINE_BATCH;) {
+        for (size_t i = 0; i < batch->operation_count; i++)
+            if (batch->operations[i]->launch)
+                add_one(tally, batch->operations[i]->launch->launch_id);
+        for (size_t i = 0; i < batch->aside_count; i++)
+            if (batch->asides[i].kind == EVENT_UNFINISHED)
+                add_one(tally, batch->asides[i].call->launch_id);
+    }
     timeline_close(timeline);
     return true;
 }

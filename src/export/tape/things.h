@@ -3,8 +3,8 @@
 #define GPUTAPE_EXPORT_TAPE_THINGS_H
 
 #include "base/vector.h"
-#include "timeline/tape_builder.h"
 #include "timeline/timeline.h"
+#include "writing/tape_builder.h"
 
 /* Zero it, and set the first two. */
 struct things {

@@ -92,7 +92,7 @@ static void add_call(const struct pen *pen, const struct call *call)
         end_call(pen, call);
         return;
     }
-    timeline_hold_call(call);
+    timeline_hold_call(pen->scene->timeline, call);
     VECTOR_PUSH(&pen->thread->calls, call);
     if (call->depth <= 1 || pen->thread->calls.count == MAX_WAITING_CALLS)
         write_waiting_calls(pen);

@@ -33,7 +33,6 @@ static void add_event(struct session *session, const struct event *event)
 {
     struct scene *scene = &session->scene;
     scene->now_ns = event->time_ns;
-    analysis_add(session->analysis, event);
     frame_tracker_add(session->frames, event);
     switch (event->kind) {
     case EVENT_SCOPE_BEGIN:
@@ -110,15 +109,19 @@ static bool stream(struct session *session)
 {
     struct scene *scene = &session->scene;
     bool described = false;
-    for (enum timeline_step step = TIMELINE_EVENT; step != TIMELINE_END;) {
+    const struct batch *batch = NULL;
+    size_t given = 0;
+    for (enum timeline_step step = TIMELINE_BATCH; step != TIMELINE_END;) {
         if (session->connection->doorway->closing)
             timeline_stop_following(scene->timeline);
-        struct event event;
-        int count = 0;
-        while (count < EVENTS_A_TURN &&
-               (step = timeline_next(scene->timeline, &event)) == TIMELINE_EVENT) {
+        if (!batch || given == batch->event_count) {
+            step = analysis_read(session->analysis, &batch);
+            given = 0;
+        }
+        size_t count = batch ? LESSER(batch->event_count - given, (size_t)EVENTS_A_TURN) : 0;
+        for (size_t i = 0; i < count; i++) {
+            struct event event = event_of(&batch->events[given++]);
             add_event(session, &event);
-            count++;
         }
         if (count && !described) {
             describe_tape(session);

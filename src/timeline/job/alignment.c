@@ -141,6 +141,7 @@ struct alignment {
     bool *surveyed;
     struct host *hosts;
     size_t host_count;
+    struct workers *workers;
 };
 
 /* Surveys inputs that have not been yet, on hosts in a range. */
@@ -158,7 +159,7 @@ static void survey_hosts(struct alignment *job, size_t first_host, size_t end_ho
         positions[count] = i;
         surveys[count++].input = &job->inputs[i];
     }
-    surveys_run(surveys, count);
+    surveys_run(surveys, count, job->workers);
     for (size_t i = 0; i < count; i++)
         add_survey(&job->hosts[job->clocks[positions[i]].host], &surveys[i],
                    origin_of(job->inputs, positions[i]));
@@ -185,13 +186,14 @@ static void survey_and_place(struct alignment *job)
 }
 
 void align_hosts(const struct input *inputs, struct input_clock *clocks, size_t count,
-                 size_t host_count)
+                 size_t host_count, struct workers *workers)
 {
     struct host *hosts = memory_zeroed(host_count, sizeof *hosts);
     bool *surveyed = memory_zeroed(count, sizeof *surveyed);
     for (size_t i = 0; i < host_count; i++)
         hosts[i] = (struct host){.first_ns = INFINITY, .last_ns = -INFINITY};
-    survey_and_place(&(struct alignment){inputs, clocks, count, surveyed, hosts, host_count});
+    survey_and_place(
+        &(struct alignment){inputs, clocks, count, surveyed, hosts, host_count, workers});
 
     for (size_t i = 0; i < count; i++) {
         const struct host *host = &hosts[clocks[i].host];

@@ -7,6 +7,6 @@
  * input, and puts each host on the clock of one that it met in collectives, outwards from the
  * first. */
 void align_hosts(const struct input *inputs, struct input_clock *clocks, size_t count,
-                 size_t host_count);
+                 size_t host_count, struct workers *workers);
 
 #endif

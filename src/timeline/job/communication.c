@@ -6,8 +6,6 @@
 
 #include <ctype.h>
 
-enum verdict { VERDICT_UNKNOWN, VERDICT_NO, VERDICT_YES, VERDICT_EVEN_IF_EMPTY };
-
 enum { SCOPES_SEARCHED = 4 };
 
 static bool is_communication_kernel(struct communication_finder *finder, const struct work *work)
@@ -25,7 +23,7 @@ static bool is_communication_kernel(struct communication_finder *finder, const s
 }
 
 /* Libraries spell these as MPI_Allreduce, ncclAllReduce or _reduce_scatter_base. */
-static enum verdict judge_collective(const char *name)
+static enum communication_verdict judge_collective(const char *name)
 {
     static const char *const full_exchanges[] = {"allreduce", "allgather", "alltoall",
                                                  "reducescatter"};
@@ -91,8 +89,8 @@ static uint64_t count_one_more(struct communication_finder *finder, const struct
     return count;
 }
 
-static void describe(struct communication_finder *finder, const struct event *event,
-                     const struct attribute *attributes, struct communication *found)
+static void describe(struct communication_finder *finder, const struct process *process,
+                     bool replayed, const struct attribute *attributes, struct communication *found)
 {
     const struct name *name = text_of(attributes, COLLECTIVE_NAME);
     const struct name *communicator = text_of(attributes, COLLECTIVE_COMMUNICATOR);
@@ -110,31 +108,31 @@ static void describe(struct communication_finder *finder, const struct event *ev
     found->ranks = ranks > 0 && ranks <= UINT32_MAX ? (uint32_t)ranks : 0;
     found->series = hash_bytes(0, communicator->text, communicator->length);
     /* A graph's node has the number of its capture in every replay. */
-    bool replayed = found->on_device && event->operation->flags & OPERATION_REPLAYED;
     if (replayed && sequence > 0)
         found->series = hash_mix(found->series, (uint64_t)sequence);
-    found->ordinal = replayed || sequence <= 0
-                         ? count_one_more(finder, event->process, found->series)
-                         : (uint64_t)sequence;
+    found->ordinal = replayed || sequence <= 0 ? count_one_more(finder, process, found->series)
+                                               : (uint64_t)sequence;
 }
 
-bool communication_find(struct communication_finder *finder, const struct event *event,
-                        struct communication *found)
+bool communication_in_kernel(struct communication_finder *finder, const struct operation *operation,
+                             struct communication *found)
 {
-    if (event->kind == EVENT_OPERATION) {
-        const struct operation *operation = event->operation;
-        if (!is_communication_kernel(finder, operation->work) || !operation_is_busy(operation))
-            return false;
-        *found = (struct communication){operation->work->name, operation->stack,
-                                        operation->start_ns, operation->end_ns, .on_device = true};
-        describe(finder, event, attributes_of_kernel(operation), found);
-        return true;
-    }
-    const struct call *call = event->call;
-    if (event->kind != EVENT_CALL || call->kind != CALL_COMMUNICATE || call->flags & CALL_OPEN)
+    if (!is_communication_kernel(finder, operation->work) || !operation_is_busy(operation))
+        return false;
+    *found = (struct communication){operation->work->name, operation->stack, operation->start_ns,
+                                    operation->end_ns, .on_device = true};
+    describe(finder, operation->queue->process, operation->flags & OPERATION_REPLAYED,
+             attributes_of_kernel(operation), found);
+    return true;
+}
+
+bool communication_in_call(struct communication_finder *finder, const struct call *call,
+                           struct communication *found)
+{
+    if (call->kind != CALL_COMMUNICATE || call->flags & CALL_OPEN)
         return false;
     *found = (struct communication){call->name, call->stack, call->start_ns, call->end_ns};
-    describe(finder, event, call->attributes, found);
+    describe(finder, call->thread->process, false, call->attributes, found);
     return true;
 }
 

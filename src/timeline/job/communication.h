@@ -26,9 +26,23 @@ struct communication_finder {
     struct map counts;
 };
 
-/* Give it every call and operation, in order. */
-bool communication_find(struct communication_finder *finder, const struct event *event,
-                        struct communication *found);
+/* Give these every call that is no plain launch, and every operation, in order. */
+bool communication_in_call(struct communication_finder *finder, const struct call *call,
+                           struct communication *found);
+bool communication_in_kernel(struct communication_finder *finder, const struct operation *operation,
+                             struct communication *found);
+
+enum communication_verdict { VERDICT_UNKNOWN, VERDICT_NO, VERDICT_YES, VERDICT_EVEN_IF_EMPTY };
+
+static inline bool communication_in_operation(struct communication_finder *finder,
+                                              const struct operation *operation,
+                                              struct communication *found)
+{
+    uint32_t work = operation->work->index;
+    if (work < finder->verdicts_by_work.count && finder->verdicts_by_work.items[work] == VERDICT_NO)
+        return false;
+    return communication_in_kernel(finder, operation, found);
+}
 
 void communication_finder_free(struct communication_finder *finder);
 

@@ -33,7 +33,8 @@ static bool has_unrelated_clocks(const struct inputs *inputs)
     return any_from_boot && !alike;
 }
 
-struct job *job_open(const char *const *paths, size_t path_count, bool follow, struct error *error)
+struct job *job_open(const char *const *paths, size_t path_count, bool follow,
+                     struct workers *workers, struct error *error)
 {
     struct job *job = NEW(struct job);
     struct inputs *inputs = &job->inputs;
@@ -48,7 +49,7 @@ struct job *job_open(const char *const *paths, size_t path_count, bool follow, s
     job->clocks = memory_zeroed(count, sizeof *job->clocks);
     size_t hosts = number_hosts(inputs->list.items, job->clocks, count);
     if (!follow && hosts > 1)
-        align_hosts(inputs->list.items, job->clocks, count, hosts);
+        align_hosts(inputs->list.items, job->clocks, count, hosts, workers);
     return job;
 }
 

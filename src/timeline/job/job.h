@@ -24,7 +24,8 @@ struct job {
 
 /* Unless it is to be followed, it may read each input once. The sources are open, for the first
  * timeline to take. */
-struct job *job_open(const char *const *paths, size_t path_count, bool follow, struct error *error);
+struct job *job_open(const char *const *paths, size_t path_count, bool follow,
+                     struct workers *workers, struct error *error);
 void job_close(struct job *job); /* takes NULL */
 
 #endif

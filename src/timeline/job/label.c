@@ -32,6 +32,10 @@ static void take_property(struct input_label *label, bool of_tape, const char *k
         label->restarted = strtol(value, NULL, 10) > 0;
     else if (!strcmp(key, "sources") && !label->sources)
         label->sources = text_copy(value);
+    else if (!strcmp(key, "recordings"))
+        label->has_other_hosts = true;
+    else if (!strcmp(key, "sample"))
+        label->sampled = true;
     else if (!strcmp(key, "imported_from"))
         label->imported = true;
     else if (!strcmp(key, "rank"))
@@ -42,6 +46,7 @@ static void take_process(struct input_label *label, const struct process_record 
                          const char *host)
 {
     label->host = label->host ? label->host : label_hash(host);
+    label->has_other_hosts |= label->host != label_hash(host);
     label->pid = label->pid ? label->pid : process->pid;
     long rank = (long)process->rank_plus_one - 1;
     if (rank >= 0 && (label->lowest_rank < 0 || rank < label->lowest_rank))

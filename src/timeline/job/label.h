@@ -15,6 +15,9 @@ struct input_label {
     uint32_t pid;                   /* of its first process */
     bool restarted;                 /* its job was requeued */
     bool imported;                  /* it is another profiler's trace, or was made from one */
+    bool is_empty;                  /* it does not even say when it began */
+    bool has_other_hosts;           /* it is a merge, or its first processes are of several */
+    bool sampled;                   /* it was recorded in windows */
     int64_t length_ns;              /* -1 until label_measure() */
     char *sources;                  /* of an exported tape, or NULL; the caller frees it */
 };

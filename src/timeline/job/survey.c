@@ -1,15 +1,10 @@
 #include "timeline/job/survey.h"
 
 #include "base/hash.h"
-#include "base/ledger.h"
 #include "base/macros.h"
 #include "timeline/job/communication.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <stdatomic.h>
-
-enum { MAX_SIGHTINGS = 4096, ALWAYS_KEPT = 2, MAX_THREADS = 16 };
+enum { MAX_SIGHTINGS = 4096, ALWAYS_KEPT = 2 };
 
 /* A series' first collectives are kept whatever the level, so that a rare one still links hosts. */
 static bool is_kept(const struct sighting *sighting, unsigned level)
@@ -29,60 +24,62 @@ static void thin_out(struct survey *survey, unsigned level)
     survey->sightings.count = kept;
 }
 
-static void survey_one(void *context)
+struct surveyor {
+    struct survey *survey;
+    struct communication_finder finder;
+    unsigned level;
+};
+
+static void sight(struct surveyor *surveyor, const struct communication *found)
 {
-    struct survey *survey = context;
+    struct survey *survey = surveyor->survey;
+    if (!found->synchronises)
+        return;
+    struct sighting sighting = {found->series, found->ordinal, found->start_ns, found->end_ns};
+    if (is_kept(&sighting, surveyor->level))
+        VECTOR_PUSH(&survey->sightings, sighting);
+    while (survey->sightings.count > MAX_SIGHTINGS)
+        thin_out(survey, ++surveyor->level);
+}
+
+static void survey_one(struct task *task)
+{
+    struct survey *survey = CONTAINER_OF(task, struct survey, task);
     struct error error;
     struct input input = *survey->input;
     struct job alone = {{{&input, 1}}, &(struct input_clock){0}};
-    struct timeline *timeline = timeline_open_job(&alone, NULL, &error);
+    struct timeline *timeline =
+        timeline_open_job(&alone, &(struct timeline_options){.jobs = 1}, &error);
     if (!timeline)
         return;
-    struct communication_finder finder = {0};
+    struct surveyor surveyor = {survey};
     struct communication found;
-    struct event event;
-    unsigned level = 0;
-    for (bool first = true; timeline_next(timeline, &event) == TIMELINE_EVENT; first = false) {
-        survey->first_ns = first ? event.time_ns : survey->first_ns;
-        survey->last_ns = event.time_ns;
-        if (!communication_find(&finder, &event, &found) || !found.synchronises)
+    bool has_begun = false;
+    for (const struct batch *batch; timeline_read(timeline, &batch) == TIMELINE_BATCH;) {
+        if (!batch->event_count)
             continue;
-        struct sighting sighting = {found.series, found.ordinal, found.start_ns, found.end_ns};
-        if (is_kept(&sighting, level))
-            VECTOR_PUSH(&survey->sightings, sighting);
-        while (survey->sightings.count > MAX_SIGHTINGS)
-            thin_out(survey, ++level);
+        survey->first_ns = has_begun ? survey->first_ns : batch->events[0].time_ns;
+        survey->last_ns = batch->events[batch->event_count - 1].time_ns;
+        has_begun = true;
+        for (struct batch_walk walk = {batch}; batch_walk_on(&walk);) {
+            for (size_t i = walk.first; i < walk.end; i++)
+                if (communication_in_operation(&surveyor.finder, batch->operations[i], &found))
+                    sight(&surveyor, &found);
+            if (walk.aside && walk.aside->kind == EVENT_CALL &&
+                communication_in_call(&surveyor.finder, walk.aside->call, &found))
+                sight(&surveyor, &found);
+        }
     }
-    communication_finder_free(&finder);
+    communication_finder_free(&surveyor.finder);
     timeline_close(timeline);
 }
 
-struct work_list {
-    struct survey *surveys;
-    size_t count;
-    struct ledger *ledger;
-    _Atomic size_t next;
-};
-
-static void *work(void *context)
+void surveys_run(struct survey *surveys, size_t count, struct workers *workers)
 {
-    struct work_list *list = context;
-    for (size_t i; (i = list->next++) < list->count;)
-        ledger_run(list->ledger, survey_one, &list->surveys[i]);
-    return NULL;
-}
-
-void surveys_run(struct survey *surveys, size_t count)
-{
-    struct work_list list = {surveys, count, ledger_current()};
-    cpu_set_t allowed;
-    size_t cores = sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : CPU_COUNT(&allowed);
-    pthread_t helpers[MAX_THREADS];
-    size_t started = 0, wanted = LESSER(LESSER(cores, count), MAX_THREADS);
-    while (started + 1 < wanted && !pthread_create(&helpers[started], NULL, work, &list))
-        started++;
-    work(&list);
-    while (started--)
-        pthread_join(helpers[started], NULL);
-    ledger_check();
+    for (size_t i = 0; i < count; i++) {
+        surveys[i].task.run = survey_one;
+        task_start(workers, &surveys[i].task);
+    }
+    for (size_t i = 0; i < count; i++)
+        task_wait(workers, &surveys[i].task);
 }

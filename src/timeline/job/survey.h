@@ -2,6 +2,7 @@
 #ifndef GPUTAPE_TIMELINE_JOB_SURVEY_H
 #define GPUTAPE_TIMELINE_JOB_SURVEY_H
 
+#include "base/workers.h"
 #include "timeline/inputs.h"
 
 /* A rank's part in a synchronising collective, in nanoseconds since its input's origin. */
@@ -11,6 +12,7 @@ struct sighting {
 };
 
 struct survey {
+    struct task task;
     const struct input *input; /* given */
     /* A bounded sample, chosen so that all inputs keep the same collectives. */
     VECTOR(struct sighting) sightings;
@@ -18,6 +20,6 @@ struct survey {
 };
 
 /* Reads the inputs in parallel. */
-void surveys_run(struct survey *surveys, size_t count);
+void surveys_run(struct survey *surveys, size_t count, struct workers *workers);
 
 #endif

@@ -12,12 +12,12 @@
 struct output {
     struct tape_sink sink;
     struct buffer bytes;
-    struct reel_tape *tape;
+    struct split_tape *tape;
 };
 
 struct collecting {
     struct guest guest;
-    struct reel *reel;
+    struct splitter *splitter;
     struct image *image;
     struct output main, second;
     int64_t now_ns;
@@ -29,17 +29,18 @@ static bool take_block(struct tape_sink *sink, const void *block, size_t size)
     return true;
 }
 
-static void open_output(struct reel *reel, struct output *output, struct reel_tape_options options)
+static void open_output(struct splitter *splitter, struct output *output,
+                        struct split_tape_options options)
 {
     output->sink.write = take_block;
-    output->tape = reel_add_tape(reel, &output->sink, &options);
+    output->tape = splitter_add_tape(splitter, &output->sink, &options);
 }
 
 static void close_output(struct output *output)
 {
     const char *path = "run.tape";
     struct health health;
-    reel_tape_close(output->tape);
+    split_tape_close(output->tape);
     write_file(path, output->bytes.items, output->bytes.count);
     REQUIRE(check_timeline(&path, 1, NULL, &health));
     REQUIRE(health.closed && !health.damaged_bytes && !health.torn_bytes);
@@ -58,17 +59,17 @@ static void take_line(void *context, struct line *line)
     if (time_ns > collecting->now_ns && time_ns < 1000000 * SECOND_NS)
         collecting->now_ns = time_ns;
     if (line->record)
-        reel_append(collecting->reel, 0, RECORD(drained, .time = collecting->now_ns));
+        splitter_append(collecting->splitter, 0, RECORD(drained, .time = collecting->now_ns));
     else if (line_is(line, "pause"))
-        reel_tape_set_paused(collecting->main.tape, line_number(line, "on"), collecting->now_ns);
+        split_tape_set_paused(collecting->main.tape, line_number(line, "on"), collecting->now_ns);
     else if (line_is(line, "idle"))
         image_set_state(collecting->image, line_number(line, "on") ? CHANNEL_IDLE : CHANNEL_PAUSED,
                         collecting->now_ns);
     else if (line_is(line, "tape") && collecting->second.tape)
         close_output(&collecting->second);
     else if (line_is(line, "tape"))
-        open_output(collecting->reel, &collecting->second,
-                    (struct reel_tape_options){
+        open_output(collecting->splitter, &collecting->second,
+                    (struct split_tape_options){
                         .start_ns = collecting->now_ns,
                         .range = line->text.count ? line->text.items : NULL,
                         .process = line_number(line, "own") ? collecting->image->process : 0,
@@ -78,20 +79,20 @@ static void take_line(void *context, struct line *line)
 
 void fuzz_one(const uint8_t *bytes, size_t size)
 {
-    struct collecting collecting = {.reel = reel_open(SECOND_NS)};
+    struct collecting collecting = {.splitter = splitter_open(SECOND_NS)};
     guest_open(&collecting.guest, 0);
     struct request attach = {.shape = collecting.guest.shape, .first_id = GUEST_FIRST_ID};
-    collecting.image =
-        image_open(&attach, collecting.guest.descriptor, getpid(),
-                   (struct tick_scale){0, INT64_C(1) << 32}, collecting.reel, &(struct error){0});
+    collecting.image = image_open(&attach, collecting.guest.descriptor, getpid(),
+                                  (struct tick_scale){0, INT64_C(1) << 32}, collecting.splitter,
+                                  &(struct error){0});
     REQUIRE(collecting.image);
-    open_output(collecting.reel, &collecting.main,
-                (struct reel_tape_options){.segment_ns = SECOND_NS});
+    open_output(collecting.splitter, &collecting.main,
+                (struct split_tape_options){.segment_ns = SECOND_NS});
     script_run(bytes, size, take_line, &collecting);
     image_close(collecting.image, false, collecting.now_ns);
     close_output(&collecting.main);
     if (collecting.second.tape)
         close_output(&collecting.second);
-    reel_close(collecting.reel);
+    splitter_close(collecting.splitter);
     guest_close(&collecting.guest);
 }

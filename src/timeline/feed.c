@@ -1,0 +1,105 @@
+#include "timeline/feed.h"
+
+enum { BYTES_AT_A_TIME = 64 << 10 };
+
+#define LIVE_PATIENCE_NS (2 * SECOND_NS)
+/* A device's time may be a little ahead of the host's when it is reported. */
+#define SEEK_MARGIN_NS (50 * MILLISECOND_NS)
+
+void feed_begin(struct feed *feed, uint32_t input, struct stage *stage,
+                const struct feed_options *options)
+{
+    struct record_source *source = feed->source;
+    const struct input_clock *clock = &feed->public.clock;
+    feed->join = NEW(struct join);
+    feed->horizon_ns = INT64_MIN;
+    join_init(feed->join, stage, input, &feed->public.properties);
+
+    struct tracker *tracker = &feed->join->tracker;
+    int64_t later_ns =
+        source_is_placed(source) ? source->origin_unix_ns - options->origin_unix_ns : 0;
+    tracker->shift_ns = clock->offset_ns + LESSER(later_ns, INT64_MAX / 4);
+    tracker->drift = clock->drift;
+    tracker->trusts_watermarks = !options->follow;
+    if (options->follow)
+        tracker->patience_ns = LIVE_PATIENCE_NS;
+    if (options->from_ns != INT64_MIN && source->seek)
+        source->seek(
+            source, (int64_t)((double)(options->from_ns - tracker->shift_ns) / (1 + clock->drift)) -
+                        SEEK_MARGIN_NS);
+    if (source->read_ahead)
+        source->read_ahead(source, options->workers, options->blocks_ahead);
+}
+
+void feed_close(struct feed *feed)
+{
+    if (feed->join)
+        join_finish(feed->join, true);
+    free(feed->join);
+    if (feed->source) {
+        feed->last = *feed->source;
+        feed->source->close(feed->source);
+    }
+    feed->join = NULL;
+    feed->source = NULL;
+    feed->horizon_ns = INT64_MAX;
+}
+
+static void end(struct feed *feed, bool cut)
+{
+    struct record_source *source = feed->source;
+    struct stage *stage = feed->join->stage;
+    if (cut && source->stop)
+        source->stop(source);
+    join_finish(feed->join, cut);
+    free(feed->join);
+    feed->join = NULL;
+    if (source->breaks)
+        stage_count(stage, "places where blocks are missing", source->breaks, false);
+    feed_close(feed);
+}
+
+static enum source_step next_run(struct feed *feed)
+{
+    struct record_source *source = feed->source;
+    if (source->next_run)
+        return source->next_run(source, &feed->run);
+    struct source_record next;
+    enum source_step step = source->next(source, &next);
+    if (step > SOURCE_RESTATED)
+        return step;
+    feed->join->thread = next.thread;
+    feed->run.at = (const char *)next.record;
+    feed->run.end = feed->run.at + record_size(next.record);
+    return step;
+}
+
+bool feed_read(struct feed *feed, bool follow, int64_t to_ns)
+{
+    struct join *join = feed->join;
+    ptrdiff_t left = BYTES_AT_A_TIME;
+    for (bool drained = false; left > 0 && !drained;) {
+        if (feed->run.at == feed->run.end) {
+            enum source_step step = next_run(feed);
+            if (step == SOURCE_WAIT && follow)
+                return left < BYTES_AT_A_TIME;
+            if (step > SOURCE_RESTATED) {
+                end(feed, false);
+                return true;
+            }
+            join->tracker.restating = step == SOURCE_RESTATED;
+        }
+        struct record_run piece = {feed->run.at,
+                                   feed->run.at + LESSER(feed->run.end - feed->run.at, left)};
+        drained = join_take(join, &piece);
+        left -= piece.at - feed->run.at;
+        feed->run.at = piece.at;
+    }
+    feed->bytes_read += (uint64_t)(BYTES_AT_A_TIME - left);
+    int64_t horizon_ns = tracker_horizon_ns(&join->tracker);
+    assert(horizon_ns >= feed->horizon_ns);
+    feed->horizon_ns = horizon_ns;
+    if (horizon_ns >= to_ns)
+        end(feed, true);
+    return true;
+}

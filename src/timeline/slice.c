@@ -1,0 +1,75 @@
+#include "timeline/slice.h"
+
+#include <string.h>
+
+static bool holds(const struct slice *slice, int64_t time_ns)
+{
+    return time_ns >= slice->from_ns && time_ns < slice->to_ns;
+}
+
+static void forget_withheld(struct slice *slice, struct stage *stage, const struct scope *scope)
+{
+    struct ordered *items = slice->withheld.items;
+    for (size_t i = slice->withheld.count; i > 0; i--) {
+        if (items[i - 1].subject == scope) {
+            scope_release(&stage->instances, scope);
+            memmove(items + i - 1, items + i, (slice->withheld.count-- - i) * sizeof *items);
+            return;
+        }
+    }
+}
+
+/* The open page outlasts the batch that they go into. */
+static void release_withheld(struct slice *slice, struct stage *stage, struct ordered_list *kept)
+{
+    VECTOR_EACH (event, &slice->withheld) {
+        INSTANCE(scope, event->subject)->withheld = false;
+        page_hold_scope(stage_page(stage, &stage->host_page, 1), event->subject);
+        scope_release(&stage->instances, event->subject);
+        VECTOR_PUSH(kept, *event);
+    }
+    slice->withheld.count = 0;
+}
+
+static bool wants(struct slice *slice, struct stage *stage, const struct ordered *event)
+{
+    const struct call *call = event->subject;
+    bool is_inside = holds(slice, event->time_ns);
+    switch (event->arrival & TAG_KIND) {
+    case EVENT_SCOPE_BEGIN:
+        INSTANCE(scope, event->subject)->withheld = !is_inside;
+        if (event->time_ns < slice->from_ns) {
+            scope_hold(event->subject);
+            VECTOR_PUSH(&slice->withheld, *event);
+        }
+        return is_inside;
+    case EVENT_SCOPE_END:
+        if (!INSTANCE(scope, event->subject)->withheld)
+            return true;
+        forget_withheld(slice, stage, event->subject);
+        return false;
+    case EVENT_CALL:
+        return event->time_ns >= slice->from_ns && call->start_ns < slice->to_ns;
+    case EVENT_UNFINISHED:
+        return holds(slice, call->start_ns);
+    case EVENT_OPERATION:
+        return is_inside && (!slice->matcher || matcher_keeps(slice->matcher, event->subject));
+    default:
+        return is_inside;
+    }
+}
+
+void slice_select(struct slice *slice, struct stage *stage, const struct ordered *event,
+                  struct ordered_list *kept)
+{
+    if (UNLIKELY(slice->withheld.count) && event->time_ns >= slice->from_ns)
+        release_withheld(slice, stage, kept);
+    if (wants(slice, stage, event))
+        VECTOR_PUSH(kept, *event);
+}
+
+void slice_free(struct slice *slice)
+{
+    matcher_close(slice->matcher);
+    VECTOR_FREE(&slice->withheld);
+}

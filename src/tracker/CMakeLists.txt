@@ -1,0 +1,1 @@
+gputape_layer(tracker gputape_format m)

@@ -1,0 +1,1 @@
+gputape_layer(writing gputape_levels)
