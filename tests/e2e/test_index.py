@@ -6,12 +6,12 @@ import random
 import shutil
 
 import pytest
-from support.harness import ROOT, gputape, operations, record
+from support.harness import ROOT, dump, gputape, operations, record
 from support.scenes import SCENES
 from support.tapes import Tape
 
 US, MS = 1000, 1_000_000
-ENCLOSES, INVALID = 1, 2
+ENCLOSES, INVALID, FOR_NODES = 1, 2, 256
 DEVICE_EPOCH = 5_000_000_000
 
 
@@ -183,7 +183,12 @@ def test_a_tape_with_no_index_gives_the_operations_of_its_export(kept, tape):
         for o in operations(tape)
         if not {"encloses", "invalid", "shadow"} & set(o["flags"].split())
     ]
-    assert (count, total) == (len(busy), sum(o["duration_ns"] for o in busy))
+    replays = [o for o in dump(tape, "operation") if o["flags"] & FOR_NODES]
+    if replays:  # each is one span, with the gaps between its nodes
+        assert count == len(dump(tape, "operation")) < len(busy)
+        assert total >= sum(o["duration_ns"] for o in busy)
+    else:
+        assert (count, total) == (len(busy), sum(o["duration_ns"] for o in busy))
     assert count
 
 

@@ -8,7 +8,7 @@
 #include "collect/flight/totals.h"
 #include "collect/flight/wording.h"
 #include "format/segment_files.h"
-#include "tracker/graph_plans.h"
+#include "tracker/tracker.h"
 
 #define CHECK_EVERY_NS (50 * MILLISECOND_NS)
 /* A save waits this long at most, to hold what came after its trigger too. */
@@ -73,23 +73,6 @@ static void look_for_failure(struct sentry *sentry, const struct record *record,
     }
 }
 
-static void add_to_totals(struct sentry *sentry, uint32_t thread,
-                          const struct operation_record *operation)
-{
-    if (!(operation->flags & OPERATION_FOR_NODES)) {
-        totals_add(&sentry->totals, operation);
-        return;
-    }
-    const struct tracker *tracker = splitter_tracker(sentry->stalls.splitter);
-    const struct process_state *process =
-        map_get(&tracker->processes_by_id, tracker_process_of(tracker, thread));
-    const struct graph_plan *plan = process ? graphs_plan(process, operation->node) : NULL;
-    for (size_t i = 0; plan && i < plan->nodes.count; i++) {
-        struct operation_record node = graphs_expand(plan, &plan->nodes.items[i], operation);
-        totals_add(&sentry->totals, &node);
-    }
-}
-
 static void observe_record(struct tape_observer *observer, uint32_t thread,
                            const struct record *record, const struct open_call *call)
 {
@@ -99,7 +82,7 @@ static void observe_record(struct tape_observer *observer, uint32_t thread,
     if (!sentry->alarms)
         return;
     if (record->kind == RECORD_operation)
-        add_to_totals(sentry, thread, RECORD_AS(operation, record));
+        totals_add(&sentry->totals, thread, RECORD_AS(operation, record), call);
     else if (sentry->triggers & TRIGGER_SLOW)
         pace_take_record(&sentry->pace, thread, record, &sentry->slow);
     look_for_failure(sentry, record, call);
@@ -138,7 +121,7 @@ struct sentry *sentry_open(struct splitter *splitter, const struct record_option
         .triggers = options->triggers,
         .pace = {definitions, options->step ? text_copy(options->step) : NULL, options->slow_factor,
                  options->slow_by_ns},
-        .totals = {definitions},
+        .totals = {definitions, splitter_tracker(splitter)},
         .stalls = {splitter, options->stall_ns},
         .budget = save_budget_of(options->max_saves, options->keep.duration_ns),
     };

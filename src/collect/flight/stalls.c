@@ -4,6 +4,7 @@
 #include "collect/flight/stalls.h"
 
 #include "collect/flight/wording.h"
+#include "print/units.h"
 #include "tracker/calls.h"
 
 /* The process's next poll comes within a tenth of a second. */
@@ -212,7 +213,7 @@ static void tell(const struct progress *progress, const struct image *image, int
     VECTOR_EACH (suspect, &progress->suspects) {
         buffer_printf(lines, "stall: the GPU work of process %d has made no progress for ",
                       (int)image->pid);
-        append_duration(lines, now_ns - progress->moved_ns);
+        buffer_append_text(lines, duration_text(now_ns - progress->moved_ns).text);
         buffer_printf(lines, "; %s", buffer_text(&suspect->text));
         VECTOR_PUSH(lines, 0);
     }

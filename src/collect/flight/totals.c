@@ -2,26 +2,22 @@
 
 #include "base/macros.h"
 #include "collect/flight/wording.h"
-
-#include <math.h>
+#include "tracker/calls.h"
+#include "tracker/graph_plans.h"
 
 /* Every segment repeats them, so further names are summed under one. */
 enum { MAX_NAMES = 10000 };
 
-/* By its clock's nominal rate, or 0 if its times cannot be used. */
-static uint64_t length_ns(const struct definitions *definitions,
-                          const struct operation_record *operation)
+/* As a report finds it, or 0 if its times cannot be used. */
+static uint64_t length_ns(const struct totals *totals, const struct operation_record *operation,
+                          const struct open_call *launch)
 {
-    const struct queue_record *queue = definition_of(definitions, RECORD_queue, operation->queue);
-    const struct clock_record *clock =
-        queue ? definition_of(definitions, RECORD_clock, queue->clock) : NULL;
-    if (!clock || !operation->start || !operation->end || operation->flags & OPERATION_INVALID)
-        return 0;
-    uint64_t mask =
-        clock->valid_bits - 1 < 63 ? UINT64_MAX >> (64 - clock->valid_bits) : UINT64_MAX;
-    uint64_t ticks = (operation->end - operation->start) & mask;
-    double exact_ns = (double)ticks * clock->period_ns;
-    return ticks <= mask / 2 && exact_ns >= 0 && exact_ns < 1e17 ? (uint64_t)llround(exact_ns) : 0;
+    const struct queue_record *queue =
+        definition_of(totals->definitions, RECORD_queue, operation->queue);
+    struct operation_times times =
+        tracker_operation_times(totals->tracker, operation, queue ? queue->clock : 0, launch);
+    return !queue || times.flags & OPERATION_INVALID ? 0
+                                                     : (uint64_t)(times.end_ns - times.start_ns);
 }
 
 static struct total_record *total_for(struct totals *totals, uint32_t work, uint32_t kind)
@@ -43,7 +39,8 @@ static struct total_record *total_for(struct totals *totals, uint32_t work, uint
     return total;
 }
 
-void totals_add(struct totals *totals, const struct operation_record *operation)
+static void add_operation(struct totals *totals, const struct operation_record *operation,
+                          const struct open_call *launch)
 {
     const struct work_record *work =
         definition_of(totals->definitions, RECORD_work, operation->work);
@@ -53,7 +50,23 @@ void totals_add(struct totals *totals, const struct operation_record *operation)
     if (!*total)
         *total = total_for(totals, operation->work, work->kind);
     (*total)->count++;
-    (*total)->total_ns += length_ns(totals->definitions, operation);
+    (*total)->total_ns += length_ns(totals, operation, launch);
+}
+
+void totals_add(struct totals *totals, uint32_t thread, const struct operation_record *operation,
+                const struct open_call *launch)
+{
+    if (!(operation->flags & OPERATION_FOR_NODES)) {
+        add_operation(totals, operation, launch);
+        return;
+    }
+    const struct process_state *process =
+        map_get(&totals->tracker->processes_by_id, tracker_process_of(totals->tracker, thread));
+    const struct graph_plan *plan = process ? graphs_plan(process, operation->node) : NULL;
+    for (size_t i = 0; plan && i < plan->nodes.count; i++) {
+        struct operation_record node = graphs_expand(plan, &plan->nodes.items[i], operation);
+        add_operation(totals, &node, launch);
+    }
 }
 
 void totals_write(const struct totals *totals, struct split_tape *tape, int64_t time_ns)

@@ -57,11 +57,3 @@ void append_stack(struct buffer *text, const struct definitions *definitions, ui
                           name_text(definitions, frame->function));
     }
 }
-
-void append_duration(struct buffer *text, int64_t duration_ns)
-{
-    if (duration_ns >= SECOND_NS)
-        buffer_printf(text, "%.1f s", (double)duration_ns / SECOND_NS);
-    else
-        buffer_printf(text, "%.3g ms", (double)duration_ns / MILLISECOND_NS);
-}

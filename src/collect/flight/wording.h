@@ -20,6 +20,4 @@ void append_scope_path(struct buffer *text, const struct definitions *definition
 /* " at file:line in function, from ...", innermost first. */
 void append_stack(struct buffer *text, const struct definitions *definitions, uint32_t id);
 
-void append_duration(struct buffer *text, int64_t duration_ns);
-
 #endif
