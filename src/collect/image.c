@@ -105,17 +105,17 @@ static uint32_t define_process(struct image *image, struct process_record *proce
     process->serial = image->serial;
     image->rank = (int32_t)LESSER(process->rank_plus_one, INT32_MAX) - 1;
     image->process = splitter_define(image->splitter, &process->header);
-    image->spokesman = splitter_define(
+    image->default_thread = splitter_define(
         image->splitter, RECORD(thread, .process = image->process, .tid = process->pid));
     return image->process;
 }
 
 /* A process says what it is first, but may die before that, or have lost the record. */
-static uint32_t spokesman(struct image *image)
+static uint32_t default_thread(struct image *image)
 {
     if (!image->process)
         define_process(image, &(struct process_record){RECORD_HEADER(process), .pid = image->pid});
-    return image->spokesman;
+    return image->default_thread;
 }
 
 static void take_definition(struct image *image, struct record *record)
@@ -127,7 +127,7 @@ static void take_definition(struct image *image, struct record *record)
     }
     image->has_device |= record->kind == RECORD_device;
     const struct field_layout *owner = record_field_of_type(record->kind, FIELD_PROCESS);
-    if (owner && spokesman(image))
+    if (owner && default_thread(image))
         field_set(record, owner, image->process);
     if (record_layout(record->kind)->defines == FIELD_LOCAL)
         id = frame_resolver_define(image->resolver, record);
@@ -149,7 +149,7 @@ static void take_from_ring(struct image *image, struct record *record)
         process_ids_release(&image->ids, image->splitter, RECORD_AS(id_released, record));
         return;
     }
-    uint32_t thread = spokesman(image);
+    uint32_t thread = default_thread(image);
     struct property_record *property = (void *)record;
     struct clock_pair_record *pair = (void *)record;
     if (record->kind == RECORD_property && !property->subject)
@@ -251,7 +251,7 @@ static void read_records(struct image *image, uint32_t thread, char *bytes, size
         at += record_size(record);
         translate(image, record);
         if (LIKELY(!placer_wants(record->kind)) ||
-            !placer_take(&image->placer, image->splitter, spokesman(image), record))
+            !placer_take(&image->placer, image->splitter, default_thread(image), record))
             splitter_append(image->splitter, thread, record);
     }
 }
@@ -276,13 +276,13 @@ static void read_chunk(struct image *image, const struct pending_chunk *chunk)
     if (!sound)
         image->malformed++;
     else if (to > from)
-        read_records(image, thread ? thread : spokesman(image), bytes, to - from);
+        read_records(image, thread ? thread : default_thread(image), bytes, to - from);
 }
 
 static void tally(struct image *image, const char *what, bool lost, uint64_t count)
 {
     uint32_t name = definitions_text(splitter_definitions(image->splitter), what);
-    splitter_append(image->splitter, spokesman(image),
+    splitter_append(image->splitter, default_thread(image),
                     RECORD(tally, .name = name, .lost = lost, .count = count));
 }
 
@@ -347,7 +347,7 @@ double image_drain(struct image *image, int64_t now_ns)
 void image_mark(struct image *image, int64_t now_ns)
 {
     process_ids_mark(&image->ids, image->splitter, now_ns);
-    definitions_mark(splitter_definitions(image->splitter), image->spokesman);
+    definitions_mark(splitter_definitions(image->splitter), image->default_thread);
 }
 
 void image_set_state(struct image *image, enum channel_state state, int64_t now_ns)
@@ -378,7 +378,7 @@ void image_close(struct image *image, bool outlived, int64_t now_ns)
     image_drain(image, now_ns);
     if (image->placer)
         placer_close(image->placer, now_ns);
-    splitter_append(image->splitter, spokesman(image),
+    splitter_append(image->splitter, default_thread(image),
                     RECORD(process_end, .outlived = outlived, .time = now_ns));
     frame_resolver_close(image->resolver);
     munmap(image->channel, channel_bytes(image->shape));

@@ -32,7 +32,7 @@ struct image {
     struct tick_scale scale;
     struct frame_resolver *resolver;
     uint32_t serial;
-    uint32_t spokesman; /* a thread to which its ring's records are put down */
+    uint32_t default_thread; /* a thread to which its ring's records are put down */
     struct process_ids ids;
     struct placer *placer; /* NULL unless only some of its work is timed */
     uint64_t ring_read;

@@ -118,8 +118,8 @@ static void add_tape(struct recording *recording, const struct recording_plan *p
     const struct record_options *options = plan->options;
     bool keeps = record_options_keep(options);
     if (keeps || options->stall_ns)
-        recording->sentry = sentry_open(recording->splitter, options,
-                                        keeps ? recording->path : NULL, recording->file);
+        recording->watchdog = watchdog_open(recording->splitter, options,
+                                            keeps ? recording->path : NULL, recording->file);
     if (keeps)
         *strrchr(recording->path, '/') = 0;
     recording->tape = splitter_add_tape(
@@ -131,10 +131,10 @@ static void add_tape(struct recording *recording, const struct recording_plan *p
             .paused = !recording_keeps_work(recording),
             .segment_ns = options->keep.duration_ns / SEGMENTS_A_STRETCH,
             .segment_bytes = options->keep.bytes / SEGMENTS_A_STRETCH,
-            .observer = recording->sentry ? sentry_observer(recording->sentry) : NULL,
+            .observer = recording->watchdog ? watchdog_observer(recording->watchdog) : NULL,
         });
-    if (recording->sentry)
-        sentry_watch(recording->sentry, recording->tape, plan->start_ns);
+    if (recording->watchdog)
+        watchdog_watch(recording->watchdog, recording->tape, plan->start_ns);
 }
 
 struct recording *recording_open(struct splitter *splitter, const struct recording_plan *plan,
@@ -207,8 +207,8 @@ void recording_tick(struct recording *recording, const struct list *images, int6
         recording->over = true;
     }
     mishaps_note_descendants(recording);
-    if (recording->sentry)
-        sentry_tick(recording->sentry, images, now_ns);
+    if (recording->watchdog)
+        watchdog_tick(recording->watchdog, images, now_ns);
     if (now_ns - recording->flushed_ns >= FLUSH_EVERY_NS) {
         split_tape_flush(recording->tape);
         recording->flushed_ns = now_ns;
@@ -221,11 +221,11 @@ void recording_finish(struct recording *recording)
     mishaps_note_descendants(recording);
     descendants_free(recording->descendants);
     recording->descendants = NULL;
-    if (recording->sentry)
-        sentry_close(recording->sentry, splitter_tracker(recording->splitter)->latest_ns);
+    if (recording->watchdog)
+        watchdog_close(recording->watchdog, splitter_tracker(recording->splitter)->latest_ns);
     if (recording->tape)
         split_tape_close(recording->tape);
-    recording->sentry = NULL;
+    recording->watchdog = NULL;
     recording->tape = NULL;
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/list.h"
 #include "collect/descendants.h"
-#include "collect/flight/sentry.h"
+#include "collect/flight/watchdog.h"
 #include "collect/record_options.h"
 #include "collect/tape_file.h"
 #include "collect/tape_path.h"
@@ -16,7 +16,7 @@ struct recording {
     uint32_t process; /* the one that it is of, or 0 for all */
     char *path;       /* with --keep, the folder */
     char *command;
-    struct sentry *sentry; /* NULL unless it has something to watch for */
+    struct watchdog *watchdog; /* NULL unless it has something to watch for */
     struct tape_file *file;
     struct splitter *splitter;
     struct split_tape *tape; /* NULL once its last block has been given to the file */

@@ -194,7 +194,7 @@ static bool trigger(struct exchange *exchange, const struct image *image)
     bool saving = error_set(&exchange->error, "no recording of this process is running");
     LIST_EACH (struct recording, recording, &exchange->collector->recordings)
         if (recording->tape && (!recording->process || recording->process == image->process))
-            saving |= sentry_save(recording->sentry, exchange->request.text, &exchange->error);
+            saving |= watchdog_save(recording->watchdog, exchange->request.text, &exchange->error);
     return saving;
 }
 
@@ -223,7 +223,7 @@ static bool control_from_outside(struct exchange *exchange)
         if (!recording->tape || recording->number != exchange->request.tape)
             continue;
         if (kind == REQUEST_CONTROL_SAVE)
-            return sentry_save(recording->sentry, exchange->request.text, &exchange->error);
+            return watchdog_save(recording->watchdog, exchange->request.text, &exchange->error);
         if (recording->over)
             return error_set(&exchange->error, "its --duration is over");
         if (kind == REQUEST_CONTROL_PAUSE || kind == REQUEST_CONTROL_RESUME) {

@@ -16,12 +16,12 @@ static void series_are_bounded_and_add_up(void **state)
     static char texts[KERNELS][32];
     static struct name names[KERNELS];
     struct exposition exposition = {0};
-    struct pulse_reading reading = {0};
+    struct run_totals reading = {0};
     struct buffer text = {0};
     for (uint32_t i = 0; i < KERNELS; i++) {
         int length = snprintf(texts[i], sizeof texts[i], "k\"\n\xff%u", i);
         names[i] = (struct name){i + 1, (uint32_t)length, texts[i]};
-        VECTOR_PUSH(&reading.kernels, (struct pulse_kernel){&names[i], NULL, 1, 1000});
+        VECTOR_PUSH(&reading.kernels, (struct kernel_totals){&names[i], NULL, 1, 1000});
         text.count = 0;
         exposition_write(&exposition, &reading, &text);
     }
@@ -35,7 +35,7 @@ static void series_are_bounded_and_add_up(void **state)
     assert_int_equal(runs, KERNELS);
     assert_non_null(strstr(buffer_text(&text), "runs_total{kernel=\"k\\\"\\\\n\\\\xff7\"} 1\n"));
     VECTOR_FREE(&text);
-    pulse_reading_free(&reading);
+    run_totals_free(&reading);
     exposition_free(&exposition);
 }
 
@@ -45,13 +45,13 @@ static void only_64_devices_have_series(void **state)
     static struct device devices[DEVICES];
     static const struct name name = {1, 3, "GPU"};
     struct exposition exposition = {0};
-    struct pulse_reading reading = {0};
+    struct run_totals reading = {0};
     struct buffer text = {0};
     (void)state;
-    VECTOR_PUSH(&reading.devices, (struct pulse_device){0}); /* indices count from 1 */
+    VECTOR_PUSH(&reading.devices, (struct device_totals){0}); /* indices count from 1 */
     for (uint32_t i = 0; i < DEVICES; i++) {
         devices[i] = (struct device){i + 1, i, API_CUDA, &name, &name, &name};
-        VECTOR_PUSH(&reading.devices, (struct pulse_device){&devices[i], 1, 1000});
+        VECTOR_PUSH(&reading.devices, (struct device_totals){&devices[i], 1, 1000});
     }
     exposition_write(&exposition, &reading, &text);
     long series = 0;
@@ -59,7 +59,7 @@ static void only_64_devices_have_series(void **state)
         series++;
     assert_int_equal(series, 64);
     VECTOR_FREE(&text);
-    pulse_reading_free(&reading);
+    run_totals_free(&reading);
     exposition_free(&exposition);
 }
 

@@ -37,7 +37,7 @@ static void append_seconds(struct buffer *text, int64_t ns)
     buffer_printf(text, " %" PRId64 ".%09" PRId64 "\n", ns / SECOND_NS, ns % SECOND_NS);
 }
 
-static void write_devices(const struct pulse_reading *reading, struct buffer *text)
+static void write_devices(const struct run_totals *reading, struct buffer *text)
 {
     enum { BUSY, OPERATIONS, MEMORY, METRICS };
     static const char *const metrics[METRICS][3] = {
@@ -48,7 +48,7 @@ static void write_devices(const struct pulse_reading *reading, struct buffer *te
     for (int metric = 0; metric < METRICS; metric++) {
         begin_metric(text, metrics[metric][0], metrics[metric][1], metrics[metric][2]);
         for (size_t i = 0; i < reading->devices.count && i <= MOST_DEVICES; i++) {
-            const struct pulse_device *device = &reading->devices.items[i];
+            const struct device_totals *device = &reading->devices.items[i];
             if (!device->device)
                 continue;
             buffer_printf(text, "gputape_%s{device=\"%" PRId64 "\",name=\"", metrics[metric][0],
@@ -81,7 +81,7 @@ static size_t series_for(struct exposition *exposition, const struct name *name)
 }
 
 /* Only what is new goes to a series, so that none ever falls when a kernel gets its own. */
-static void update_kernels(struct exposition *exposition, const struct pulse_reading *reading)
+static void update_kernels(struct exposition *exposition, const struct run_totals *reading)
 {
     double new_ns = 0;
     if (!exposition->series.count)
@@ -90,7 +90,7 @@ static void update_kernels(struct exposition *exposition, const struct pulse_rea
         new_ns += (double)(reading->kernels.items[i].total_ns -
                            VECTOR_AT(&exposition->kernels, i)->total_ns);
     for (size_t i = 0; i < reading->kernels.count; i++) {
-        const struct pulse_kernel *now = &reading->kernels.items[i];
+        const struct kernel_totals *now = &reading->kernels.items[i];
         struct exposed_kernel *known = &exposition->kernels.items[i];
         int64_t added_ns = now->total_ns - known->total_ns;
         if (!known->series && exposition->series.count <= MOST_KERNEL_SERIES &&
@@ -154,7 +154,7 @@ static void write_health(const struct health *health, struct buffer *text)
 }
 
 /* What the counters leave out. */
-static void write_coverage(const struct pulse_reading *reading, struct buffer *text)
+static void write_coverage(const struct run_totals *reading, struct buffer *text)
 {
     begin_metric(text, "in_flight_seconds", "gauge", "Age of the oldest work not yet counted.");
     buffer_append_text(text, "gputape_in_flight_seconds");
@@ -163,7 +163,7 @@ static void write_coverage(const struct pulse_reading *reading, struct buffer *t
     buffer_printf(text, "gputape_sample_ratio %g\n", reading->sample);
 }
 
-void exposition_write(struct exposition *exposition, const struct pulse_reading *reading,
+void exposition_write(struct exposition *exposition, const struct run_totals *reading,
                       struct buffer *text)
 {
     update_kernels(exposition, reading);

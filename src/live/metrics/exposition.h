@@ -1,9 +1,9 @@
-/* A pulse's totals in Prometheus's text format, with a bounded number of series. */
+/* A follower's totals in Prometheus's text format, with a bounded number of series. */
 #ifndef GPUTAPE_LIVE_METRICS_EXPOSITION_H
 #define GPUTAPE_LIVE_METRICS_EXPOSITION_H
 
 #include "base/map.h"
-#include "live/pulse.h"
+#include "live/follower.h"
 
 struct kernel_series {
     const char *label;
@@ -22,7 +22,7 @@ struct exposition {
     VECTOR(struct exposed_kernel) kernels;
 };
 
-void exposition_write(struct exposition *exposition, const struct pulse_reading *reading,
+void exposition_write(struct exposition *exposition, const struct run_totals *reading,
                       struct buffer *text);
 void exposition_free(struct exposition *exposition);
 

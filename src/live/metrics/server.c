@@ -27,7 +27,7 @@ struct metrics_server {
     int listener, wake;
     char url[NI_MAXHOST + 32];
     struct client clients[MOST_CLIENTS];
-    struct pulse *pulse;
+    struct follower *follower;
     struct exposition exposition;
     uint64_t refused; /* clients that were garbled, too slow or crowded out */
 };
@@ -88,7 +88,7 @@ void metrics_server_close(struct metrics_server *server)
     for (size_t i = 0; i < MOST_CLIENTS; i++)
         drop(&server->clients[i]);
     exposition_free(&server->exposition);
-    pulse_close(server->pulse);
+    follower_close(server->follower);
     close(server->listener);
     close(server->wake);
     free(server);
@@ -106,10 +106,10 @@ void metrics_server_stop(struct metrics_server *server)
 
 static void write_metrics(struct metrics_server *server, struct buffer *body)
 {
-    struct pulse_reading reading = {0};
-    pulse_read(server->pulse, &reading);
+    struct run_totals reading = {0};
+    follower_read(server->follower, &reading);
     exposition_write(&server->exposition, &reading, body);
-    pulse_reading_free(&reading);
+    run_totals_free(&reading);
     buffer_printf(
         body,
         "# HELP gputape_refused_clients_total Clients that were garbled or too slow.\n"
@@ -184,7 +184,7 @@ bool metrics_server_run(struct metrics_server *server, const char *tape, struct 
     /* The collector writes the tape's first bytes in its own time. */
     int64_t deadline_ns = clock_monotonic_ns() + TAPE_PATIENCE_NS;
     /* Any user can ask, as Prometheus is seldom the owner, so names are redacted. */
-    while (!(server->pulse = pulse_open(&tape, 1, 0, true, error))) {
+    while (!(server->follower = follower_open(&tape, 1, 0, true, error))) {
         if (poll(&(struct pollfd){server->wake, POLLIN}, 1, FOLLOW_INTERVAL_MS) > 0)
             return true;
         if (clock_monotonic_ns() > deadline_ns) {
@@ -199,7 +199,7 @@ bool metrics_server_run(struct metrics_server *server, const char *tape, struct 
             watched[i] = (struct pollfd){server->clients[i].descriptor,
                                          server->clients[i].response.count ? POLLOUT : POLLIN};
         poll(watched, WATCHED,
-             pulse_advance(server->pulse) == PULSE_BEHIND ? 0 : FOLLOW_INTERVAL_MS);
+             follower_advance(server->follower) == FOLLOWER_BEHIND ? 0 : FOLLOW_INTERVAL_MS);
         if (watched[WAKE].revents)
             return true;
         for (size_t i = 0; i < MOST_CLIENTS; i++) {

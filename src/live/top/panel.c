@@ -4,7 +4,7 @@
 #include "analysis/own_code.h"
 #include "analysis/provenance.h"
 #include "base/clock.h"
-#include "live/pulse.h"
+#include "live/follower.h"
 #include "print/table_print.h"
 #include "print/units.h"
 
@@ -18,37 +18,37 @@ enum { MOST_HISTORY_BYTES = 100 << 20 };
 
 struct panel {
     char *path;
-    struct pulse *pulse;
-    enum pulse_state state;
+    struct follower *follower;
+    enum follower_state state;
     bool skipped_history;
-    struct pulse_reading readings[READINGS];
+    struct run_totals readings[READINGS];
     size_t reading_count;
 };
 
 struct panel *panel_open(const char *path, struct error *error)
 {
     struct stat status;
-    struct pulse *pulse = pulse_open(&path, 1, 0, false, error);
+    struct follower *follower = follower_open(&path, 1, 0, false, error);
     int64_t now_ns = clock_read_ns(CLOCK_REALTIME);
-    bool skips = pulse && stat(path, &status) == 0 && status.st_size > MOST_HISTORY_BYTES &&
+    bool skips = follower && stat(path, &status) == 0 && status.st_size > MOST_HISTORY_BYTES &&
                  now_ns - status.st_mtime * SECOND_NS < RECENT_NS;
     if (skips) {
-        int64_t from_ns = now_ns - timeline_origin_unix_ns(pulse_timeline(pulse)) - RECENT_NS;
-        pulse_close(pulse);
-        pulse = pulse_open(&path, 1, GREATER(from_ns, 0), false, error);
+        int64_t from_ns = now_ns - timeline_origin_unix_ns(follower_timeline(follower)) - RECENT_NS;
+        follower_close(follower);
+        follower = follower_open(&path, 1, GREATER(from_ns, 0), false, error);
     }
-    if (!pulse)
+    if (!follower)
         return NULL;
     struct panel *panel = NEW(struct panel);
-    *panel = (struct panel){text_copy(path), pulse, PULSE_BEHIND, skips};
+    *panel = (struct panel){text_copy(path), follower, FOLLOWER_BEHIND, skips};
     return panel;
 }
 
 void panel_close(struct panel *panel)
 {
     for (size_t i = 0; i < READINGS; i++)
-        pulse_reading_free(&panel->readings[i]);
-    pulse_close(panel->pulse);
+        run_totals_free(&panel->readings[i]);
+    follower_close(panel->follower);
     free(panel->path);
     free(panel);
 }
@@ -60,19 +60,19 @@ const char *panel_path(const struct panel *panel)
 
 bool panel_advance(struct panel *panel)
 {
-    if (panel->state != PULSE_ENDED)
-        panel->state = pulse_advance(panel->pulse);
-    return panel->state == PULSE_BEHIND;
+    if (panel->state != FOLLOWER_ENDED)
+        panel->state = follower_advance(panel->follower);
+    return panel->state == FOLLOWER_BEHIND;
 }
 
 bool panel_has_ended(const struct panel *panel)
 {
-    return panel->state == PULSE_ENDED;
+    return panel->state == FOLLOWER_ENDED;
 }
 
 /* Two readings, and what lies between them. `then` is empty for the whole run. */
 struct stretch {
-    const struct pulse_reading *then, *now;
+    const struct run_totals *then, *now;
     int64_t length_ns;
 };
 
@@ -81,20 +81,20 @@ static void print_heading(const struct panel *panel, const struct stretch *stret
 {
     const struct health *health = &stretch->now->health;
     struct buffer command = {0};
-    describe_command(&command, pulse_timeline(panel->pulse));
+    describe_command(&command, follower_timeline(panel->follower));
     terminal_print(terminal, STYLE_TITLE, "%s", buffer_text(&command));
     terminal_print(terminal, STYLE_FAINT, "  %s", panel->path);
     VECTOR_FREE(&command);
     fputs("\n  ", terminal->stream);
-    if (panel->state == PULSE_BEHIND)
+    if (panel->state == FOLLOWER_BEHIND)
         terminal_print(terminal, STYLE_WARNING, "Catching up, %.0f%%",
-                       timeline_progress(pulse_timeline(panel->pulse)) * 100);
+                       timeline_progress(follower_timeline(panel->follower)) * 100);
     else if (stretch->length_ns)
         terminal_print(terminal, STYLE_PLAIN, "The last %s",
                        duration_text(stretch->length_ns).text);
     else
         terminal_print(terminal, STYLE_PLAIN, "%s",
-                       panel->state == PULSE_ENDED ? "Ended" : "So far");
+                       panel->state == FOLLOWER_ENDED ? "Ended" : "So far");
     terminal_print(
         terminal, STYLE_PLAIN, ": %s operations, ",
         count_text((int64_t)(health->operations - stretch->then->health.operations)).text);
@@ -107,7 +107,7 @@ static void print_heading(const struct panel *panel, const struct stretch *stret
         terminal_print(terminal, STYLE_GOOD, "nothing lost");
     fputc('\n', terminal->stream);
     /* Work is reported when it ends, so a long kernel would otherwise pass for an idle device. */
-    if (panel->state == PULSE_CURRENT && stretch->now->in_flight_ns > SECOND_NS)
+    if (panel->state == FOLLOWER_CURRENT && stretch->now->in_flight_ns > SECOND_NS)
         terminal_print(terminal, STYLE_WARNING,
                        "  Work has been in flight for %s, and is not yet in these figures\n",
                        duration_text(stretch->now->in_flight_ns).text);
@@ -155,7 +155,7 @@ static size_t print_devices(const struct panel *panel, const struct stretch *str
     };
     struct table *table = table_new(NULL, columns, COUNT_OF(columns));
     for (size_t i = 0; i < stretch->now->devices.count; i++) {
-        struct pulse_device now = stretch->now->devices.items[i], then = {0};
+        struct device_totals now = stretch->now->devices.items[i], then = {0};
         if (!now.device)
             continue;
         if (i < stretch->then->devices.count)
@@ -192,7 +192,7 @@ static void print_kernels(const struct stretch *stretch, const struct terminal *
     struct table *table = table_new(NULL, columns, COUNT_OF(columns));
     double all_ns = 0;
     for (size_t i = 0; i < stretch->now->kernels.count; i++) {
-        struct pulse_kernel now = stretch->now->kernels.items[i], then = {0};
+        struct kernel_totals now = stretch->now->kernels.items[i], then = {0};
         if (i < stretch->then->kernels.count)
             then = stretch->then->kernels.items[i];
         if (now.count == then.count)
@@ -216,14 +216,14 @@ static void print_kernels(const struct stretch *stretch, const struct terminal *
 
 void panel_print(struct panel *panel, const struct terminal *terminal, size_t lines)
 {
-    static const struct pulse_reading nothing;
-    if (panel->state != PULSE_CURRENT)
+    static const struct run_totals nothing;
+    if (panel->state != FOLLOWER_CURRENT)
         panel->reading_count = 0;
     size_t count = panel->reading_count;
-    struct pulse_reading *now = &panel->readings[count % READINGS];
-    pulse_reading_free(now);
-    pulse_read(panel->pulse, now);
-    panel->reading_count += panel->state == PULSE_CURRENT;
+    struct run_totals *now = &panel->readings[count % READINGS];
+    run_totals_free(now);
+    follower_read(panel->follower, now);
+    panel->reading_count += panel->state == FOLLOWER_CURRENT;
     struct stretch stretch = {&nothing, now};
     if (count) {
         stretch.then = &panel->readings[count < READINGS ? 0 : (count + 1) % READINGS];
