@@ -34,6 +34,7 @@ struct gputape_reader_options {
     /* Called often while a view or a report is made, on the thread that asked for it. A result
      * other than 0 makes that fail with EINTR. */
     int (*should_stop)(void);
+    size_t jobs; /* as --jobs: threads that read, with the caller's; 0 is every core */
 };
 
 /* Paths are files or folders of them, merged. `options` may be NULL. Returns NULL on failure. */

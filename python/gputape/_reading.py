@@ -95,8 +95,10 @@ class View(Table):
 class Tape:
     """What open() returns. Printed, or as a notebook cell's value, it shows the default report."""
 
-    def __init__(self, paths: list[str], from_ns: int, to_ns: int, match: str | None) -> None:
-        self._reader = _reader.open(_words(paths), from_ns, to_ns, match)
+    def __init__(
+        self, paths: list[str], from_ns: int, to_ns: int, match: str | None, jobs: int
+    ) -> None:
+        self._reader = _reader.open(_words(paths), from_ns, to_ns, match, jobs)
         bounds = {"from": from_ns, "to": to_ns}
         selection = {option: f"{time}ns" for option, time in bounds.items() if time}
         self._slice = command_line({**selection, "match": match})
@@ -173,13 +175,20 @@ class Tape:
         return _display.as_preformatted(str(self))
 
 
-def open(*paths: Path, from_ns: int = 0, to_ns: int = 0, match: str | None = None) -> Tape:
+def open(
+    *paths: Path,
+    from_ns: int = 0,
+    to_ns: int = 0,
+    match: str | None = None,
+    jobs: int | None = None,
+) -> Tape:
     """Opens tapes, other profilers' traces or folders of them, merged.
 
-    The keywords select as the report's --from, --to and --match do.
+    The keywords are the report's --from, --to, --match and --jobs.
     """
     if not paths:
         raise TypeError("open() needs a tape, or a folder of them")
-    return Tape(
-        [path if path == "-" else os.path.abspath(path) for path in paths], from_ns, to_ns, match
-    )
+    if jobs is not None and jobs < 1:
+        raise ValueError("jobs must be at least 1")
+    whole_paths = [path if path == "-" else os.path.abspath(path) for path in paths]
+    return Tape(whole_paths, from_ns, to_ns, match, jobs or 0)

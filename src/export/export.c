@@ -17,15 +17,21 @@ void export_begin(struct export_job *job)
     doubts_watch(job->analysis);
 }
 
+bool export_goes_on(struct export_job *job)
+{
+    if (job->stream && ferror(job->stream)) {
+        analysis_wait(job->analysis);
+        return false;
+    }
+    if (job->on_progress)
+        job->on_progress(job->context);
+    return true;
+}
+
 bool export_next(struct export_job *job, struct event *event)
 {
-    if (++job->event_count % EVENTS_BETWEEN_CHECKS == 0) {
-        if (job->stream && ferror(job->stream))
-            return false;
-        if (job->on_progress)
-            job->on_progress(job->context);
-    }
-    return analysis_next_event(job->analysis, event);
+    return (++job->event_count % EVENTS_BETWEEN_CHECKS || export_goes_on(job)) &&
+           analysis_next_event(job->analysis, event);
 }
 
 static void fail_with_formats(struct error *error, const char *cause, const char *subject)

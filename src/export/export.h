@@ -13,7 +13,6 @@ struct export_job {
     struct timeline *timeline;
     struct timeline_options slice; /* what the timeline was opened with */
     FILE *stream;                  /* the caller checks it for errors; NULL in the reader library */
-    const char *path;              /* of the stream's file */
     const char *table;             /* for a format that holds one table; NULL is the operations */
     bool by_scope, by_stack;       /* what a tree follows; neither is the format's choice */
     struct analysis_options options;
@@ -29,11 +28,14 @@ void export_begin(struct export_job *job);
 /* False at the end, or once writing has failed. */
 bool export_next(struct export_job *job, struct event *event);
 
+/* For a format that takes batches instead, to ask between them. False once writing has failed. */
+bool export_goes_on(struct export_job *job);
+
 enum exporter_trait {
     EXPORTER_ONE_TABLE = 1 << 0,
     EXPORTER_TREE = 1 << 1,
-    EXPORTER_PLAIN_FILE = 1 << 2,   /* it needs `path`, so no pipe will do */
-    EXPORTER_UNCOMPRESSED = 1 << 3, /* it writes to the descriptor or the path */
+    EXPORTER_PLAIN_FILE = 1 << 2,   /* it seeks, so no pipe will do */
+    EXPORTER_UNCOMPRESSED = 1 << 3, /* it writes to the descriptor */
     EXPORTER_PRIVATE = 1 << 4,      /* only the file's owner may read it */
     EXPORTER_PAGE = 1 << 5,
 };

@@ -46,32 +46,38 @@ static void append_escaped(struct buffer *buffer, const struct name *name, char 
 {
     VECTOR_RESERVE(buffer, buffer->count + 2 * (size_t)name->length);
     size_t count = buffer->count;
-    for (const char *at = name->text; at < name->text + name->length; at++) {
+    char *out = buffer->items;
+    for (const char *at = name->text, *end = at + name->length; at < end; at++) {
         if (*at == separator || *at == '\\')
-            buffer->items[count++] = '\\';
-        buffer->items[count++] = *at;
+            out[count++] = '\\';
+        out[count++] = *at;
     }
     buffer->count = count;
 }
 
-static void append_scope(struct buffer *buffer, const struct scope *scope)
+/* Keeps what the last path shares with this one. */
+static void spell_scope(struct texts *texts, const struct scope *scope)
 {
-    if (scope->parent) {
-        append_scope(buffer, scope->parent);
-        buffer_append(buffer, "/", 1);
+    size_t level = scope->depth - 1;
+    if (level < texts->levels.count && texts->levels.items[level].scope_id == scope->id) {
+        texts->scope.count = texts->levels.items[level].end;
+    } else {
+        texts->scope.count = 0;
+        if (scope->parent) {
+            spell_scope(texts, scope->parent);
+            VECTOR_PUSH(&texts->scope, '/');
+        }
+        append_escaped(&texts->scope, scope->name, '/');
+        *VECTOR_AT(&texts->levels, level) = (struct path_level){scope->id, texts->scope.count};
     }
-    append_escaped(buffer, scope->name, '/');
+    texts->levels.count = level + 1;
 }
 
 struct text texts_scope(struct texts *texts, const struct scope *scope)
 {
     if (!scope)
         return text_of("");
-    if (!texts->scope.count || texts->scope_id != scope->id) {
-        texts->scope.count = 0;
-        texts->scope_id = scope->id;
-        append_scope(&texts->scope, scope);
-    }
+    spell_scope(texts, scope);
     return text_of_buffer(&texts->scope);
 }
 
@@ -153,6 +159,7 @@ struct text texts_call_flags(struct texts *texts, uint32_t flags)
 void texts_free(struct texts *texts)
 {
     VECTOR_FREE(&texts->scope);
+    VECTOR_FREE(&texts->levels);
     VECTOR_FREE(&texts->flags);
     for (size_t i = 0; i < COUNT_OF(texts->stacks); i++)
         VECTOR_FREE(&texts->stacks[i].text);

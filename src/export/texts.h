@@ -30,10 +30,15 @@ static inline struct text text_of_buffer(struct buffer *buffer)
 /* The same text, or a copy in `scratch` with U+FFFD for each invalid byte and each 0. */
 struct text text_as_utf8(struct text text, struct buffer *scratch);
 
+struct path_level {
+    uint64_t scope_id;
+    size_t end; /* of its name in the path */
+};
+
 /* Remembers recent texts. A zeroed one is empty. */
 struct texts {
     struct buffer scope, flags;
-    uint64_t scope_id;
+    VECTOR(struct path_level) levels; /* of `scope`, outermost first */
     struct {
         const struct stack *stack;
         struct buffer text;

@@ -29,7 +29,7 @@ static void read_sheet(void *context)
         serving->rows_left = serving->source->tables.items[serving->position].sheet->row_count;
 }
 
-static void make_batch(void *context)
+static void make_array(void *context)
 {
     struct serving *serving = context;
     const struct sheet_source *source = serving->source;
@@ -84,7 +84,7 @@ static int get_schema(struct ArrowArrayStream *stream, struct ArrowSchema *out)
 
 static int get_next(struct ArrowArrayStream *stream, struct ArrowArray *out)
 {
-    if (hand_out(stream->private_data, make_batch, out))
+    if (hand_out(stream->private_data, make_array, out))
         return 0;
     *out = (struct ArrowArray){0};
     return ENOMEM;

@@ -75,7 +75,8 @@ struct gputape_reader *gputape_reader_open(const char *const *paths, size_t path
             return NULL;
         }
     }
-    struct opening opening = {paths, path_count, {given.from_ns, given.to_ns, given.match}};
+    struct opening opening = {
+        paths, path_count, {given.from_ns, given.to_ns, given.match, .jobs = given.jobs}};
     struct ledger *ledger = run_under_ledger(open_reader, &opening);
     struct gputape_reader *reader = ledger ? opening.reader : NULL;
     if (reader)

@@ -101,6 +101,7 @@ static bool settle_options(struct report *report, const struct request *request)
     slice->from_ns = opened->from_ns ? opened->from_ns : slice->from_ns;
     slice->to_ns = opened->to_ns ? opened->to_ns : slice->to_ns;
     slice->match = opened->match ? opened->match : slice->match;
+    slice->jobs = slice->jobs ? slice->jobs : opened->jobs;
     if (report->selection.paths.count)
         return error_set(request->error, "'%s' is no option", *report->selection.paths.items);
     if (report->page_path || report->wants_help || report->wants_view_names)

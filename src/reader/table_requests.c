@@ -61,6 +61,8 @@ static void open_tabulation(struct request *request, bool is_bundle)
     struct tabulation *tabulation = NEW(struct tabulation);
     tabulation->job = (struct export_job){timeline, slice};
     export_begin(&tabulation->job);
+    if (is_bundle)
+        analysis_allow_parts(tabulation->job.analysis);
     struct tabulator_options options = {chosen, count,
                                         is_bundle ? BUNDLE_SHEET_ROWS : TABLE_SHEET_ROWS,
                                         .forgets_texts = is_bundle};

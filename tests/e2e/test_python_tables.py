@@ -164,3 +164,12 @@ try:
 except KeyboardInterrupt:
     print((bytes_read() - before) / os.path.getsize(sys.argv[1]))"""
     assert float(python(code, tape).stdout) < 0.9
+
+
+def test_one_job_starts_no_thread(tape):
+    run(BUILD / "bench" / "training_tape", tape, 50_000)
+    code = """import os
+rows = iter(gputape.open(sys.argv[1], jobs=int(sys.argv[2])).table("operations"))
+print(next(rows)["id"], len(os.listdir("/proc/self/task")) > 1, 1 + sum(1 for _ in rows))"""
+    assert python(code, tape, 1).stdout == "1 False 50000\n"
+    assert python(code, tape, 3).stdout == "1 True 50000\n"

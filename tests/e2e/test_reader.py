@@ -138,10 +138,10 @@ def test_options_of_any_size(library, tape):
     model_tape(tape)
     for options, count in {
         struct.pack("Qq", 16, 8000): 3,
-        struct.pack("QqqPPq", 48, 2000, 3500, 0, 0, 0): 2,
+        struct.pack("QqqPPQq", 56, 2000, 3500, 0, 0, 1, 0): 2,
     }.items():
         assert len(read(library, tape, "table", "operations", options)) == count
-    assert not open_reader(library, tape, struct.pack("QqqPPq", 48, 0, 0, 0, 0, 1))
+    assert not open_reader(library, tape, struct.pack("QqqPPQq", 56, 0, 0, 0, 0, 0, 1))
     assert b"later gputape" in library.gputape_reader_error()
 
 

@@ -55,12 +55,15 @@ static PyObject *open_reader(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *tuple;
     long long from_ns, to_ns;
+    Py_ssize_t jobs;
     const char *match, **paths;
     size_t count;
-    if (!PyArg_ParseTuple(arguments, "O!LLz", &PyTuple_Type, &tuple, &from_ns, &to_ns, &match) ||
+    if (!PyArg_ParseTuple(arguments, "O!LLzn", &PyTuple_Type, &tuple, &from_ns, &to_ns, &match,
+                          &jobs) ||
         !(paths = words_of(tuple, &count)))
         return NULL;
-    struct gputape_reader_options options = {sizeof options, from_ns, to_ns, match, is_interrupted};
+    struct gputape_reader_options options = {sizeof options, from_ns,        to_ns,
+                                             match,          is_interrupted, (size_t)jobs};
     PyThreadState *thread = PyEval_SaveThread();
     struct gputape_reader *reader = gputape_reader_open(paths, count, &options);
     PyEval_RestoreThread(thread);

@@ -180,7 +180,6 @@ static bool write_file(struct request *request, const struct exporter *exporter,
     job->slice = request->selection.options;
     export_begin(job);
     job->stream = output.stream;
-    job->path = output.draft_path;
     job->on_progress = draw_progress;
     job->context = request;
     bool written = exporter->traits & EXPORTER_PLAIN_FILE && !output.draft_path

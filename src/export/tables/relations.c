@@ -164,7 +164,7 @@ static const char *action_word(uint64_t action)
 
 static void fill_memory(struct strip *strip)
 {
-    const struct event *row;
+    const struct moment *row;
     MOMENT_COLUMNS;
     DEVICE_AT(AS(memory)->device);
     WORD(action, AS(memory)->action, action_word);
@@ -183,7 +183,7 @@ static const char *mark_word(const struct record *record)
 
 static void fill_marks(struct strip *strip)
 {
-    const struct event *row;
+    const struct moment *row;
     MOMENT_COLUMNS;
     TEXT(kind, (uintptr_t)mark_word(row->record), text_of(mark_word(row->record)));
     NAME_AT(name, (uint32_t)field_of(row->record, FIELD_NAME));
@@ -192,7 +192,7 @@ static void fill_marks(struct strip *strip)
 
 static void fill_plots(struct strip *strip)
 {
-    const struct event *row;
+    const struct moment *row;
     MOMENT_COLUMNS;
     DEVICE_AT(AS(plot)->device);
     NAME_AT(name, AS(plot)->name);
@@ -220,7 +220,7 @@ static int64_t end_of_sample_ns(const struct counter_sample_record *sample)
 
 static void fill_counter_samples(struct strip *strip)
 {
-    const struct event *row;
+    const struct moment *row;
     DEVICE_AT(AS(counter_sample)->device);
     INTERVAL_COLUMNS(end_of_sample_ns(AS(counter_sample)) - AS(counter_sample)->duration_ns,
                      end_of_sample_ns(AS(counter_sample)));
@@ -235,7 +235,7 @@ static struct frame line_of(const struct strip *strip, const struct pc_sample_re
 
 static void fill_pc_samples(struct strip *strip)
 {
-    const struct event *row;
+    const struct moment *row;
     MOMENT_COLUMNS;
     DEVICE_AT(AS(pc_sample)->device);
     NAME_AT(symbol, AS(pc_sample)->function);

@@ -55,17 +55,6 @@ uint32_t sheet_code_as(struct sheet *sheet, struct sheet_column *column, uint64_
     return code;
 }
 
-static bool are_all_equal(const void *items, size_t count, size_t size)
-{
-    return memcmp(items, (const char *)items + size, (count - 1) * size) == 0;
-}
-
-bool sheet_is_uniform(const struct sheet *sheet, const struct sheet_column *column)
-{
-    return are_all_equal(column->is_set, sheet->row_count, sizeof *column->is_set) &&
-           are_all_equal(column->integers, sheet->row_count, cell_size(column));
-}
-
 void sheet_forget_texts(struct sheet *sheet)
 {
     assert(!sheet->row_count);

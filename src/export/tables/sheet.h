@@ -54,9 +54,6 @@ static inline bool sheet_find_code(const struct sheet_column *column, uint64_t i
     return found;
 }
 
-/* Whether all of the column's cells are equal. The sheet has a row. */
-bool sheet_is_uniform(const struct sheet *sheet, const struct sheet_column *column);
-
 /* With no rows left, gives up all texts, and so their codes. */
 void sheet_forget_texts(struct sheet *sheet);
 

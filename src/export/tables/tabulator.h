@@ -1,4 +1,5 @@
-/* One pass over a timeline, which gives the rows of some relations in sheets. */
+/* One pass over a timeline, which gives the rows of some relations in sheets. A task fills the
+ * next sheet while the caller reads the last. */
 #ifndef GPUTAPE_EXPORT_TABLES_TABULATOR_H
 #define GPUTAPE_EXPORT_TABLES_TABULATOR_H
 
@@ -14,7 +15,8 @@ struct tabulator_options {
     bool forgets_texts;
 };
 
-/* The job has begun, and must outlive the tabulator. */
+/* The job has begun, and must outlive the tabulator. Its timeline and analysis are not to be
+ * used until that is closed. */
 struct tabulator *tabulator_open(struct export_job *job, const struct tabulator_options *options);
 void tabulator_close(struct tabulator *tabulator);
 
