@@ -5,6 +5,7 @@ set(GPUTAPE_DATE 2026-12-25) # of this version, for the manual page
 option(GPUTAPE_WERROR "Treat warnings as errors" OFF)
 option(GPUTAPE_EXTRAS "Build the tests, benchmarks and examples" ON)
 option(GPUTAPE_REQUIRE_ALL "Fail rather than leave a part out" OFF)
+option(GPUTAPE_FUZZ "Build the fuzzers, as scripts/fuzz does" OFF)
 set(GPUTAPE_NVIDIA_HEADERS "" CACHE PATH "The folder nvidia/cu13 of wheels, for want of a toolkit")
 set(GPUTAPE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
 

@@ -17,6 +17,10 @@ if(GPUTAPE_WERROR)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${warnings}>")
 
+if(GPUTAPE_FUZZ)
+    add_compile_definitions(GPUTAPE_FUZZ) # see src/base/room.h
+endif()
+
 if(GPUTAPE_SANITIZE)
     add_compile_options(-fsanitize=${GPUTAPE_SANITIZE} -fno-sanitize-recover=all
                         -fno-omit-frame-pointer -UNDEBUG)

@@ -1,14 +1,15 @@
 #include "levels/level_maker.h"
 
+#include "base/room.h"
 #include "format/level_coding.h"
 
 #include <string.h>
 
 enum {
     FINEST_SHIFT = 10,
-    MOST_ENTRIES = 2048,
-    SEGMENT_BYTES_AN_ENTRY = 1024,
-    LEAST_SEGMENT_BYTES = 32 << 10, /* a smaller one is scanned in a moment */
+    MOST_ENTRIES = ROOM(2048, 32),
+    SEGMENT_BYTES_AN_ENTRY = ROOM(1024, 64),
+    LEAST_SEGMENT_BYTES = ROOM(32 << 10, 1), /* a smaller one is scanned in a moment */
     /* A segment starts this many levels below where the last ended, to spare moving up again. */
     SHIFTS_BACK = 3,
 };

@@ -1,12 +1,14 @@
 #include "timeline/batcher.h"
 
+#include "base/room.h"
+
 /* Past a limit on waiting events the oldest go on, even if something earlier may yet come. It grows
  * with the processes, since the collector writes all that one has buffered before the next. */
 enum { WAITING_FOR_ONE = 1 << 20, WAITING_FOR_EACH = 1 << 16, MAX_WAITING = 1 << 24 };
 
 enum {
-    BATCH_EVENTS = 16384,
-    TAKEN_AT_A_TIME = 512,
+    BATCH_EVENTS = ROOM(16384, 16),
+    TAKEN_AT_A_TIME = ROOM(512, 4),
     /* A batch also ends at these, so that memory is given back where a slice keeps nothing. */
     MOST_READS = 256,
     MOST_CHANGES = 1 << 14,

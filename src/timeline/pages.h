@@ -12,10 +12,11 @@
 #define GPUTAPE_TIMELINE_PAGES_H
 
 #include "base/macros.h"
+#include "base/room.h"
 #include "base/vector.h"
 #include "tracker/instances.h"
 
-enum { PAGE_BYTES = 32 << 10, PAGE_MOST_SCOPES = 512 };
+enum { PAGE_BYTES = ROOM(32 << 10, 1 << 10), PAGE_MOST_SCOPES = 512 };
 
 /* Its rows follow, and it is aligned to its size. */
 struct page {

@@ -1,5 +1,3 @@
-option(GPUTAPE_FUZZ "Build the fuzzers, as scripts/fuzz does" OFF)
-
 if(NOT CMOCKA_LIBRARY)
     gputape_left_out("the replay of the fuzzers' corpus" "no cmocka (libcmocka-dev)")
     return()
@@ -21,7 +19,6 @@ foreach(layer report live export analysis collect inject timeline format base)
 endforeach()
 
 if(GPUTAPE_FUZZ)
-    target_compile_definitions(gputape_timeline PRIVATE GPUTAPE_FUZZ)
     # Only the product's paths are worth exploring.
     target_compile_options(fuzz_support PRIVATE -fno-sanitize=fuzzer-no-link)
 endif()

@@ -1,4 +1,5 @@
 #include "commands.h"
+#include "script.h"
 
 #include "cli/command.h"
 
@@ -112,6 +113,21 @@ static void check_command(const struct reading_command *command, const char *con
     free(words);
 }
 
+static void check_same_with_any_jobs(const char *const *paths, size_t path_count)
+{
+    struct buffer printed[2] = {0}, said = {0};
+    for (int i = 0; i < 2; i++) {
+        char *argv[6 + SCRIPT_MAX_TAPES] = {"gputape", "report", "--view=all", "--json",
+                                            i ? "--jobs=3" : "--jobs=1"};
+        memcpy(argv + 5, paths, path_count * sizeof *paths);
+        run_captured(5 + (int)path_count, argv, &printed[i], &said);
+    }
+    REQUIRE(strcmp(buffer_text(&printed[0]), buffer_text(&printed[1])) == 0);
+    VECTOR_FREE(&printed[0]);
+    VECTOR_FREE(&printed[1]);
+    VECTOR_FREE(&said);
+}
+
 void check_json_lines(const char *words, const char *path)
 {
     check_command(&(struct reading_command){words, PRODUCT_JSON_LINES}, &path, 1);
@@ -128,4 +144,6 @@ void check_commands(const char *const *paths, size_t path_count, const uint8_t *
     for (size_t i = 0; i < COUNT_OF(reading_commands); i++)
         if (fuzz_is_replay || i == lines % COUNT_OF(reading_commands))
             check_command(&reading_commands[i], paths, path_count);
+    if (fuzz_is_replay || lines % COUNT_OF(reading_commands) == 0)
+        check_same_with_any_jobs(paths, path_count);
 }

@@ -1,6 +1,7 @@
 #include "fuzz.h"
 
 #include "base/files.h"
+#include "base/hash.h"
 
 #include <ftw.h>
 #include <stdio.h>
@@ -65,12 +66,22 @@ struct reading_check {
     VECTOR(struct open_scopes) threads;
     uint64_t operations;
     int64_t last_ns;
+    uint32_t part;
+    uint64_t digest; /* of all events, in their order */
 };
 
 static void check_event(struct reading_check *check, struct event event)
 {
     REQUIRE(event.time_ns >= check->last_ns);
     check->last_ns = event.time_ns;
+    uint64_t facts[] = {event.kind,
+                        (uint64_t)event.time_ns,
+                        event.thread ? event.thread->index : 0,
+                        event.scope ? event.scope->name->index : 0,
+                        event.call ? event.call->launch_id : 0,
+                        event.operation ? event.operation->id : 0,
+                        event.operation ? (uint64_t)event.operation->end_ns : 0};
+    check->digest = hash_bytes(check->digest, facts, sizeof facts);
     if (event.kind == EVENT_OPERATION) {
         check_operation(event.operation);
         check->operations++;
@@ -89,6 +100,9 @@ static void check_event(struct reading_check *check, struct event event)
 static void check_batch(struct reading_check *check, const struct batch *batch)
 {
     size_t operations = 0, asides = 0;
+    if (batch->part != check->part)
+        check->last_ns = INT64_MIN;
+    check->part = batch->part;
     for (size_t i = 0; i < batch->event_count; i++) {
         const struct batch_event *event = &batch->events[i];
         REQUIRE(event->operations_before == operations);
@@ -104,15 +118,18 @@ static void check_batch(struct reading_check *check, const struct batch *batch)
     REQUIRE(operations == batch->operation_count && asides == batch->aside_count);
 }
 
-bool check_timeline(const char *const *paths, size_t count, const struct timeline_options *options,
-                    struct health *health)
+/* Returns the events' digest, or 0 if the inputs are refused. */
+static uint64_t read_and_check(const char *const *paths, size_t count,
+                               struct timeline_options options, bool apart, struct health *health)
 {
     struct error error = {""};
-    struct timeline *timeline = timeline_open(paths, count, options, &error);
+    struct timeline *timeline = timeline_open(paths, count, &options, &error);
     if (!timeline) {
         REQUIRE(*error.text);
-        return false;
+        return 0;
     }
+    if (apart)
+        timeline_read_apart(timeline);
     struct reading_check check = {.last_ns = INT64_MIN};
     for (const struct batch *batch; timeline_read(timeline, &batch) == TIMELINE_BATCH;)
         check_batch(&check, batch);
@@ -126,5 +143,21 @@ bool check_timeline(const char *const *paths, size_t count, const struct timelin
     health->tallies = NULL;
     REQUIRE(health->operations == check.operations);
     timeline_close(timeline);
-    return true;
+    return check.digest | 1;
+}
+
+bool check_timeline(const char *const *paths, size_t count, const struct timeline_options *options,
+                    struct health *health)
+{
+    struct timeline_options alone = options ? *options : (struct timeline_options){0};
+    alone.jobs = 1;
+    return read_and_check(paths, count, alone, false, health);
+}
+
+void check_any_jobs(const char *const *paths, size_t count, bool apart)
+{
+    struct health alone = {0}, shared = {0};
+    REQUIRE(read_and_check(paths, count, (struct timeline_options){.jobs = 1}, apart, &alone) ==
+            read_and_check(paths, count, (struct timeline_options){.jobs = 3}, apart, &shared));
+    REQUIRE(alone.damaged_bytes == shared.damaged_bytes && alone.dropped == shared.dropped);
 }

@@ -27,4 +27,7 @@ void read_file(const char *path, struct buffer *bytes);
 bool check_timeline(const char *const *paths, size_t count, const struct timeline_options *options,
                     struct health *health);
 
+/* Checks the same, and that several threads give the events that one gives. */
+void check_any_jobs(const char *const *paths, size_t count, bool apart);
+
 #endif

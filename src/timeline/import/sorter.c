@@ -1,8 +1,8 @@
 #include "timeline/import/sorter.h"
 
 #include "base/macros.h"
+#include "base/room.h"
 #include "base/scratch_file.h"
-#include "timeline/import/room.h"
 
 #include <errno.h>
 #include <string.h>

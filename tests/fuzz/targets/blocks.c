@@ -62,6 +62,8 @@ void fuzz_one(const uint8_t *bytes, size_t size)
     struct health health;
     if (check_timeline(&path, 1, size % 4 ? NULL : &slice, &health))
         REQUIRE(health.torn_bytes <= tape.count);
+    if (fuzz_is_replay || size % 4 == 1)
+        check_any_jobs(&path, 1, false);
     check_index(path, size % 32);
     VECTOR_FREE(&tape);
 }

@@ -4,6 +4,7 @@
  * `idle on=` tells the process to rest, and `tape own= text=RANGE` opens or closes a second tape.
  * Whatever the channel holds, each tape must be whole. */
 #include "../guest.h"
+#include "../index_checks.h"
 
 #include "collect/image.h"
 
@@ -44,6 +45,7 @@ static void close_output(struct output *output)
     write_file(path, output->bytes.items, output->bytes.count);
     REQUIRE(check_timeline(&path, 1, NULL, &health));
     REQUIRE(health.closed && !health.damaged_bytes && !health.torn_bytes);
+    REQUIRE(check_index(path, 30) == 0);
     VECTOR_FREE(&output->bytes);
     output->tape = NULL;
 }

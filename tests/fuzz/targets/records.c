@@ -10,5 +10,7 @@ void fuzz_one(const uint8_t *bytes, size_t size)
     if (check_timeline(tapes.paths, tapes.count, NULL, &health))
         REQUIRE(health.closed && !health.damaged_bytes && !health.torn_bytes);
     check_timeline(tapes.paths, tapes.count, &slice, &health);
+    if (fuzz_is_replay || size % 4 == 0)
+        check_any_jobs(tapes.paths, tapes.count, size % 8);
     check_commands(tapes.paths, tapes.count, bytes, size);
 }

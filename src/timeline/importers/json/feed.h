@@ -3,7 +3,7 @@
 #define GPUTAPE_TIMELINE_IMPORTERS_JSON_FEED_H
 
 #include "base/error.h"
-#include "timeline/import/room.h"
+#include "base/room.h"
 #include "timeline/importers/json/mend.h"
 #include "timeline/unpack.h"
 
