@@ -53,8 +53,8 @@ int64_t collector_drain(struct collector *collector)
 {
     int64_t now_ns = host_clock_now_ns(&collector->clock);
     collector->hurried = false;
-    LIST_EACH (struct image, image, &collector->images)
-        collector->hurried |= image_drain(image, now_ns) > HURRY_ABOVE;
+    LIST_EACH (struct traced_process, traced, &collector->processes)
+        collector->hurried |= traced_process_drain(traced, now_ns) > HURRY_ABOVE;
     tell_refusals(collector);
     if (now_ns - collector->wall_clock_ns > WALL_CLOCK_EVERY_NS)
         note_wall_clock(collector);
@@ -65,29 +65,30 @@ int64_t collector_drain(struct collector *collector)
 
 void collector_update_states(struct collector *collector)
 {
-    LIST_EACH (struct image, image, &collector->images) {
+    LIST_EACH (struct traced_process, traced, &collector->processes) {
         enum channel_state state = CHANNEL_IDLE;
         LIST_EACH (struct recording, recording, &collector->recordings)
-            if (recording->tape && (!recording->process || recording->process == image->process))
+            if (recording->tape && (!recording->process || recording->process == traced->process))
                 state = LESSER(state, recording_keeps_work(recording) ? CHANNEL_RECORDING
                                                                       : CHANNEL_PAUSED);
-        image_set_state(image, state, host_clock_now_ns(&collector->clock));
+        traced_process_set_state(traced, state, host_clock_now_ns(&collector->clock));
     }
 }
 
-void collector_end_image(struct collector *collector, struct image *image, bool outlived)
+void collector_end_process(struct collector *collector, struct traced_process *traced,
+                           bool outlived)
 {
-    uint32_t process = image->process;
-    int signal = outlived ? 0 : process_fatal_signal(image->pid, image->pid_descriptor);
+    uint32_t process = traced->process;
+    int signal = outlived ? 0 : process_fatal_signal(traced->pid, traced->pid_descriptor);
     LIST_EACH (struct recording, recording, &collector->recordings)
-        mishaps_note_death(recording, image->pid, signal);
-    list_remove(&collector->images, &image->link);
-    image_drain(image, host_clock_now_ns(&collector->clock));
-    collector->saw_device |= image->has_device;
+        mishaps_note_death(recording, traced->pid, signal);
+    list_remove(&collector->processes, &traced->link);
+    traced_process_drain(traced, host_clock_now_ns(&collector->clock));
+    collector->saw_device |= traced->has_device;
     LIST_EACH (struct recording, recording, &collector->recordings)
-        if (outlived && image->has_device && !recording->process)
+        if (outlived && traced->has_device && !recording->process)
             mishaps_note_left_running(recording);
-    image_close(image, outlived, host_clock_now_ns(&collector->clock));
+    traced_process_close(traced, outlived, host_clock_now_ns(&collector->clock));
     LIST_EACH (struct recording, recording, &collector->recordings)
         if (process && recording->process == process)
             recording_finish(recording);
@@ -127,8 +128,8 @@ static void wait_for_news(struct collector *collector, int descriptor)
     watch(collector, descriptor);
     for (int i = 0; i < LISTENER_SOCKETS && collector->clients.count < MAX_CLIENTS; i++)
         watch(collector, collector->listener.sockets[i]);
-    LIST_EACH (struct image, image, &collector->images)
-        watch(collector, image->pid_descriptor);
+    LIST_EACH (struct traced_process, traced, &collector->processes)
+        watch(collector, traced->pid_descriptor);
     LIST_EACH (struct client, client, &collector->clients) {
         if (client->awaited)
             step_ms = HURRIED_STEP_MS;
@@ -145,8 +146,8 @@ static void forget_unused_definitions(struct collector *collector, int64_t now_n
     const struct definitions *definitions = splitter_definitions(collector->splitter);
     if (definitions->loose_since_sweep < FEWEST_NEW + definitions->by_content.count / 4)
         return;
-    LIST_EACH (struct image, image, &collector->images)
-        image_mark(image, now_ns);
+    LIST_EACH (struct traced_process, traced, &collector->processes)
+        traced_process_mark(traced, now_ns);
     splitter_sweep(collector->splitter);
 }
 
@@ -162,14 +163,14 @@ void collector_step(struct collector *collector, int descriptor)
 {
     wait_for_news(collector, descriptor);
     serve_clients(collector);
-    LIST_EACH (struct image, image, &collector->images)
-        if (!image_is_alive(image))
-            collector_end_image(collector, image, false);
+    LIST_EACH (struct traced_process, traced, &collector->processes)
+        if (!traced_process_is_alive(traced))
+            collector_end_process(collector, traced, false);
     forget_unused_definitions(collector, collector_drain(collector));
 
     int64_t now_ns = host_clock_now_ns(&collector->clock);
     LIST_EACH (struct recording, recording, &collector->recordings) {
-        recording_tick(recording, &collector->images, now_ns);
+        recording_tick(recording, &collector->processes, now_ns);
         if (!recording->tape && !is_awaited(collector, recording) &&
             tape_file_reached(recording->file, tape_file_mark(recording->file))) {
             list_remove(&collector->recordings, &recording->link);
@@ -179,16 +180,16 @@ void collector_step(struct collector *collector, int descriptor)
     collector_update_states(collector);
 }
 
-void collector_release_images(struct collector *collector, size_t orphans)
+void collector_release_processes(struct collector *collector, size_t orphans)
 {
     serve_clients(collector);
     listener_close(&collector->listener);
     LIST_EACH (struct client, client, &collector->clients)
         client_end(collector, client);
-    LIST_EACH (struct image, image, &collector->images) {
-        bool alive = image_is_alive(image);
+    LIST_EACH (struct traced_process, traced, &collector->processes) {
+        bool alive = traced_process_is_alive(traced);
         orphans -= alive && orphans;
-        collector_end_image(collector, image, alive);
+        collector_end_process(collector, traced, alive);
     }
     for (; orphans; orphans--)
         splitter_append(
@@ -200,7 +201,7 @@ void collector_release_images(struct collector *collector, size_t orphans)
 bool collector_close(struct collector *collector, struct error *error)
 {
     bool whole = true;
-    collector_release_images(collector, 0);
+    collector_release_processes(collector, 0);
     note_wall_clock(collector);
     LIST_EACH (struct recording, recording, &collector->recordings)
         whole &= recording_close(recording, error);

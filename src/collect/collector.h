@@ -3,9 +3,9 @@
 #ifndef GPUTAPE_COLLECT_COLLECTOR_H
 #define GPUTAPE_COLLECT_COLLECTOR_H
 
-#include "collect/image.h"
 #include "collect/listener.h"
 #include "collect/recording.h"
+#include "collect/traced_process.h"
 
 #include <poll.h>
 
@@ -24,15 +24,15 @@ struct collector {
     struct host_clock clock;
     struct listener listener;
     struct splitter *splitter;
-    struct list images, recordings, clients;
-    bool launched;        /* it is `gputape record`, rather than one that a program started */
-    uint64_t image_count; /* ever */
+    struct list processes, recordings, clients;
+    bool launched;          /* it is `gputape record`, rather than one that a program started */
+    uint64_t process_count; /* ever */
     int64_t wall_clock_ns;
     uint64_t refusals_told;
     uint32_t refusal_name;
     int64_t all_served_ns; /* every process that had asked by then has been let in */
     bool hurried;
-    bool saw_device; /* in an image that has ended */
+    bool saw_device; /* in a process that has ended */
     VECTOR(struct pollfd) watched;
 };
 
@@ -49,12 +49,13 @@ int64_t collector_drain(struct collector *collector);
 /* Tells each process what the recordings now want of it. */
 void collector_update_states(struct collector *collector);
 
-/* It also finishes the recordings that are of this image alone. */
-void collector_end_image(struct collector *collector, struct image *image, bool outlived);
+/* It also finishes the recordings that are of this process alone. */
+void collector_end_process(struct collector *collector, struct traced_process *traced,
+                           bool outlived);
 
 /* Takes in those that are waiting to attach, and leaves every process. Those alive are counted,
  * or if there are more, the orphans that the caller knows of. */
-void collector_release_images(struct collector *collector, size_t orphans);
+void collector_release_processes(struct collector *collector, size_t orphans);
 
 /* Closes its recordings too. False if a tape is not whole. */
 bool collector_close(struct collector *collector, struct error *error);

@@ -192,7 +192,7 @@ void recording_set_paused(struct recording *recording, bool paused, int64_t now_
         start_duration(recording, now_ns);
 }
 
-void recording_tick(struct recording *recording, const struct list *images, int64_t now_ns)
+void recording_tick(struct recording *recording, const struct list *processes, int64_t now_ns)
 {
     if (!recording->tape)
         return;
@@ -208,7 +208,7 @@ void recording_tick(struct recording *recording, const struct list *images, int6
     }
     mishaps_note_descendants(recording);
     if (recording->watchdog)
-        watchdog_tick(recording->watchdog, images, now_ns);
+        watchdog_tick(recording->watchdog, processes, now_ns);
     if (now_ns - recording->flushed_ns >= FLUSH_EVERY_NS) {
         split_tape_flush(recording->tape);
         recording->flushed_ns = now_ns;

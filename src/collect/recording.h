@@ -61,7 +61,7 @@ static inline bool recording_keeps_work(const struct recording *recording)
 }
 
 /* Follows its timers, and writes out what has gathered when that is due. */
-void recording_tick(struct recording *recording, const struct list *images, int64_t now_ns);
+void recording_tick(struct recording *recording, const struct list *processes, int64_t now_ns);
 
 /* Gives the file its last block, without waiting for it. */
 void recording_finish(struct recording *recording);

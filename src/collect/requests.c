@@ -19,11 +19,11 @@ struct exchange {
     struct error error;
 };
 
-static struct image *image_of(const struct collector *collector, pid_t pid)
+static struct traced_process *traced_process_of(const struct collector *collector, pid_t pid)
 {
-    LIST_EACH (struct image, image, &collector->images)
-        if (pid && image->pid == pid)
-            return image;
+    LIST_EACH (struct traced_process, traced, &collector->processes)
+        if (pid && traced->pid == pid)
+            return traced;
     return NULL;
 }
 
@@ -35,17 +35,18 @@ static bool attach(struct exchange *exchange)
         return error_set(&exchange->error, "it could not make shared memory: %.200s",
                          exchange->request.text);
     /* The same process again has been through exec. */
-    struct image *image = image_of(collector, pid);
-    if (image)
-        collector_end_image(collector, image, false);
-    image = image_open(&exchange->request, exchange->descriptor, pid,
-                       host_clock_scale(&collector->clock, exchange->request.ticks_are_counter),
-                       collector->splitter, &exchange->error);
-    if (image) {
-        list_append(&collector->images, &image->link);
-        collector->image_count++;
+    struct traced_process *traced = traced_process_of(collector, pid);
+    if (traced)
+        collector_end_process(collector, traced, false);
+    traced = traced_process_open(
+        &exchange->request, exchange->descriptor, pid,
+        host_clock_scale(&collector->clock, exchange->request.ticks_are_counter),
+        collector->splitter, &exchange->error);
+    if (traced) {
+        list_append(&collector->processes, &traced->link);
+        collector->process_count++;
     }
-    return image;
+    return traced;
 }
 
 static void note_refusal(struct exchange *exchange)
@@ -94,18 +95,19 @@ static char *command_of(pid_t pid)
     return (char *)buffer_text(&command);
 }
 
-static bool open_recording(struct exchange *exchange, const struct image *image, const char *folder,
-                           const char *path, const struct record_options *options)
+static bool open_recording(struct exchange *exchange, const struct traced_process *traced,
+                           const char *folder, const char *path,
+                           const struct record_options *options)
 {
     struct collector *collector = exchange->collector;
-    struct process_name program = process_name(image->pid);
-    char *command = command_of(image->pid), *wanted = path_join(folder, path);
+    struct process_name program = process_name(traced->pid);
+    char *command = command_of(traced->pid), *wanted = path_join(folder, path);
     struct recording_plan plan = {options,
-                                  {wanted, program.text, image->rank, options->force},
+                                  {wanted, program.text, traced->rank, options->force},
                                   command,
-                                  image->process,
+                                  traced->process,
                                   host_clock_now_ns(&collector->clock),
-                                  image->pid};
+                                  traced->pid};
     struct recording *recording = recording_open(collector->splitter, &plan, &exchange->error);
     free(command);
     free(wanted);
@@ -117,7 +119,7 @@ static bool open_recording(struct exchange *exchange, const struct image *image,
     return true;
 }
 
-static bool start(struct exchange *exchange, const struct image *image)
+static bool start(struct exchange *exchange, const struct traced_process *traced)
 {
     VECTOR(char *) words = {0};
     for (size_t at = 0; at < exchange->text_bytes; at += strlen(exchange->request.text + at) + 1)
@@ -137,7 +139,7 @@ static bool start(struct exchange *exchange, const struct image *image)
     if (started && options.needs_launcher)
         started = error_set(error, "--%s works only on the command line of `gputape record`",
                             options.needs_launcher);
-    started = started && open_recording(exchange, image, words.items[0], words.items[1], &options);
+    started = started && open_recording(exchange, traced, words.items[0], words.items[1], &options);
     if (started)
         reply_with_settings(exchange, &settings);
     environment_free(&settings);
@@ -146,25 +148,25 @@ static bool start(struct exchange *exchange, const struct image *image)
 }
 
 /* A tape of many processes runs while any of them has its profiler started. */
-static bool switch_profiler(struct collector *collector, struct image *image, bool on)
+static bool switch_profiler(struct collector *collector, struct traced_process *traced, bool on)
 {
-    bool any_on = image->profiler_started = on;
-    LIST_EACH (struct image, other, &collector->images)
+    bool any_on = traced->profiler_started = on;
+    LIST_EACH (struct traced_process, other, &collector->processes)
         any_on |= other->profiler_started;
     LIST_EACH (struct recording, recording, &collector->recordings)
-        if (!recording->process || recording->process == image->process)
+        if (!recording->process || recording->process == traced->process)
             recording_set_paused(recording, recording->process ? !on : !any_on,
                                  host_clock_now_ns(&collector->clock));
     return true;
 }
 
-static bool control(struct exchange *exchange, const struct image *image)
+static bool control(struct exchange *exchange, const struct traced_process *traced)
 {
     struct collector *collector = exchange->collector;
     enum request_kind kind = exchange->request.kind;
     struct recording *found = NULL;
     LIST_EACH (struct recording, recording, &collector->recordings)
-        if (recording->number == exchange->request.tape && recording->process == image->process &&
+        if (recording->number == exchange->request.tape && recording->process == traced->process &&
             recording->tape)
             found = recording;
     if (!found || kind > REQUEST_STOP)
@@ -178,7 +180,7 @@ static bool control(struct exchange *exchange, const struct image *image)
     } else {
         struct client *client = exchange->client;
         client->unfinished = split_tape_unfinished(
-            found->tape, tick_scale_time_ns(image->scale, exchange->request.ticks));
+            found->tape, tick_scale_time_ns(traced->scale, exchange->request.ticks));
         if (kind == REQUEST_STOP)
             recording_finish(found);
         else
@@ -189,11 +191,11 @@ static bool control(struct exchange *exchange, const struct image *image)
     return true;
 }
 
-static bool trigger(struct exchange *exchange, const struct image *image)
+static bool trigger(struct exchange *exchange, const struct traced_process *traced)
 {
     bool saving = error_set(&exchange->error, "no recording of this process is running");
     LIST_EACH (struct recording, recording, &exchange->collector->recordings)
-        if (recording->tape && (!recording->process || recording->process == image->process))
+        if (recording->tape && (!recording->process || recording->process == traced->process))
             saving |= watchdog_save(recording->watchdog, exchange->request.text, &exchange->error);
     return saving;
 }
@@ -256,16 +258,16 @@ static bool grant(struct exchange *exchange)
         return exchange->client->same_user
                    ? control_from_outside(exchange)
                    : error_set(&exchange->error, "only its own user can control a recording");
-    struct image *image = image_of(collector, exchange->client->pid);
-    if (!image || !image->process)
+    struct traced_process *traced = traced_process_of(collector, exchange->client->pid);
+    if (!traced || !traced->process)
         return error_set(&exchange->error, "the collector does not know this process");
     if (kind == REQUEST_PROFILER_START || kind == REQUEST_PROFILER_STOP)
-        return switch_profiler(collector, image, kind == REQUEST_PROFILER_START);
+        return switch_profiler(collector, traced, kind == REQUEST_PROFILER_START);
     if (kind == REQUEST_TRIGGER)
-        return trigger(exchange, image);
+        return trigger(exchange, traced);
     if (!exchange->client->same_user)
         return error_set(&exchange->error, "only the collector's own user can have it write tapes");
-    return kind == REQUEST_START ? start(exchange, image) : control(exchange, image);
+    return kind == REQUEST_START ? start(exchange, traced) : control(exchange, traced);
 }
 
 void client_end(struct collector *collector, struct client *client)

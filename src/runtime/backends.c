@@ -24,7 +24,7 @@ static __thread bool runs_hooks;
 
 static bool begin_hooks(int64_t limit_ns)
 {
-    if (runs_hooks || !lock_within(&image.hooks_lock, limit_ns))
+    if (runs_hooks || !lock_within(&this_process.hooks_lock, limit_ns))
         return false;
     return runs_hooks = true;
 }
@@ -32,15 +32,15 @@ static bool begin_hooks(int64_t limit_ns)
 static void end_hooks(void)
 {
     runs_hooks = false;
-    pthread_mutex_unlock(&image.hooks_lock);
+    pthread_mutex_unlock(&this_process.hooks_lock);
 }
 
 /* With the hooks' lock held. */
 static const struct gtrt_backend *next_backend(uint32_t *position)
 {
-    while (*position < LESSER(atomic_load(&image.backend_count), MAX_BACKENDS)) {
-        const struct gtrt_backend *backend = atomic_load(&image.backends[(*position)++]);
-        if (backend && !(image.backends_finished >> (*position - 1) & 1))
+    while (*position < LESSER(atomic_load(&this_process.backend_count), MAX_BACKENDS)) {
+        const struct gtrt_backend *backend = atomic_load(&this_process.backends[(*position)++]);
+        if (backend && !(this_process.backends_finished >> (*position - 1) & 1))
             return backend;
     }
     return NULL;
@@ -48,16 +48,17 @@ static const struct gtrt_backend *next_backend(uint32_t *position)
 
 static void tell_recording(void)
 {
-    bool recording = atomic_load(&image.recording);
+    bool recording = atomic_load(&this_process.recording);
     if (!recording)
-        atomic_store(&image.backends_recording, false);
+        atomic_store(&this_process.backends_recording, false);
     const struct gtrt_backend *backend;
     for (uint32_t position = 0; (backend = next_backend(&position));)
-        if (atomic_exchange(&image.backend_told[position - 1], recording) != recording &&
+        if (atomic_exchange(&this_process.backend_told[position - 1], recording) != recording &&
             backend->set_recording)
             backend->set_recording(recording);
-    atomic_store(&image.backends_recording, recording);
-    bool rests = !recording && image.own_collector[0] && atomic_load(&image.state) >= CHANNEL_IDLE;
+    atomic_store(&this_process.backends_recording, recording);
+    bool rests = !recording && this_process.own_collector[0] &&
+                 atomic_load(&this_process.state) >= CHANNEL_IDLE;
     for (uint32_t position = 0; rests && (backend = next_backend(&position));)
         if (backend->rest)
             backend->rest();
@@ -78,7 +79,7 @@ static void tell_settings(void)
 
 static bool is_resuming(void)
 {
-    return atomic_load(&image.recording) && !atomic_load(&image.backends_recording);
+    return atomic_load(&this_process.recording) && !atomic_load(&this_process.backends_recording);
 }
 
 void backends_update(void)
@@ -148,7 +149,7 @@ static void *keep(void *unused)
         int64_t wait_ns = due_ns - clock_monotonic_ns();
         struct timespec wait = clock_timespec(wait_ns);
         if (wait_ns > 0 && gtrt_connected())
-            syscall(SYS_futex, &mapped.channel->state, FUTEX_WAIT, atomic_load(&image.state),
+            syscall(SYS_futex, &mapped.channel->state, FUTEX_WAIT, atomic_load(&this_process.state),
                     &wait);
         else if (wait_ns > 0)
             clock_sleep_ns(wait_ns);
@@ -173,15 +174,15 @@ static void *keep(void *unused)
 static void finish_backend(void)
 {
     BE_A_GUEST;
-    if (!atomic_load(&image.backend_count) || !begin_hooks(HOOKS_LIMIT_NS))
+    if (!atomic_load(&this_process.backend_count) || !begin_hooks(HOOKS_LIMIT_NS))
         return;
     const struct gtrt_backend *newest = NULL;
     uint32_t newest_position = 0;
     for (uint32_t position = 0; next_backend(&position);)
-        newest = atomic_load(&image.backends[newest_position = position - 1]);
+        newest = atomic_load(&this_process.backends[newest_position = position - 1]);
     if (newest) {
         bool was_patient = gtrt_set_patient(true);
-        image.backends_finished |= UINT32_C(1) << newest_position;
+        this_process.backends_finished |= UINT32_C(1) << newest_position;
         if (newest->finish)
             newest->finish();
         else
@@ -195,18 +196,18 @@ void gtrt_backend_register(const struct gtrt_backend *backend)
 {
     BE_A_GUEST;
     gtrt_generation();
-    uint32_t position = atomic_fetch_add(&image.backend_count, 1);
+    uint32_t position = atomic_fetch_add(&this_process.backend_count, 1);
     if (position >= MAX_BACKENDS) {
         gtrt_note(NOTE_WARNING, "More than %d back ends were loaded, so %s is not polled.",
                   MAX_BACKENDS, api_name(backend->api));
         return;
     }
-    atomic_store(&image.backend_told[position], gtrt_recording());
-    atomic_store(&image.backends[position], backend);
+    atomic_store(&this_process.backend_told[position], gtrt_recording());
+    atomic_store(&this_process.backends[position], backend);
     atexit(finish_backend);
 
     pthread_t keeper;
-    if (atomic_exchange(&image.keeper_started, true))
+    if (atomic_exchange(&this_process.keeper_started, true))
         return;
     int failure = thread_create(&keeper, GPUTAPE_COMPONENT_RUNTIME, "gputape", keep, NULL);
     if (failure)

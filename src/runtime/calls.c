@@ -10,7 +10,7 @@ uint64_t gtrt_launch_id(void)
 static inline int64_t begin_call(enum api api, uint32_t name, enum call_kind kind, uint64_t launch,
                                  const uint32_t *given_stack)
 {
-    bool wanted = given_stack || LIKELY(LOAD(image.recording)) || gtrt_recording();
+    bool wanted = given_stack || LIKELY(LOAD(this_process.recording)) || gtrt_recording();
     uint32_t stack = given_stack ? *given_stack : wanted ? gtrt_stack() : 0, epoch;
     struct thread *thread = thread_enter(wanted ? RECORD_call_begin : 0, &epoch);
     int64_t time = ticks_now();

@@ -13,7 +13,7 @@
 
 #define ATTACH_LIMIT_NS (2 * SECOND_NS)
 
-struct image image;
+struct this_process this_process;
 struct shared_memory mapped;
 
 /* It starts as set, so that the first scope comes to find out. */
@@ -30,13 +30,13 @@ static const char *const kept_variables[] = {
     "LOCAL_RANK",           "WORLD_SIZE",          "OMPI_COMM_WORLD_SIZE",
 };
 
-static void forget_image(void)
+static void forget_process(void)
 {
     /* The table's pages are many, and already empty unless the advice below was refused. A fork
-     * handler of the program's may have run first, and begun the child's own image. */
-    if (atomic_load(&image.generation) && atomic_load(&image.pid) != getpid())
-        memset(&image, 0, sizeof image);
-    if (mapped.channel && !image.has_channel)
+     * handler of the program's may have run first, and begun the child's own state. */
+    if (atomic_load(&this_process.generation) && atomic_load(&this_process.pid) != getpid())
+        memset(&this_process, 0, sizeof this_process);
+    if (mapped.channel && !this_process.has_channel)
         /* NOLINTNEXTLINE(bugprone-unused-return-value): a failure leaves nothing else to try. */
         (void)mmap(mapped.channel, channel_bytes(mapped.shape), PROT_READ | PROT_WRITE,
                    MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -45,22 +45,22 @@ static void forget_image(void)
 
 static void prepare_for_forks(void)
 {
-    madvise(&image, sizeof image, MADV_WIPEONFORK);
-    pthread_atfork(NULL, NULL, forget_image);
+    madvise(&this_process, sizeof this_process, MADV_WIPEONFORK);
+    pthread_atfork(NULL, NULL, forget_process);
 }
 
 uint32_t gtrt_generation(void)
 {
-    uint32_t generation = atomic_load_explicit(&image.generation, memory_order_acquire);
+    uint32_t generation = atomic_load_explicit(&this_process.generation, memory_order_acquire);
     if (LIKELY(generation))
         return generation;
     BE_A_GUEST;
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, prepare_for_forks);
-    atomic_store(&image.pid, getpid());
-    atomic_compare_exchange_strong(&image.generation, &generation,
+    atomic_store(&this_process.pid, getpid());
+    atomic_compare_exchange_strong(&this_process.generation, &generation,
                                    atomic_fetch_add(&generations, 1) + 1);
-    return atomic_load(&image.generation);
+    return atomic_load(&this_process.generation);
 }
 
 /* A memfd is subject to the limit on file sizes, and passing that would raise a signal. */
@@ -144,7 +144,7 @@ static bool introduce(struct channel *channel, struct channel_shape shape, int d
     struct request *request = &exchange->request;
     request->kind = REQUEST_ATTACH;
     request->shape = shape;
-    request->first_id = image.first_id = definitions_next_id();
+    request->first_id = this_process.first_id = definitions_next_id();
     request->ticks_are_counter = atomic_load(&ticks_source) == TICKS_COUNTER;
     snprintf(request->text, sizeof request->text, "%s", reason);
     int failure = request_send(request, strlen(request->text) + 1, channel ? descriptor : -1,
@@ -164,36 +164,37 @@ static void act_on(uint32_t channel_state)
     bool active = state <= CHANNEL_PAUSED;
     /* Scopes go unseen while inactive, so threads must forget theirs. */
     if (state >= CHANNEL_CLOSED)
-        atomic_store(&image.epoch, 0);
+        atomic_store(&this_process.epoch, 0);
     else if (active != was_active || !gtrt_connected())
-        atomic_store(&image.epoch, atomic_fetch_add(&epochs, 1) + 1);
+        atomic_store(&this_process.epoch, atomic_fetch_add(&epochs, 1) + 1);
     bool quick = !has_tools && atomic_load(&ticks_source) == TICKS_COUNTER;
-    atomic_store(&image.quick_epoch, quick ? atomic_load(&image.epoch) : 0);
-    atomic_store(&image.recording, state == CHANNEL_RECORDING);
+    atomic_store(&this_process.quick_epoch, quick ? atomic_load(&this_process.epoch) : 0);
+    atomic_store(&this_process.recording, state == CHANNEL_RECORDING);
     __atomic_store_n(&gputape_active, active, __ATOMIC_RELAXED);
     /* Last, since a thread that finds these current goes on without waiting for the rest. */
-    atomic_store(&image.state, channel_state);
-    atomic_store(&image.serves_tools, has_tools);
+    atomic_store(&this_process.state, channel_state);
+    atomic_store(&this_process.serves_tools, has_tools);
 }
 
 static int start_own_collector(void)
 {
     char command[PATH_MAX];
-    image.collector_pid = 0;
+    this_process.collector_pid = 0;
     if (!installed_path("../bin/gputape", command, sizeof command))
         return status_set(GPUTAPE_UNAVAILABLE, "the collector is missing: there is no %s", command);
-    int failure = spawn_collector(command, image.own_collector, sizeof image.own_collector);
+    int failure =
+        spawn_collector(command, this_process.own_collector, sizeof this_process.own_collector);
     return failure
                ? status_set(GPUTAPE_UNAVAILABLE, "cannot run %s: %s", command, strerror(failure))
                : GPUTAPE_OK;
 }
 
-static void connect_image(void)
+static void connect_process(void)
 {
     struct channel_shape shape = {0};
     int descriptor = -1;
     /* With no launcher, a forked child has tools but not its parent's collector. */
-    bool wanted = image.own_collector[0] || gtrt_setting(COLLECTOR_VARIABLE) ||
+    bool wanted = this_process.own_collector[0] || gtrt_setting(COLLECTOR_VARIABLE) ||
                   (gtrt_has_tools() && start_own_collector() == GPUTAPE_OK);
     struct channel *channel = wanted ? make_channel(&shape, &descriptor) : NULL;
     bool made = wanted && introduce(channel, shape, descriptor);
@@ -201,49 +202,51 @@ static void connect_image(void)
         close(descriptor);
     if (made) {
         mapped = (struct shared_memory){channel, shape};
-        image.has_channel = true;
+        this_process.has_channel = true;
         describe_process();
         tools_start();
     } else if (channel) {
         munmap(channel, channel_bytes(shape));
     }
     act_on(made ? atomic_load(&channel->state) : CHANNEL_CLOSED);
-    atomic_store(&image.connection, made ? CONNECTION_MADE : CONNECTION_NONE);
+    atomic_store(&this_process.connection, made ? CONNECTION_MADE : CONNECTION_NONE);
     for (unsigned kind = 0; made && kind < RECORD_KINDS; kind++)
-        atomic_fetch_add(&channel->dropped[kind], atomic_exchange(&image.early_drops[kind], 0));
+        atomic_fetch_add(&channel->dropped[kind],
+                         atomic_exchange(&this_process.early_drops[kind], 0));
 }
 
 static bool begin_connecting(void)
 {
     gtrt_generation();
-    is_connecting = lock_within(&image.connection_lock, 2 * ATTACH_LIMIT_NS);
+    is_connecting = lock_within(&this_process.connection_lock, 2 * ATTACH_LIMIT_NS);
     return is_connecting;
 }
 
 static void end_connecting(void)
 {
     is_connecting = false;
-    pthread_mutex_unlock(&image.connection_lock);
+    pthread_mutex_unlock(&this_process.connection_lock);
 }
 
 bool gtrt_connected(void)
 {
-    return atomic_load_explicit(&image.epoch, memory_order_acquire) != 0;
+    return atomic_load_explicit(&this_process.epoch, memory_order_acquire) != 0;
 }
 
 bool gtrt_attached(void)
 {
-    if (LIKELY(atomic_load_explicit(&image.connection, memory_order_acquire) != CONNECTION_UNTRIED))
+    if (LIKELY(atomic_load_explicit(&this_process.connection, memory_order_acquire) !=
+               CONNECTION_UNTRIED))
         return gtrt_connected();
     if (is_connecting)
-        return image.has_channel;
+        return this_process.has_channel;
     /* Code that a fork interrupted may yet go on, and must not find another channel. */
     if (thread_is_appending() || ring_is_held())
         return false;
     BE_A_GUEST;
     if (begin_connecting()) {
-        if (atomic_load(&image.connection) == CONNECTION_UNTRIED)
-            connect_image();
+        if (atomic_load(&this_process.connection) == CONNECTION_UNTRIED)
+            connect_process();
         end_connecting();
     }
     return gtrt_connected();
@@ -251,12 +254,12 @@ bool gtrt_attached(void)
 
 bool gtrt_recording(void)
 {
-    if (LIKELY(atomic_load_explicit(&image.recording, memory_order_relaxed)))
+    if (LIKELY(atomic_load_explicit(&this_process.recording, memory_order_relaxed)))
         return true;
     /* A back end that has not started yet has no thread to notice a resumption. */
     if (gtrt_attached())
         connection_refresh(false);
-    return atomic_load_explicit(&image.recording, memory_order_relaxed);
+    return atomic_load_explicit(&this_process.recording, memory_order_relaxed);
 }
 
 int connection_ensure(void)
@@ -266,12 +269,12 @@ int connection_ensure(void)
     if (!begin_connecting())
         return status_set(GPUTAPE_UNAVAILABLE, "another thread is stuck in connecting");
     int status = GPUTAPE_OK;
-    if (!image.has_channel && (status = start_own_collector()) == GPUTAPE_OK) {
-        atomic_store(&image.connection, CONNECTION_UNTRIED);
-        connect_image();
+    if (!this_process.has_channel && (status = start_own_collector()) == GPUTAPE_OK) {
+        atomic_store(&this_process.connection, CONNECTION_UNTRIED);
+        connect_process();
     }
     if (status == GPUTAPE_OK && !gtrt_connected())
-        status = status_set(GPUTAPE_UNAVAILABLE, image.has_channel
+        status = status_set(GPUTAPE_UNAVAILABLE, this_process.has_channel
                                                      ? "this process's collector has ended"
                                                      : "cannot share memory with the collector");
     end_connecting();
@@ -280,12 +283,12 @@ int connection_ensure(void)
 
 void connection_refresh(bool collector_gone)
 {
-    if (atomic_load(&image.connection) != CONNECTION_MADE)
+    if (atomic_load(&this_process.connection) != CONNECTION_MADE)
         return;
     if (collector_gone)
         atomic_store(&mapped.channel->state, CHANNEL_CLOSED);
-    if (is_connecting || (atomic_load(&mapped.channel->state) == atomic_load(&image.state) &&
-                          gtrt_has_tools() == atomic_load(&image.serves_tools)))
+    if (is_connecting || (atomic_load(&mapped.channel->state) == atomic_load(&this_process.state) &&
+                          gtrt_has_tools() == atomic_load(&this_process.serves_tools)))
         return;
     BE_A_GUEST;
     if (begin_connecting()) {
@@ -296,12 +299,12 @@ void connection_refresh(bool collector_gone)
 
 bool wait_for_room(int64_t *deadline_ns, int64_t limit_ns)
 {
-    if (atomic_load(&image.starved) || atomic_load(&mapped.channel->state) == CHANNEL_CLOSED)
+    if (atomic_load(&this_process.starved) || atomic_load(&mapped.channel->state) == CHANNEL_CLOSED)
         return false;
     int64_t now_ns = clock_monotonic_ns();
     *deadline_ns = *deadline_ns ? *deadline_ns : now_ns + limit_ns;
     if (now_ns > *deadline_ns) {
-        atomic_store(&image.starved, true);
+        atomic_store(&this_process.starved, true);
         return false;
     }
     clock_sleep_ns(MILLISECOND_NS);

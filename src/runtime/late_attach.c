@@ -36,7 +36,7 @@ static bool attach_backend(const char *relative)
 void late_attach(void)
 {
     /* Under `record` every back end is in place already. */
-    if (!image.own_collector[0])
+    if (!this_process.own_collector[0])
         return;
     for (const struct late_api *api = apis; api < apis + COUNT_OF(apis); api++) {
         if ((api->backend && attach_backend(api->backend)) ||

@@ -34,8 +34,8 @@ static int ask(struct exchange *exchange)
 
 static struct recording_slot *slot_of(uintptr_t handle)
 {
-    for (struct recording_slot *slot = image.recordings; slot < image.recordings + MAX_RECORDINGS;
-         slot++)
+    for (struct recording_slot *slot = this_process.recordings;
+         slot < this_process.recordings + MAX_RECORDINGS; slot++)
         if (slot->handle == handle)
             return slot;
     return NULL;
@@ -45,14 +45,14 @@ int gtrt_own_recordings(void)
 {
     int count = 0;
     for (size_t i = 0; i < MAX_RECORDINGS; i++)
-        count += image.recordings[i].handle != 0;
-    return image.own_collector[0] ? count : -1;
+        count += this_process.recordings[i].handle != 0;
+    return this_process.own_collector[0] ? count : -1;
 }
 
 static bool lock_recordings(void)
 {
     gtrt_generation();
-    return lock_within(&image.recordings_lock, 4 * ANSWER_LIMIT_NS);
+    return lock_within(&this_process.recordings_lock, 4 * ANSWER_LIMIT_NS);
 }
 
 static bool add_word(struct exchange *exchange, const char *word)
@@ -68,8 +68,8 @@ static bool add_word(struct exchange *exchange, const char *word)
 static void stop_all(void)
 {
     for (size_t i = 0; i < MAX_RECORDINGS; i++)
-        if (image.recordings[i].handle)
-            gputape_stop((gputape_recording *)image.recordings[i].handle, EXIT_TIMEOUT_MS);
+        if (this_process.recordings[i].handle)
+            gputape_stop((gputape_recording *)this_process.recordings[i].handle, EXIT_TIMEOUT_MS);
 }
 
 static void stop_at_exit(void)
@@ -125,7 +125,7 @@ int gputape_start(const char *path, const char *const *options, gputape_recordin
     int status;
     if (exchange && lock_recordings()) {
         status = start(exchange, path, options, recording);
-        pthread_mutex_unlock(&image.recordings_lock);
+        pthread_mutex_unlock(&this_process.recordings_lock);
     } else {
         status = refuse_for_resources();
     }
@@ -144,7 +144,7 @@ static uint32_t tape_of(gputape_recording *recording, bool release)
         free(slot->path);
         *slot = (struct recording_slot){0};
     }
-    pthread_mutex_unlock(&image.recordings_lock);
+    pthread_mutex_unlock(&this_process.recordings_lock);
     return tape;
 }
 
@@ -219,7 +219,7 @@ const char *gputape_path(gputape_recording *recording)
         return NULL;
     const struct recording_slot *slot = slot_of((uintptr_t)recording);
     const char *path = slot ? slot->path : NULL;
-    pthread_mutex_unlock(&image.recordings_lock);
+    pthread_mutex_unlock(&this_process.recordings_lock);
     return path;
 }
 

@@ -12,8 +12,8 @@ static bool is_trusted(int connection)
     socklen_t size = sizeof peer;
     if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
         return false;
-    if (!image.collector_pid && !image.own_collector[0])
-        image.collector_pid = peer.pid;
+    if (!this_process.collector_pid && !this_process.own_collector[0])
+        this_process.collector_pid = peer.pid;
     return peer.uid == geteuid() || peer.uid == getuid() || peer.uid == 0;
 }
 
@@ -69,8 +69,8 @@ static int receive_reply(int connection, struct reply *reply, int64_t limit_ns)
 int request_send(struct request *request, size_t text_bytes, int descriptor, struct reply *reply,
                  int64_t limit_ns)
 {
-    const char *path =
-        image.own_collector[0] ? image.own_collector : gtrt_setting(COLLECTOR_VARIABLE);
+    const char *path = this_process.own_collector[0] ? this_process.own_collector
+                                                     : gtrt_setting(COLLECTOR_VARIABLE);
     if (!path)
         return ENOENT;
     int connection = connect_to(path, true);
@@ -87,5 +87,6 @@ int request_send(struct request *request, size_t text_bytes, int descriptor, str
 /* In another pid namespace it has no number, and is taken to be alive. */
 bool collector_is_alive(void)
 {
-    return !image.collector_pid || kill(image.collector_pid, 0) == 0 || errno != ESRCH;
+    return !this_process.collector_pid || kill(this_process.collector_pid, 0) == 0 ||
+           errno != ESRCH;
 }

@@ -32,7 +32,7 @@ static bool lock_ring(unsigned kind)
     if (!holds_ring) {
         holds_ring = true;
         atomic_signal_fence(memory_order_seq_cst);
-        if (lock_within(&image.ring_lock, LOCK_LIMIT_NS))
+        if (lock_within(&this_process.ring_lock, LOCK_LIMIT_NS))
             return true;
         holds_ring = false;
     }
@@ -42,7 +42,7 @@ static bool lock_ring(unsigned kind)
 
 static void unlock_ring(void)
 {
-    pthread_mutex_unlock(&image.ring_lock);
+    pthread_mutex_unlock(&this_process.ring_lock);
     holds_ring = false;
 }
 
@@ -98,7 +98,7 @@ bool ring_emit(const struct record *record)
 
 bool definitions_have_device(void)
 {
-    return atomic_load(&image.has_device);
+    return atomic_load(&this_process.has_device);
 }
 
 static void forget_sets(struct known_definition (*sets)[NAME_WAYS], size_t count)
@@ -113,9 +113,9 @@ void definitions_forget(void)
 {
     if (!lock_ring(RECORD_name))
         return;
-    forget_sets(image.known, NAME_SETS);
-    forget_sets(image.passing, PASSING_SETS);
-    atomic_store(&image.first_id, atomic_load(&next_id));
+    forget_sets(this_process.known, NAME_SETS);
+    forget_sets(this_process.passing, PASSING_SETS);
+    atomic_store(&this_process.first_id, atomic_load(&next_id));
     unlock_ring();
 }
 
@@ -142,7 +142,8 @@ enum lifetime { LASTING, PASSING };
 
 static inline struct known_definition *set_for(uint64_t hash, enum lifetime lifetime)
 {
-    return lifetime == PASSING ? image.passing[hash % PASSING_SETS] : image.known[hash % NAME_SETS];
+    return lifetime == PASSING ? this_process.passing[hash % PASSING_SETS]
+                               : this_process.known[hash % NAME_SETS];
 }
 
 static inline uint32_t look_up(uint64_t hash, enum lifetime lifetime)
@@ -192,12 +193,12 @@ static __attribute__((noinline)) uint32_t define(uint64_t hash, enum lifetime li
                                  : atomic_fetch_add(&next_id, 1);
         ((struct definition_record *)(void *)placed)->id = id;
         if (record->kind == RECORD_device)
-            atomic_store(&image.has_device, true);
+            atomic_store(&this_process.has_device, true);
         if (gtrt_has_tools())
             tools_keep_definition(placed);
         publish(placed);
-        /* A fork in between has left this image without the definition. */
-        if (hash && image.has_channel)
+        /* A fork in between has left this process without the definition. */
+        if (hash && this_process.has_channel)
             remember(hash, lifetime, id);
     }
     unlock_ring();

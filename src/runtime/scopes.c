@@ -73,7 +73,7 @@ static inline struct thread *enter_quickly(uint32_t epoch, uint32_t step, size_t
 
 static inline __attribute__((always_inline)) void begin_scope(uint32_t name, enum scope_kind kind)
 {
-    uint32_t epoch = LOAD(image.quick_epoch);
+    uint32_t epoch = LOAD(this_process.quick_epoch);
     struct thread *thread = enter_quickly(epoch, 1, sizeof(struct scope_begin_record));
     if (UNLIKELY(!thread)) {
         begin_scope_slowly(name, kind);
@@ -91,7 +91,7 @@ static inline __attribute__((always_inline)) void begin_scope(uint32_t name, enu
 
 static inline __attribute__((always_inline)) void end_scope(void)
 {
-    uint32_t epoch = LOAD(image.quick_epoch);
+    uint32_t epoch = LOAD(this_process.quick_epoch);
     struct thread *thread = enter_quickly(epoch, 0, sizeof(struct scope_end_record));
     if (UNLIKELY(!thread)) {
         end_scope_slowly();

@@ -34,7 +34,7 @@ struct recording_slot {
 
 /* All that belongs to one process image. A fork zeroes it, even one that runs no handlers, and
  * zero means: not connected yet, no thread bound, every lock free. */
-struct image {
+struct this_process {
     /* Threads bound to another epoch take the slow path. 0 while no collector listens. */
     alignas(LARGEST_PAGE_BYTES) _Atomic uint32_t epoch;
     _Atomic uint32_t quick_epoch; /* the same, or 0 with tools or with no steady counter */
@@ -76,7 +76,7 @@ struct shared_memory {
     struct channel_shape shape;
 };
 
-extern struct image image;
+extern struct this_process this_process;
 extern struct shared_memory mapped;
 extern _Atomic int ticks_source;
 
@@ -123,15 +123,15 @@ static inline bool lock_within(pthread_mutex_t *lock, int64_t limit_ns)
 
 static inline void count_drop(unsigned kind)
 {
-    if (atomic_load(&image.connection) == CONNECTION_MADE)
+    if (atomic_load(&this_process.connection) == CONNECTION_MADE)
         atomic_fetch_add_explicit(&mapped.channel->dropped[kind], 1, memory_order_relaxed);
     else
-        atomic_fetch_add_explicit(&image.early_drops[kind], 1, memory_order_relaxed);
+        atomic_fetch_add_explicit(&this_process.early_drops[kind], 1, memory_order_relaxed);
 }
 
 static inline void count_condition(enum channel_counter counter)
 {
-    if (atomic_load(&image.connection) == CONNECTION_MADE)
+    if (atomic_load(&this_process.connection) == CONNECTION_MADE)
         atomic_fetch_add_explicit(&mapped.channel->counters[counter], 1, memory_order_relaxed);
 }
 

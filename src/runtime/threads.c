@@ -79,8 +79,8 @@ bool thread_next_chunk(struct thread *thread, enum lane_kind lane, size_t size)
         if (!wait_for_room(&deadline_ns, PATIENCE_NS))
             return false;
     }
-    if (LOAD(image.starved))
-        STORE(image.starved, false);
+    if (LOAD(this_process.starved))
+        STORE(this_process.starved, false);
 
     writer->chunk = &mapped.channel->chunks[chunk];
     /* The collector has ordered us after the chunk's last owner, which a race detector in this
@@ -126,7 +126,7 @@ static void end_thread(void *argument)
 __attribute__((destructor)) static void end_process(void)
 {
     struct thread *thread = this_thread;
-    if (thread && thread->epoch == atomic_load(&image.epoch))
+    if (thread && thread->epoch == atomic_load(&this_process.epoch))
         note_system_name(thread);
 }
 
@@ -221,10 +221,10 @@ bool thread_is_appending(void)
 
 struct thread *thread_enter_slowly(unsigned kind)
 {
-    if (!gtrt_attached() && atomic_load(&image.connection) != CONNECTION_UNTRIED)
+    if (!gtrt_attached() && atomic_load(&this_process.connection) != CONNECTION_UNTRIED)
         return NULL;
     struct thread *thread = NULL;
-    uint32_t epoch = atomic_load(&image.epoch);
+    uint32_t epoch = atomic_load(&this_process.epoch);
     if (epoch && !thread_is_appending()) {
         BE_A_GUEST;
         is_binding = true;

@@ -32,7 +32,8 @@ struct open_range {
 
 /* These are reused but never unmapped, so it is always safe to look at another thread's. */
 struct thread {
-    /* Equal to the image's while it may append. EPOCH_BUSY stops a signal handler from cutting in.
+    /* Equal to the process's while it may append. EPOCH_BUSY stops a signal handler from cutting
+     * in.
      */
     uint32_t epoch;
     _Atomic uint32_t depth;
@@ -75,8 +76,8 @@ uint32_t thread_limit(void);
 static inline struct thread *thread_enter(unsigned kind, uint32_t *epoch)
 {
     struct thread *thread = this_thread;
-    if (UNLIKELY(!thread ||
-                 thread->epoch != atomic_load_explicit(&image.epoch, memory_order_acquire)) &&
+    if (UNLIKELY(!thread || thread->epoch !=
+                                atomic_load_explicit(&this_process.epoch, memory_order_acquire)) &&
         !(thread = thread_enter_slowly(kind)))
         return NULL;
     *epoch = thread->epoch;
@@ -151,7 +152,7 @@ static inline bool thread_call_is_recorded(const struct thread *thread)
 /* Before connecting `first_id` is 0, which this wraps to the highest. */
 static inline bool id_is_current(uint32_t id)
 {
-    return id > LOAD(image.first_id) - 1;
+    return id > LOAD(this_process.first_id) - 1;
 }
 
 static inline uint32_t literal_name(const char *text, uint32_t *cache)

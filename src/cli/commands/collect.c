@@ -23,8 +23,8 @@ static int run(int argc, char **argv)
 
     struct collector *collector =
         collector_open((struct listener){{COLLECTOR_LISTENER_DESCRIPTOR, -1}}, false);
-    while (collector->images.count ||
-           (!collector->image_count && host_clock_now_ns(&collector->clock) < ATTACH_WITHIN_NS))
+    while (collector->processes.count ||
+           (!collector->process_count && host_clock_now_ns(&collector->clock) < ATTACH_WITHIN_NS))
         collector_step(collector, -1);
     return collector_close(collector, &(struct error){0}) ? 0 : EXIT_BAD_INPUT;
 }

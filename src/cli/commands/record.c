@@ -131,11 +131,11 @@ static void follow(struct run *run, struct collector *collector, struct recordin
     int64_t started_ns = clock_monotonic_ns() + STARTED_AFTER_NS;
     while (child_is_running(&run->child)) {
         collector_step(collector, run->child.signals);
-        if (collector->image_count || clock_monotonic_ns() > started_ns)
+        if (collector->process_count || clock_monotonic_ns() > started_ns)
             old_tape_delete(&run->old);
     }
-    collector_release_images(collector, child_count_orphans());
-    if (collector->image_count ||
+    collector_release_processes(collector, child_count_orphans());
+    if (collector->process_count ||
         (run->child.status != EXIT_NOT_FOUND && run->child.status != EXIT_CANNOT_RUN))
         old_tape_delete(&run->old);
 }

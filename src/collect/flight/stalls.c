@@ -207,34 +207,34 @@ static void suspect_the_unfinished(struct stalls *stalls, const struct split_tap
     }
 }
 
-static void tell(const struct progress *progress, const struct image *image, int64_t now_ns,
-                 struct buffer *lines)
+static void tell(const struct progress *progress, const struct traced_process *traced,
+                 int64_t now_ns, struct buffer *lines)
 {
     VECTOR_EACH (suspect, &progress->suspects) {
         buffer_printf(lines, "stall: the GPU work of process %d has made no progress for ",
-                      (int)image->pid);
+                      (int)traced->pid);
         buffer_append_text(lines, duration_text(now_ns - progress->moved_ns).text);
         buffer_printf(lines, "; %s", buffer_text(&suspect->text));
         VECTOR_PUSH(lines, 0);
     }
 }
 
-void stalls_check(struct stalls *stalls, const struct split_tape *tape, struct image *image,
-                  int64_t now_ns, struct buffer *lines)
+void stalls_check(struct stalls *stalls, const struct split_tape *tape,
+                  struct traced_process *traced, int64_t now_ns, struct buffer *lines)
 {
-    struct progress *progress = progress_of(stalls, image->process);
+    struct progress *progress = progress_of(stalls, traced->process);
     stalls->now_ns = now_ns;
     if (progress->phase == MOVING && now_ns - progress->moved_ns > stalls->limit_ns &&
-        survey(stalls, tape, image->process, NULL) < now_ns - stalls->limit_ns) {
+        survey(stalls, tape, traced->process, NULL) < now_ns - stalls->limit_ns) {
         *progress = (struct progress){ASKED, progress->moved_ns, now_ns};
-        image_tell_stalled(image);
+        traced_process_tell_stalled(traced);
     }
     if (progress->phase == ASKED && now_ns - progress->asked_ns > NAMING_NS)
-        suspect_the_unfinished(stalls, tape, image->process, progress);
+        suspect_the_unfinished(stalls, tape, traced->process, progress);
     if (progress->phase == SUSPECTED && shows_life(progress))
         start_over(progress, MOVING, now_ns);
     if (progress->phase == SUSPECTED && now_ns >= progress->tell_at_ns) {
-        tell(progress, image, now_ns, lines);
+        tell(progress, traced, now_ns, lines);
         start_over(progress, TOLD, now_ns);
     }
 }

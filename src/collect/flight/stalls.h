@@ -2,7 +2,7 @@
 #ifndef GPUTAPE_COLLECT_FLIGHT_STALLS_H
 #define GPUTAPE_COLLECT_FLIGHT_STALLS_H
 
-#include "collect/image.h"
+#include "collect/traced_process.h"
 
 /* Zero the rest. */
 struct stalls {
@@ -16,8 +16,8 @@ void stalls_take_record(struct stalls *stalls, uint32_t thread, const struct rec
                         const struct open_call *call);
 
 /* Appends a line, which ends with 0, for each queue of a process that has newly stalled. */
-void stalls_check(struct stalls *stalls, const struct split_tape *tape, struct image *image,
-                  int64_t now_ns, struct buffer *lines);
+void stalls_check(struct stalls *stalls, const struct split_tape *tape,
+                  struct traced_process *traced, int64_t now_ns, struct buffer *lines);
 
 void stalls_free(struct stalls *stalls);
 

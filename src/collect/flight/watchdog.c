@@ -228,11 +228,11 @@ static void pull_trigger(struct watchdog *watchdog)
     watchdog->failure.count = watchdog->slow.count = 0;
 }
 
-static void check_stalls(struct watchdog *watchdog, const struct list *images)
+static void check_stalls(struct watchdog *watchdog, const struct list *processes)
 {
     struct buffer lines = {0};
-    LIST_EACH (struct image, image, images)
-        stalls_check(&watchdog->stalls, watchdog->tape, image, watchdog->now_ns, &lines);
+    LIST_EACH (struct traced_process, traced, processes)
+        stalls_check(&watchdog->stalls, watchdog->tape, traced, watchdog->now_ns, &lines);
     for (size_t at = 0; at < lines.count; at += strlen(lines.items + at) + 1)
         warn(watchdog, lines.items + at);
     if (lines.count && may_trigger(watchdog, TRIGGER_STALL))
@@ -240,11 +240,11 @@ static void check_stalls(struct watchdog *watchdog, const struct list *images)
     VECTOR_FREE(&lines);
 }
 
-void watchdog_tick(struct watchdog *watchdog, const struct list *images, int64_t now_ns)
+void watchdog_tick(struct watchdog *watchdog, const struct list *processes, int64_t now_ns)
 {
     watchdog->now_ns = now_ns;
     if (watchdog->stalls.limit_ns && now_ns - watchdog->checked_ns >= CHECK_EVERY_NS) {
-        check_stalls(watchdog, images);
+        check_stalls(watchdog, processes);
         watchdog->checked_ns = now_ns;
     }
     if (!watchdog->alarms)

@@ -15,7 +15,7 @@ struct watchdog *watchdog_open(struct splitter *splitter, const struct record_op
 struct tape_observer *watchdog_observer(struct watchdog *watchdog);
 void watchdog_watch(struct watchdog *watchdog, struct split_tape *tape, int64_t start_ns);
 
-void watchdog_tick(struct watchdog *watchdog, const struct list *images, int64_t now_ns);
+void watchdog_tick(struct watchdog *watchdog, const struct list *processes, int64_t now_ns);
 
 /* A save that someone asked for. It is not held to the rate, but to the count. */
 bool watchdog_save(struct watchdog *watchdog, const char *reason, struct error *error);

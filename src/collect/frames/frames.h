@@ -9,7 +9,7 @@
 
 #include <sys/types.h>
 
-/* For one process image. */
+/* For one process. */
 struct frame_resolver;
 
 struct frame_resolver *frame_resolver_open(struct definitions *definitions, pid_t pid);

@@ -34,7 +34,7 @@ static _Thread_local struct {
 /* Changes with each recording that may want something else, and at a fork. */
 static inline uint64_t current_stamp(void)
 {
-    uint64_t epoch = atomic_load_explicit(&image.epoch, memory_order_relaxed);
+    uint64_t epoch = atomic_load_explicit(&this_process.epoch, memory_order_relaxed);
     return epoch << 32 | gtrt_setting_changes();
 }
 

@@ -13,7 +13,7 @@ _Atomic uint32_t wanted_kinds;
 
 static pthread_mutex_t lifecycle_lock = PTHREAD_MUTEX_INITIALIZER;
 static uint32_t places_used;
-static _Atomic uint32_t working_generation; /* the image in which the threads run */
+static _Atomic uint32_t working_generation; /* the process in which the threads run */
 
 struct tool *handle_tool(uint64_t handle, enum handle_sort sort)
 {

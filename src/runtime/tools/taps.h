@@ -44,7 +44,7 @@ struct tool_thread {
 
 struct thread;
 
-/* While the image connects: loads the tools named, or in a forked child makes them work again. */
+/* While the process connects: loads the tools named, or in a forked child makes them work again. */
 void tools_start(void);
 
 void tools_announce_thread(uint32_t component, const char *name, bool made);

@@ -6,7 +6,7 @@
 #include "../guest.h"
 #include "../index_checks.h"
 
-#include "collect/image.h"
+#include "collect/traced_process.h"
 
 #include <unistd.h>
 
@@ -19,7 +19,7 @@ struct output {
 struct collecting {
     struct guest guest;
     struct splitter *splitter;
-    struct image *image;
+    struct traced_process *traced;
     struct output main, second;
     int64_t now_ns;
 };
@@ -55,7 +55,7 @@ static void take_line(void *context, struct line *line)
     struct collecting *collecting = context;
     if (guest_take(&collecting->guest, line))
         return;
-    image_drain(collecting->image, collecting->now_ns);
+    traced_process_drain(collecting->traced, collecting->now_ns);
     /* The collector's own clock can be trusted. */
     int64_t time_ns = line->record ? RECORD_AS(drained, line->record)->time : 0;
     if (time_ns > collecting->now_ns && time_ns < 1000000 * SECOND_NS)
@@ -65,8 +65,9 @@ static void take_line(void *context, struct line *line)
     else if (line_is(line, "pause"))
         split_tape_set_paused(collecting->main.tape, line_number(line, "on"), collecting->now_ns);
     else if (line_is(line, "idle"))
-        image_set_state(collecting->image, line_number(line, "on") ? CHANNEL_IDLE : CHANNEL_PAUSED,
-                        collecting->now_ns);
+        traced_process_set_state(collecting->traced,
+                                 line_number(line, "on") ? CHANNEL_IDLE : CHANNEL_PAUSED,
+                                 collecting->now_ns);
     else if (line_is(line, "tape") && collecting->second.tape)
         close_output(&collecting->second);
     else if (line_is(line, "tape"))
@@ -74,7 +75,7 @@ static void take_line(void *context, struct line *line)
                     (struct split_tape_options){
                         .start_ns = collecting->now_ns,
                         .range = line->text.count ? line->text.items : NULL,
-                        .process = line_number(line, "own") ? collecting->image->process : 0,
+                        .process = line_number(line, "own") ? collecting->traced->process : 0,
                         .segment_ns = 100 * MILLISECOND_NS,
                     });
 }
@@ -84,14 +85,14 @@ void fuzz_one(const uint8_t *bytes, size_t size)
     struct collecting collecting = {.splitter = splitter_open(SECOND_NS)};
     guest_open(&collecting.guest, 0);
     struct request attach = {.shape = collecting.guest.shape, .first_id = GUEST_FIRST_ID};
-    collecting.image = image_open(&attach, collecting.guest.descriptor, getpid(),
-                                  (struct tick_scale){0, INT64_C(1) << 32}, collecting.splitter,
-                                  &(struct error){0});
-    REQUIRE(collecting.image);
+    collecting.traced = traced_process_open(&attach, collecting.guest.descriptor, getpid(),
+                                            (struct tick_scale){0, INT64_C(1) << 32},
+                                            collecting.splitter, &(struct error){0});
+    REQUIRE(collecting.traced);
     open_output(collecting.splitter, &collecting.main,
                 (struct split_tape_options){.segment_ns = SECOND_NS});
     script_run(bytes, size, take_line, &collecting);
-    image_close(collecting.image, false, collecting.now_ns);
+    traced_process_close(collecting.traced, false, collecting.now_ns);
     close_output(&collecting.main);
     if (collecting.second.tape)
         close_output(&collecting.second);

@@ -1,6 +1,7 @@
-/* One traced process image: reads its channel, and turns its ids and ticks into the tape's. */
-#ifndef GPUTAPE_COLLECT_IMAGE_H
-#define GPUTAPE_COLLECT_IMAGE_H
+/* One traced process, until it ends or calls exec: reads its channel, and turns its ids and ticks
+ * into the tape's. */
+#ifndef GPUTAPE_COLLECT_TRACED_PROCESS_H
+#define GPUTAPE_COLLECT_TRACED_PROCESS_H
 
 #include "base/error.h"
 #include "base/list.h"
@@ -16,7 +17,7 @@ struct pending_chunk {
     uint32_t position, length, thread;
 };
 
-struct image {
+struct traced_process {
     struct link link;
     pid_t pid;
     int pid_descriptor; /* readable once it has ended; -1 on an old kernel */
@@ -25,7 +26,7 @@ struct image {
     int32_t rank;
     uint32_t process; /* its definition, once that has been read */
 
-    /* The rest is image.c's own. */
+    /* The rest is traced_process.c's own. */
     struct splitter *splitter;
     struct channel *channel;
     struct channel_shape shape;
@@ -44,20 +45,22 @@ struct image {
 };
 
 /* The descriptor stays the caller's. */
-struct image *image_open(const struct request *request, int descriptor, pid_t pid,
-                         struct tick_scale scale, struct splitter *splitter, struct error *error);
+struct traced_process *traced_process_open(const struct request *request, int descriptor, pid_t pid,
+                                           struct tick_scale scale, struct splitter *splitter,
+                                           struct error *error);
 
 /* Passes on all that has been appended by now. Returns the share of its chunks that were full. */
-double image_drain(struct image *image, int64_t now_ns);
+double traced_process_drain(struct traced_process *traced, int64_t now_ns);
 
 /* Marks the definitions that the process may still use: see process_ids_mark(). */
-void image_mark(struct image *image, int64_t now_ns);
+void traced_process_mark(struct traced_process *traced, int64_t now_ns);
 
-void image_set_state(struct image *image, enum channel_state state, int64_t now_ns);
-void image_tell_stalled(struct image *image);
-bool image_is_alive(const struct image *image);
+void traced_process_set_state(struct traced_process *traced, enum channel_state state,
+                              int64_t now_ns);
+void traced_process_tell_stalled(struct traced_process *traced);
+bool traced_process_is_alive(const struct traced_process *traced);
 
 /* Drains it a last time, says that it has ended or is being left, and frees it. */
-void image_close(struct image *image, bool outlived, int64_t now_ns);
+void traced_process_close(struct traced_process *traced, bool outlived, int64_t now_ns);
 
 #endif
