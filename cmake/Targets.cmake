@@ -46,6 +46,12 @@ function(gputape_layer name)
     gputape_include_extras()
 endfunction()
 
+# For code that writes a struct's fields and soon reads them back. Paired into vectors, those reads
+# wait for the cache instead of taking the value from the store.
+function(gputape_tune_for_rows target)
+    target_compile_options(${target} PRIVATE -fno-tree-slp-vectorize)
+endfunction()
+
 # Makes a shared library fit to enter a traced process.
 function(gputape_make_guest target)
     gputape_use_internals(${target})

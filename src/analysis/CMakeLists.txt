@@ -1,2 +1,3 @@
 gputape_layer(analysis gputape_print gputape_timeline m)
 gputape_registry(gputape_analysis view views)
+gputape_tune_for_rows(gputape_analysis)

@@ -14,7 +14,7 @@ static struct recording_pause *pause_of(struct busy *busy, uint32_t recording)
     return pause;
 }
 
-static void add_switch(struct busy *busy, const struct batch_event *event)
+static RARELY void add_switch(struct busy *busy, const struct batch_event *event)
 {
     const struct gap_record *gap = RECORD_AS(gap, event->moment->record);
     struct recording_pause *pause =
@@ -44,8 +44,8 @@ static bool enters_range(struct device_use *use, const struct operation *operati
 }
 
 /* The part of the gap before an operation in which the device's work was not recorded. */
-static int64_t take_unrecorded(struct busy *busy, struct device_use *use,
-                               const struct operation *operation, int64_t gap_ns)
+static RARELY int64_t take_unrecorded(struct busy *busy, struct device_use *use,
+                                      const struct operation *operation, int64_t gap_ns)
 {
     const struct process *process = operation->queue->process;
     if (UNLIKELY(use->process != process)) {
@@ -102,13 +102,13 @@ static struct busy_change add_operation(struct busy *busy, const struct operatio
     return change;
 }
 
-static void annotate_busy(void *state, struct annotated_batch *annotated, void *column)
+static HOT_LOOP void annotate_busy(void *state, struct annotated_batch *annotated, void *column)
 {
     const struct batch *batch = annotated->batch;
     struct busy_change *changes = column;
     for (struct batch_walk walk = {batch}; batch_walk_on(&walk);) {
         for (size_t i = walk.first; i < walk.end; i++)
-            changes[i] = add_operation(state, batch->operations[i]);
+            changes[i] = add_operation(state, batch_operation(batch, i));
         if (walk.aside && moment_record_of(walk.aside, RECORD_gap))
             add_switch(state, walk.aside);
     }

@@ -152,7 +152,8 @@ static void add_metrics(struct tree_builder *builder, struct scope_sums *sums,
 }
 
 /* A captured scope's work is done at each replay, and so its numbers count then. */
-static void add_replayed_metrics(struct tree_builder *builder, const struct operation *operation)
+static APART void add_replayed_metrics(struct tree_builder *builder,
+                                       const struct operation *operation)
 {
     const struct call *launch = operation->launch;
     for (const struct scope *scope = operation->scope; scope && scope != launch->scope;
@@ -177,7 +178,7 @@ static void add_scope_end(struct tree_builder *builder, const struct scope *scop
         add_metrics(builder, sums, scope);
 }
 
-static void add_aside(struct tree_builder *builder, const struct batch_event *event)
+static APART void add_aside(struct tree_builder *builder, const struct batch_event *event)
 {
     if (event->kind == EVENT_SCOPE_END)
         add_scope_end(builder, event->scope);
@@ -186,12 +187,12 @@ static void add_aside(struct tree_builder *builder, const struct batch_event *ev
             sums_of(builder, scope_path_of(scope))->capturing_id = scope->id;
 }
 
-static void add_by_scope(void *state, const struct annotated_batch *annotated)
+static HOT_LOOP void add_by_scope(void *state, const struct annotated_batch *annotated)
 {
     const struct batch *batch = annotated->batch;
     for (struct batch_walk walk = {batch}; batch_walk_on(&walk);) {
         for (size_t i = walk.first; i < walk.end; i++) {
-            const struct operation *operation = batch->operations[i];
+            const struct operation *operation = batch_operation(batch, i);
             if (!is_leaf(operation))
                 continue;
             add_leaf(state, annotated->paths[i], scope_path_index(annotated->paths[i]), operation);
@@ -263,11 +264,11 @@ const struct fold scope_tree_fold = {
 
 /* ---- By stack ---- */
 
-static void add_by_stack(void *state, const struct annotated_batch *annotated)
+static HOT_LOOP void add_by_stack(void *state, const struct annotated_batch *annotated)
 {
     const struct batch *batch = annotated->batch;
     for (size_t i = 0; i < batch->operation_count; i++) {
-        const struct stack *stack = batch->operations[i]->stack;
+        const struct stack *stack = batch_operation(batch, i)->stack;
         if (is_leaf(batch->operations[i]))
             add_leaf(state, stack, stack ? stack->index : 0, batch->operations[i]);
     }

@@ -212,7 +212,7 @@ static void add_operation(struct gap_finder *finder, struct gap *gap,
     host_watch_restart(&finder->watch, operation);
 }
 
-static void add_aside(struct gap_finder *finder, const struct batch_event *aside)
+static APART void add_aside(struct gap_finder *finder, const struct batch_event *aside)
 {
     if (aside->kind == EVENT_SCOPE_BEGIN || aside->kind == EVENT_UNFINISHED)
         return;
@@ -222,13 +222,13 @@ static void add_aside(struct gap_finder *finder, const struct batch_event *aside
         note_rest(finder, &event);
 }
 
-static void annotate_gaps(void *state, struct annotated_batch *annotated, void *column)
+static HOT_LOOP void annotate_gaps(void *state, struct annotated_batch *annotated, void *column)
 {
     const struct batch *batch = annotated->batch;
     struct gap *gaps = column;
     for (struct batch_walk walk = {batch}; batch_walk_on(&walk);) {
         for (size_t i = walk.first; i < walk.end; i++)
-            add_operation(state, &gaps[i], batch->operations[i], &annotated->busy[i],
+            add_operation(state, &gaps[i], batch_launched_operation(batch, i), &annotated->busy[i],
                           annotated->traits[i]);
         if (walk.aside)
             add_aside(state, walk.aside);

@@ -62,6 +62,8 @@ cause_in_process(const struct gap *gap, const struct operation *operation, int64
 static inline struct process_gap gap_in_process(const struct gap *gap,
                                                 const struct operation *operation, int64_t ns)
 {
+    if (LIKELY(ns == gap->ns && ns && !gap->between_requests_ns && gap->cause != IDLE_NO_REQUESTS))
+        return (struct process_gap){ns, 0, gap->cause};
     if (gap->ns && gap->cause == IDLE_NOT_RECORDED)
         return (struct process_gap){ns, 0, IDLE_NOT_RECORDED};
     int64_t rested_ns = LESSER(ns > gap->ns ? gap->rested_ns : 0, ns);

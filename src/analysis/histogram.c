@@ -7,28 +7,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* With 64 buckets to each doubling, a bucket's middle is within 1/128 of its values. */
-enum { FINE_BITS = 6, FINE_BUCKETS = 1 << FINE_BITS };
-
-static uint32_t bucket_of(uint64_t value)
-{
-    unsigned shift = 63 - FINE_BITS - (unsigned)__builtin_clzll(value | FINE_BUCKETS);
-    return (shift << FINE_BITS) + (uint32_t)(value >> shift);
-}
-
 static unsigned shift_of(uint32_t bucket)
 {
-    return bucket < FINE_BUCKETS ? 0 : (bucket >> FINE_BITS) - 1;
+    return bucket < HISTOGRAM_FINE_BUCKETS ? 0 : (bucket >> HISTOGRAM_FINE_BITS) - 1;
 }
 
 int64_t histogram_bucket_start(uint32_t bucket)
 {
     unsigned shift = shift_of(bucket);
-    return (int64_t)((uint64_t)(bucket - (shift << FINE_BITS)) << shift);
+    return (int64_t)((uint64_t)(bucket - (shift << HISTOGRAM_FINE_BITS)) << shift);
 }
 
-/* Makes the buckets from `first` to before `end` exist. */
-static void cover(struct histogram *histogram, uint32_t first, uint32_t end)
+void histogram_cover(struct histogram *histogram, uint32_t first, uint32_t end)
 {
     if (histogram->buckets) {
         first = LESSER(first, histogram->first_bucket);
@@ -46,24 +36,11 @@ static void cover(struct histogram *histogram, uint32_t first, uint32_t end)
     histogram->bucket_count = end - first;
 }
 
-void histogram_add(struct histogram *histogram, int64_t value)
-{
-    value = GREATER(value, 0);
-    uint32_t bucket = bucket_of((uint64_t)value);
-    if (UNLIKELY(bucket - histogram->first_bucket >= histogram->bucket_count))
-        cover(histogram, bucket, bucket + 1);
-    histogram->buckets[bucket - histogram->first_bucket]++;
-    histogram->least = histogram->count++ ? LESSER(histogram->least, value) : value;
-    histogram->most = GREATER(histogram->most, value);
-    histogram->total = sum_bounded(histogram->total, value);
-    histogram->squares += (double)value * (double)value;
-}
-
 void histogram_merge(struct histogram *into, const struct histogram *from)
 {
     if (!from->count)
         return;
-    cover(into, from->first_bucket, from->first_bucket + from->bucket_count);
+    histogram_cover(into, from->first_bucket, from->first_bucket + from->bucket_count);
     for (uint32_t i = 0; i < from->bucket_count; i++)
         into->buckets[from->first_bucket - into->first_bucket + i] += from->buckets[i];
     into->least = into->count ? LESSER(into->least, from->least) : from->least;

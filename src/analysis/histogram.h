@@ -3,7 +3,10 @@
 #ifndef GPUTAPE_ANALYSIS_HISTOGRAM_H
 #define GPUTAPE_ANALYSIS_HISTOGRAM_H
 
-#include <stdint.h>
+#include "base/macros.h"
+
+/* With 64 buckets to each doubling, a bucket's middle is within 1/128 of its values. */
+enum { HISTOGRAM_FINE_BITS = 6, HISTOGRAM_FINE_BUCKETS = 1 << HISTOGRAM_FINE_BITS };
 
 struct histogram {
     uint64_t count;
@@ -13,7 +16,8 @@ struct histogram {
     uint64_t *buckets; /* buckets[0] counts bucket number first_bucket */
 };
 
-void histogram_add(struct histogram *histogram, int64_t value);
+/* Makes the buckets from `first` to before `end` exist. */
+void histogram_cover(struct histogram *histogram, uint32_t first, uint32_t end);
 void histogram_merge(struct histogram *into, const struct histogram *from);
 void histogram_free(struct histogram *histogram);
 
@@ -37,7 +41,24 @@ static inline double noise_factor(double samples)
 static inline int64_t sum_bounded(int64_t a, int64_t b)
 {
     int64_t sum;
-    return __builtin_add_overflow(a, b, &sum) ? (b < 0 ? INT64_MIN : INT64_MAX) : sum;
+    if (UNLIKELY(__builtin_add_overflow(a, b, &sum)))
+        return b < 0 ? INT64_MIN : INT64_MAX;
+    return sum;
+}
+
+static inline void histogram_add(struct histogram *histogram, int64_t value)
+{
+    value = GREATER(value, 0);
+    unsigned shift =
+        63 - HISTOGRAM_FINE_BITS - (unsigned)__builtin_clzll(value | HISTOGRAM_FINE_BUCKETS);
+    uint32_t bucket = (shift << HISTOGRAM_FINE_BITS) + (uint32_t)(value >> shift);
+    if (UNLIKELY(bucket - histogram->first_bucket >= histogram->bucket_count))
+        histogram_cover(histogram, bucket, bucket + 1);
+    histogram->buckets[bucket - histogram->first_bucket]++;
+    histogram->least = histogram->count++ ? LESSER(histogram->least, value) : value;
+    histogram->most = GREATER(histogram->most, value);
+    histogram->total = sum_bounded(histogram->total, value);
+    histogram->squares += (double)value * (double)value;
 }
 
 #endif

@@ -186,7 +186,7 @@ const struct host_activity *host_watch_activity(struct host_watch *watch,
                                                 const struct operation *operation,
                                                 struct host_activity *spare)
 {
-    struct watched_device *device = VECTOR_AT(&watch->devices, operation->queue->device->index);
+    struct watched_device *device = host_watch_device(watch, operation->queue);
     const struct thread *thread = operation->launch->thread;
     if (!device->threads.count)
         return NULL;
@@ -200,10 +200,8 @@ const struct host_activity *host_watch_activity(struct host_watch *watch,
     return spare;
 }
 
-bool host_watch_take_queue_waits(struct host_watch *watch, const struct operation *operation)
+bool host_watch_pass_queue_waits(struct host_watch *watch, const struct operation *operation)
 {
-    if (operation->queue->index >= watch->queues.count || !operation->launch)
-        return false;
     struct watched_queue *queue = &watch->queues.items[operation->queue->index];
     size_t first = queue->first;
     while (queue->first < queue->waits_ns.count &&
@@ -221,20 +219,21 @@ static bool is_blocking_read(const struct operation *operation)
            !(launch->flags & (CALL_BLOCKING | CALL_OPEN | CALL_GRAPH));
 }
 
-void host_watch_restart(struct host_watch *watch, const struct operation *operation)
+struct watched_device *host_watch_meet_queue(struct host_watch *watch, const struct queue *queue)
 {
-    uint32_t index = operation->queue->device->index;
-    struct watched_device *device = VECTOR_AT(&watch->devices, index);
-    struct watched_process *process =
-        VECTOR_AT(&watch->processes, operation->queue->process->index);
+    uint32_t index = queue->device->index;
+    struct watched_process *process = VECTOR_AT(&watch->processes, queue->process->index);
     size_t position = 0;
     while (position < process->devices.count && process->devices.items[position] != index)
         position++;
     *VECTOR_AT(&process->devices, position) = index;
-    if (!device->began || operation->end_ns > device->busy_until_ns)
-        device->busy_until_ns = operation->end_ns;
-    device->began = true;
-    device->threads.count = 0;
+    watch->last_queue = queue;
+    return watch->last_device = VECTOR_AT(&watch->devices, index);
+}
+
+void host_watch_note_copy(struct host_watch *watch, struct watched_device *device,
+                          const struct operation *operation)
+{
     if (is_blocking_read(operation))
         note_call(watch, device, operation->launch, IDLE_HOST_WAIT);
 }

@@ -60,6 +60,8 @@ struct host_watch {
     VECTOR(struct watched_device) devices;
     VECTOR(struct watched_process) processes;
     VECTOR(struct watched_queue) queues;
+    const struct queue *last_queue;
+    struct watched_device *last_device; /* its own */
 };
 
 /* Takes calls, the ends of scopes, and moments. */
@@ -69,11 +71,38 @@ void host_watch_add(struct host_watch *watch, const struct event *event);
 const struct host_activity *host_watch_activity(struct host_watch *watch,
                                                 const struct operation *operation,
                                                 struct host_activity *spare);
+
+struct watched_device *host_watch_meet_queue(struct host_watch *watch, const struct queue *queue);
+bool host_watch_pass_queue_waits(struct host_watch *watch, const struct operation *operation);
+void host_watch_note_copy(struct host_watch *watch, struct watched_device *device,
+                          const struct operation *operation);
+
+static inline struct watched_device *host_watch_device(struct host_watch *watch,
+                                                       const struct queue *queue)
+{
+    return queue == watch->last_queue ? watch->last_device : host_watch_meet_queue(watch, queue);
+}
+
 /* Whether its queue was told to wait for another, since the launch before it. */
-bool host_watch_take_queue_waits(struct host_watch *watch, const struct operation *operation);
+static inline bool host_watch_take_queue_waits(struct host_watch *watch,
+                                               const struct operation *operation)
+{
+    return operation->queue->index < watch->queues.count && operation->launch &&
+           host_watch_pass_queue_waits(watch, operation);
+}
 
 /* Forgets the activity before an operation. */
-void host_watch_restart(struct host_watch *watch, const struct operation *operation);
+static inline void host_watch_restart(struct host_watch *watch, const struct operation *operation)
+{
+    struct watched_device *device = host_watch_device(watch, operation->queue);
+    if (!device->began || operation->end_ns > device->busy_until_ns)
+        device->busy_until_ns = operation->end_ns;
+    device->began = true;
+    device->threads.count = 0;
+    if (operation->work->kind == OPERATION_COPY)
+        host_watch_note_copy(watch, device, operation);
+}
+
 void host_watch_forget_activity(struct host_watch *watch); /* and gives back its memory */
 void host_watch_free(struct host_watch *watch);
 

@@ -89,13 +89,13 @@ static unsigned add_operation(struct phase_finder *finder, const struct operatio
     return traits;
 }
 
-static void annotate_phases(void *state, struct annotated_batch *annotated, void *column)
+static HOT_LOOP void annotate_phases(void *state, struct annotated_batch *annotated, void *column)
 {
     const struct batch *batch = annotated->batch;
     struct autotuning_memo memo = {0};
     uint8_t *traits = column;
     for (size_t i = 0, count = batch->operation_count; i < count; i++) {
-        const struct operation *operation = batch->operations[i];
+        const struct operation *operation = batch_launched_operation(batch, i);
         traits[i] =
             operation_is_busy(operation)
                 ? (uint8_t)add_operation(state, operation, autotuning_of(&memo, operation->scope))

@@ -53,8 +53,8 @@ static void review(void *state)
 static const struct scope_path *find(struct scope_paths *paths, const struct scope *scope,
                                      bool replayed);
 
-static const struct scope_path *give_path(struct scope_paths *paths, const struct scope *scope,
-                                          bool replayed)
+static APART const struct scope_path *give_path(struct scope_paths *paths,
+                                                const struct scope *scope, bool replayed)
 {
     const struct scope_path *parent = find(paths, scope->parent, replayed);
     struct label *label = labels_find(&paths->labels, scope->name, scope->kind);
@@ -68,9 +68,9 @@ static inline const struct scope_path *find(struct scope_paths *paths, const str
     return !scope || scope->path ? scope_path_of(scope) : give_path(paths, scope, replayed);
 }
 
-static const struct scope_path *enclosed_path(struct scope_paths *paths,
-                                              const struct scope_path *base,
-                                              const struct operation *parent, unsigned depth)
+static APART const struct scope_path *enclosed_path(struct scope_paths *paths,
+                                                    const struct scope_path *base,
+                                                    const struct operation *parent, unsigned depth)
 {
     if (!parent || depth == LIMIT_SCOPE_DEPTH)
         return base;
@@ -141,13 +141,13 @@ static void add_aside(struct scope_paths *paths, const struct batch_event *aside
     }
 }
 
-static void annotate_paths(void *state, struct annotated_batch *annotated, void *column)
+static HOT_LOOP void annotate_paths(void *state, struct annotated_batch *annotated, void *column)
 {
     const struct batch *batch = annotated->batch;
     const struct scope_path **paths = column;
     for (struct batch_walk walk = {batch}; batch_walk_on(&walk);) {
         for (size_t i = walk.first; i < walk.end; i++)
-            paths[i] = path_of_operation(state, batch->operations[i]);
+            paths[i] = path_of_operation(state, batch_operation(batch, i));
         if (walk.aside)
             add_aside(state, walk.aside);
     }

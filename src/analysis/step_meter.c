@@ -5,32 +5,15 @@
 
 enum { MOST_GROUPS = 64, LEAST_GROUP_STEPS = 3, RARE_SHARE_DIVISOR = 100 };
 
-void step_meter_add(struct step_meter *meter, const struct step_operation *operation)
+void step_meter_pick_odd(struct step_meter *meter)
 {
-    uint64_t *figures = meter->figures.of;
-    figures[operation->cause] += (uint64_t)operation->gap_ns;
-    figures[FIGURE_BUSY] += (uint64_t)operation->busy_ns;
-    figures[FIGURE_BETWEEN_REQUESTS] += (uint64_t)operation->between_requests_ns;
-    figures[FIGURE_OPERATIONS]++;
-    figures[operation->replayed ? FIGURE_GRAPH_LAUNCHES : FIGURE_EAGER_LAUNCHES] +=
-        operation->new_launch;
-    figures[FIGURE_NEW] += operation->is_new;
-    figures[FIGURE_AUTOTUNING] += operation->is_autotuning;
-    figures[FIGURE_SHAPE] += operation->shape;
-    if (operation->busy_ns)
-        meter->end_ns = GREATER(operation->start_ns, meter->end_ns) + operation->busy_ns;
-    if (operation->excess_ns <= 0)
-        return;
-    while (meter->odd_count && meter->odd[meter->odd_count - 1].excess_ns <= operation->excess_ns)
-        meter->odd_count--;
-    if (UNLIKELY(meter->odd_count == MOST_ODD_OPERATIONS)) {
-        meter->odd_count--;
-        memmove(meter->odd, meter->odd + 1, meter->odd_count * sizeof *meter->odd);
-        memmove(meter->odd_positions, meter->odd_positions + 1,
-                meter->odd_count * sizeof *meter->odd_positions);
-    }
-    meter->odd_positions[meter->odd_count] = figures[FIGURE_OPERATIONS];
-    meter->odd[meter->odd_count++] = *operation;
+    struct odd_operation *end = meter->odd + meter->odd_count, *kept = end;
+    int64_t most_ns = 0;
+    for (struct odd_operation *odd = end; odd-- > meter->odd && end - kept < MOST_ODD_OPERATIONS;)
+        if (odd->excess_ns > most_ns)
+            most_ns = (*--kept = *odd).excess_ns;
+    meter->odd_count = (size_t)(end - kept);
+    memmove(meter->odd, kept, meter->odd_count * sizeof *kept);
 }
 
 static struct step_group *group_of(struct step_source *source, const struct label *label,
@@ -46,13 +29,14 @@ static struct step_group *group_of(struct step_source *source, const struct labe
     return &source->groups.items[source->groups.count - 1];
 }
 
-static struct step_operation oddest_between(const struct step_meter *meter, uint64_t after,
-                                            uint64_t last)
+static struct odd_operation oddest_between(const struct step_meter *meter, uint64_t after,
+                                           uint64_t last)
 {
-    for (size_t i = 0; i < meter->odd_count; i++)
-        if (meter->odd_positions[i] > after && meter->odd_positions[i] <= last)
-            return meter->odd[i];
-    return (struct step_operation){0};
+    struct odd_operation oddest = {0};
+    for (const struct odd_operation *odd = meter->odd; odd < meter->odd + meter->odd_count; odd++)
+        if (odd->position > after && odd->position <= last && odd->excess_ns >= oddest.excess_ns)
+            oddest = *odd;
+    return oddest;
 }
 
 void step_cursor_close(struct step_cursor *cursor, const struct step_meter *meter,

@@ -18,6 +18,15 @@ struct step_operation {
     bool excess_is_gap, new_launch, replayed, is_new, is_autotuning;
 };
 
+/* One that took longer than is usual there. */
+struct odd_operation {
+    int64_t excess_ns;
+    uint64_t position; /* the count of operations with it */
+    const struct work *work;
+    const struct frame *frame;
+    bool excess_is_gap;
+};
+
 enum step_figure {
     /* Idle time by cause comes first. */
     FIGURE_BUSY = IDLE_CAUSE_COUNT,
@@ -39,9 +48,9 @@ struct step_figures {
 struct step {
     struct step_figures figures;
     int64_t start_ns, wall_ns;
-    uint64_t number;           /* from 1, in its process */
-    const struct name *name;   /* of its scope, or NULL */
-    struct step_operation odd; /* the one with the most excess */
+    uint64_t number;          /* from 1, in its process */
+    const struct name *name;  /* of its scope, or NULL */
+    struct odd_operation odd; /* the one with the most excess */
 };
 
 /* Steps of one name that ran the same kernels in the same sizes. */
@@ -77,10 +86,9 @@ enum { MOST_ODD_OPERATIONS = 32 };
 struct step_meter {
     struct step_figures figures;
     int64_t end_ns;
-    /* Those with more excess than any after them, and the count of operations at each. */
+    /* Those with more excess than any after them, and then all since those were picked out. */
     size_t odd_count;
-    struct step_operation odd[MOST_ODD_OPERATIONS];
-    uint64_t odd_positions[MOST_ODD_OPERATIONS];
+    struct odd_operation odd[2 * MOST_ODD_OPERATIONS];
 };
 
 /* A source's open step, in one process. */
@@ -92,7 +100,36 @@ struct step_cursor {
     uint64_t last_shape;
 };
 
-void step_meter_add(struct step_meter *meter, const struct step_operation *operation);
+void step_meter_pick_odd(struct step_meter *meter);
+
+static inline void step_meter_add(struct step_meter *meter, const struct step_operation *operation)
+{
+    uint64_t *figures = meter->figures.of;
+    figures[operation->cause] += (uint64_t)operation->gap_ns;
+    figures[FIGURE_BUSY] += (uint64_t)operation->busy_ns;
+    figures[FIGURE_BETWEEN_REQUESTS] += (uint64_t)operation->between_requests_ns;
+    figures[FIGURE_OPERATIONS]++;
+    figures[operation->replayed ? FIGURE_GRAPH_LAUNCHES : FIGURE_EAGER_LAUNCHES] +=
+        operation->new_launch;
+    if (UNLIKELY(operation->is_new | operation->is_autotuning)) {
+        figures[FIGURE_NEW] += operation->is_new;
+        figures[FIGURE_AUTOTUNING] += operation->is_autotuning;
+    }
+    figures[FIGURE_SHAPE] += operation->shape;
+    if (operation->busy_ns)
+        meter->end_ns = GREATER(operation->start_ns, meter->end_ns) + operation->busy_ns;
+
+    /* Half of all have some excess, by chance, so it is written before that is asked. */
+    struct odd_operation *odd = &meter->odd[meter->odd_count];
+    odd->excess_ns = operation->excess_ns;
+    odd->position = figures[FIGURE_OPERATIONS];
+    odd->work = operation->work;
+    odd->frame = operation->frame;
+    odd->excess_is_gap = operation->excess_is_gap;
+    meter->odd_count += operation->excess_ns > 0;
+    if (UNLIKELY(meter->odd_count == COUNT_OF(meter->odd)))
+        step_meter_pick_odd(meter);
+}
 
 /* Ends the open step, if any, and begins one with the next operation. */
 void step_cursor_turn(struct step_cursor *cursor, const struct step_meter *meter,

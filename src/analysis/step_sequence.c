@@ -71,39 +71,26 @@ static void choose_anchor(struct step_sequence *sequence, struct step_sources *s
     arena_free(&arena);
 }
 
-static void follow(struct step_sequence *sequence, const struct step_operation *operation)
-{
-    if (operation->site == sequence->anchor && operation->new_launch) {
-        step_cursor_turn(&sequence->cursor, &sequence->meter, NULL, NULL);
-        sequence->since_anchor = 0;
-    }
-    step_meter_add(&sequence->meter, operation);
-    if (++sequence->since_anchor > sequence->patience) {
-        sequence->patience = 0;
-        sequence->cursor = (struct step_cursor){0};
-    }
-}
-
 /* Whether it found the period, and has followed all that it held. */
 static bool release_held(struct step_sequence *sequence, struct step_sources *sources)
 {
     choose_anchor(sequence, sources);
     if (!sequence->patience)
         return false;
-    for (size_t i = 0; i < sequence->held.count && sequence->patience; i++)
-        follow(sequence, &sequence->held.items[i]);
+    for (size_t i = 0; i < sequence->held.count && sequence->patience; i++) {
+        step_sequence_add(sequence, sources, &sequence->replay, &sequence->held.items[i]);
+        step_meter_add(&sequence->replay, &sequence->held.items[i]);
+    }
     sequence->held.count = 0;
     return true;
 }
 
-void step_sequence_add(struct step_sequence *sequence, struct step_sources *sources,
-                       const struct step_operation *operation)
+void step_sequence_hold(struct step_sequence *sequence, struct step_sources *sources,
+                        const struct step_meter *meter, struct step_operation operation)
 {
-    if (sequence->patience) {
-        follow(sequence, operation);
-        return;
-    }
-    VECTOR_PUSH(&sequence->held, *operation);
+    if (!sequence->held.count)
+        sequence->replay = *meter;
+    VECTOR_PUSH(&sequence->held, operation);
     if (sequence->held.count == MOST_HELD && !release_held(sequence, sources))
         sequence->held.count = 0;
 }
@@ -118,10 +105,11 @@ void step_sequence_hurry(struct step_sequence *sequence, struct step_sources *so
         release_held(sequence, sources);
 }
 
-void step_sequence_finish(struct step_sequence *sequence, struct step_sources *sources)
+void step_sequence_finish(struct step_sequence *sequence, struct step_sources *sources,
+                          const struct step_meter *meter)
 {
     if (!sequence->patience)
         release_held(sequence, sources);
-    step_cursor_finish(&sequence->cursor, &sequence->meter);
+    step_cursor_finish(&sequence->cursor, meter);
     VECTOR_FREE(&sequence->held);
 }

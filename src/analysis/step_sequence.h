@@ -18,15 +18,36 @@ struct step_sequence {
     VECTOR(struct step_operation) held;
     uint32_t anchor;
     uint64_t patience, since_anchor; /* no anchor is known while patience is 0 */
-    struct step_meter meter;
+    struct step_meter replay;        /* the process's meter as it was before those held */
     struct step_cursor cursor;
 };
 
-void step_sequence_add(struct step_sequence *sequence, struct step_sources *sources,
-                       const struct step_operation *operation);
+void step_sequence_hold(struct step_sequence *sequence, struct step_sources *sources,
+                        const struct step_meter *meter, struct step_operation operation);
+
+/* For each operation, before the meter takes it. */
+static inline void step_sequence_add(struct step_sequence *sequence, struct step_sources *sources,
+                                     const struct step_meter *meter,
+                                     const struct step_operation *operation)
+{
+    if (UNLIKELY(!sequence->patience)) {
+        step_sequence_hold(sequence, sources, meter, *operation);
+        return;
+    }
+    if (operation->site == sequence->anchor && operation->new_launch) {
+        step_cursor_turn(&sequence->cursor, meter, NULL, NULL);
+        sequence->since_anchor = 0;
+    }
+    if (++sequence->since_anchor > sequence->patience) {
+        sequence->patience = 0;
+        sequence->cursor = (struct step_cursor){0};
+    }
+}
+
 /* Looks for the period now, if what it holds lasts long enough to show one. */
 void step_sequence_hurry(struct step_sequence *sequence, struct step_sources *sources);
 /* Also frees what it holds. */
-void step_sequence_finish(struct step_sequence *sequence, struct step_sources *sources);
+void step_sequence_finish(struct step_sequence *sequence, struct step_sources *sources,
+                          const struct step_meter *meter);
 
 #endif

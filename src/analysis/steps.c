@@ -29,7 +29,7 @@ struct stepped_process {
     struct step_meter meter;
     bool began;
     int64_t busy_until_ns;
-    uint64_t scope_id, launch_id;
+    uint64_t scope_id, launch_id, counted_inside;
     struct scope_cursor *inside[LEVELS];
     struct map scope_cursors;
     struct ending_cursor optimiser, frames;
@@ -56,17 +56,19 @@ struct step_finder {
     struct arena arena;
 };
 
+static RARELY struct stepped_process *new_process(struct step_finder *finder)
+{
+    struct stepped_process *process = ARENA_NEW(&finder->arena, struct stepped_process);
+    process->optimiser.cursor.source = step_sources_find(&finder->sources, STEPS_BY_OPTIMISER, 0);
+    process->frames.cursor.source = step_sources_find(&finder->sources, STEPS_BY_FRAME, 0);
+    process->graphs.source = step_sources_find(&finder->sources, STEPS_BY_GRAPH, 0);
+    return process;
+}
+
 static struct stepped_process *process_of(struct step_finder *finder, const struct process *process)
 {
     struct stepped_process **found = VECTOR_AT(&finder->processes, process->index);
-    if (UNLIKELY(!*found)) {
-        *found = ARENA_NEW(&finder->arena, struct stepped_process);
-        (*found)->optimiser.cursor.source =
-            step_sources_find(&finder->sources, STEPS_BY_OPTIMISER, 0);
-        (*found)->frames.cursor.source = step_sources_find(&finder->sources, STEPS_BY_FRAME, 0);
-        (*found)->graphs.source = step_sources_find(&finder->sources, STEPS_BY_GRAPH, 0);
-    }
-    return *found;
+    return LIKELY(*found) ? *found : (*found = new_process(finder));
 }
 
 struct candidate {
@@ -112,10 +114,21 @@ static struct scope_cursor *cursor_of(struct step_finder *finder, struct stepped
     return cursor;
 }
 
-static void follow_scopes(struct step_finder *finder, struct stepped_process *process,
-                          const struct scope *scope)
+/* Credits the sources whose scopes the process is in with its operations since the last time. */
+static void count_inside(struct stepped_process *process)
+{
+    uint64_t count = process->meter.figures.of[FIGURE_OPERATIONS];
+    for (unsigned level = 0; level < LEVELS; level++)
+        if (process->inside[level])
+            process->inside[level]->cursor.source->inside += count - process->counted_inside;
+    process->counted_inside = count;
+}
+
+static APART void follow_scopes(struct step_finder *finder, struct stepped_process *process,
+                                const struct scope *scope)
 {
     struct candidate candidates[LEVELS] = {0};
+    count_inside(process);
     find_candidates(finder, scope, candidates);
     for (unsigned level = 0; level < LEVELS; level++) {
         const struct candidate *found = &candidates[level];
@@ -155,7 +168,7 @@ static void add_ending(struct ending_cursor *steps, int64_t time_ns)
 }
 
 /* It does not depend on the tape, so that two tapes' steps can be matched. */
-static uint32_t shape_of(const struct work *work)
+static RARELY uint32_t shape_of(const struct work *work)
 {
     uint64_t hash = hash_bytes(work->kind, work->name->text, work->name->length);
     return (uint32_t)hash_bytes(hash, work->grid, sizeof work->grid) | 1;
@@ -208,8 +221,8 @@ static struct step_operation describe(struct step_finder *finder, struct stepped
     return described;
 }
 
-static void begin_process(struct step_finder *finder, struct stepped_process *process,
-                          int64_t time_ns)
+static RARELY void begin_process(struct step_finder *finder, struct stepped_process *process,
+                                 int64_t time_ns)
 {
     process->began = true;
     process->busy_until_ns = process->meter.end_ns = time_ns;
@@ -240,20 +253,20 @@ static void add_operation(struct step_finder *finder, const struct annotated_bat
     struct step_operation described =
         describe(finder, process, operation, gap, annotated->traits[position]);
     const struct scope *scope = operation->launch ? operation->launch->scope : operation->scope;
-    if ((scope ? scope->id + 1 : 0) != process->scope_id)
+    if ((scope ? scope->id : 0) != process->scope_id) {
         follow_scopes(finder, process, scope);
-    process->scope_id = scope ? scope->id + 1 : 0;
-    for (unsigned level = 0; level < LEVELS; level++)
-        if (process->inside[level])
-            process->inside[level]->cursor.source->inside++;
+        process->scope_id = scope ? scope->id : 0;
+    }
     int64_t launch_ns = operation->launch ? operation->launch->start_ns : operation->start_ns;
-    follow_endings(&process->optimiser, &process->meter, launch_ns);
-    follow_endings(&process->frames, &process->meter, launch_ns);
+    if (process->optimiser.endings_ns.count | process->frames.endings_ns.count) {
+        follow_endings(&process->optimiser, &process->meter, launch_ns);
+        follow_endings(&process->frames, &process->meter, launch_ns);
+    }
     if (described.replayed && described.new_launch)
         step_cursor_turn(&process->graphs, &process->meter, NULL, NULL);
-    step_meter_add(&process->meter, &described);
     if (process->sequence)
-        step_sequence_add(process->sequence, &finder->sources, &described);
+        step_sequence_add(process->sequence, &finder->sources, &process->meter, &described);
+    step_meter_add(&process->meter, &described);
     finder->steps.operations++;
     add_to_run(finder, operation, gap, annotated->busy[position].added_ns);
 }
@@ -269,7 +282,7 @@ static void add_present(struct step_finder *finder, const struct batch_event *ev
         add_ending(&process->frames, event->time_ns);
 }
 
-static void add_aside(struct step_finder *finder, const struct batch_event *event)
+static APART void add_aside(struct step_finder *finder, const struct batch_event *event)
 {
     if (moment_record_of(event, RECORD_present) && event->moment->thread)
         add_present(finder, event);
@@ -277,12 +290,12 @@ static void add_aside(struct step_finder *finder, const struct batch_event *even
         add_ending(&process_of(finder, event->scope->thread->process)->optimiser, event->time_ns);
 }
 
-static void add_steps(void *state, const struct annotated_batch *annotated)
+static HOT_LOOP void add_steps(void *state, const struct annotated_batch *annotated)
 {
     const struct batch *batch = annotated->batch;
     for (struct batch_walk walk = {batch}; batch_walk_on(&walk);) {
         for (size_t i = walk.first; i < walk.end; i++)
-            if (operation_is_busy(batch->operations[i]))
+            if (operation_is_busy(batch_launched_operation(batch, i)))
                 add_operation(state, annotated, i);
         if (walk.aside)
             add_aside(state, walk.aside);
@@ -313,7 +326,7 @@ static void finish_process(struct step_finder *finder, struct stepped_process *p
         step_cursor_close(&process->frames.cursor, meter, &meter->figures);
     step_cursor_finish(&process->graphs, meter);
     if (process->sequence)
-        step_sequence_finish(process->sequence, &finder->sources);
+        step_sequence_finish(process->sequence, &finder->sources, meter);
 }
 
 static bool sounds_like_step(const char *name)
@@ -368,9 +381,12 @@ static struct step_source *choose_source(struct step_finder *finder)
 void steps_so_far(struct steps *steps, struct histogram *walls)
 {
     struct step_finder *finder = CONTAINER_OF(steps, struct step_finder, steps);
-    VECTOR_EACH (process, &finder->processes)
+    VECTOR_EACH (process, &finder->processes) {
+        if (*process)
+            count_inside(*process);
         if (*process && (*process)->sequence)
             step_sequence_hurry((*process)->sequence, &finder->sources);
+    }
     struct step_source *best = choose_source(finder);
     for (size_t i = 0; best && i < best->groups.count; i++)
         histogram_merge(walls, &best->groups.items[i].walls);
@@ -379,6 +395,9 @@ void steps_so_far(struct steps *steps, struct histogram *walls)
 static void finish(void *state)
 {
     struct step_finder *finder = state;
+    VECTOR_EACH (process, &finder->processes)
+        if (*process)
+            count_inside(*process);
     VECTOR_EACH (process, &finder->processes)
         if (*process)
             finish_process(finder, *process);

@@ -35,13 +35,16 @@ static int64_t launch_ns(struct tracing_cost *cost, const struct process *proces
     return *ns;
 }
 
-int64_t tracing_cost_ns(struct tracing_cost *cost, const struct operation *operation,
-                        int64_t gap_ns)
+int64_t tracing_cost_work_out_ns(struct tracing_cost *cost, const struct operation *operation,
+                                 int64_t gap_ns)
 {
     if (operation->error_ns) /* --light adds nothing to most launches */
         return 0;
-    if (!(operation->flags & OPERATION_REPLAYED))
-        return LESSER(gap_ns, launch_ns(cost, operation->queue->process));
+    if (!(operation->flags & OPERATION_REPLAYED)) {
+        cost->queue = operation->queue;
+        cost->launch_ns = launch_ns(cost, operation->queue->process);
+        return LESSER(gap_ns, cost->launch_ns);
+    }
     int64_t ns = NODE_ON_DEVICE_NS;
     if (operation->launch && operation->launch->api == API_CUDA)
         ns += replay_launch_ns(VECTOR_AT(&cost->replay_by_queue, operation->queue->index),

@@ -194,8 +194,8 @@ static void add_gap(struct waste_finder *finder, struct device_state *device,
     }
 }
 
-static void add_copy(struct waste_finder *finder, struct device_state *device,
-                     const struct operation *operation, int64_t alone_ns)
+static APART void add_copy(struct waste_finder *finder, struct device_state *device,
+                           const struct operation *operation, int64_t alone_ns)
 {
     const struct work *work = operation->work;
     const struct gap *gap = finder->gap;
@@ -240,12 +240,12 @@ static void add_operation(struct waste_finder *finder, const struct operation *o
     phased_add(&finder->phases, &finder->all, amounts);
 }
 
-static void add_waste(void *state, const struct annotated_batch *annotated)
+static HOT_LOOP void add_waste(void *state, const struct annotated_batch *annotated)
 {
     struct waste_finder *finder = state;
     const struct batch *batch = annotated->batch;
     for (size_t i = 0, count = batch->operation_count; i < count; i++) {
-        if (!operation_is_busy(batch->operations[i]))
+        if (!operation_is_busy(batch_operation(batch, i)))
             continue;
         phases_follow(&finder->phases, annotated->traits[i]);
         finder->gap = &annotated->gaps[i];

@@ -24,7 +24,7 @@ struct work_folder {
     struct arena arena;
 };
 
-static struct named_work *named_work_of(struct work_folder *folder, const struct work *work)
+static RARELY struct named_work *named_work_of(struct work_folder *folder, const struct work *work)
 {
     uint64_t key = (uint64_t)work->kind << 32 | work->name->index;
     struct named_work *named = map_get(&folder->by_name, key);
@@ -37,8 +37,8 @@ static struct named_work *named_work_of(struct work_folder *folder, const struct
     return named;
 }
 
-static struct variant *variant_of(struct work_folder *folder, struct named_work *named,
-                                  const struct work *work)
+static RARELY struct variant *variant_of(struct work_folder *folder, struct named_work *named,
+                                         const struct work *work)
 {
     uint32_t key[] = {work->kind,     work->name->index, work->code->index,
                       work->grid[0],  work->grid[1],     work->grid[2],
@@ -84,7 +84,7 @@ static void add_counter(struct work_sums *sums, struct counter_sum added)
     VECTOR_PUSH(&sums->counters, added);
 }
 
-static void keep_attribute(struct variant *variant, const struct attribute *attribute)
+static APART void keep_attribute(struct variant *variant, const struct attribute *attribute)
 {
     VECTOR_EACH (kept, &variant->attributes)
         if (kept->key == attribute->key)
@@ -93,8 +93,8 @@ static void keep_attribute(struct variant *variant, const struct attribute *attr
         VECTOR_PUSH(&variant->attributes, *attribute);
 }
 
-static void add_kernel_scope(struct variant *variant, const struct scope *scope,
-                             int64_t duration_ns)
+static APART void add_kernel_scope(struct variant *variant, const struct scope *scope,
+                                   int64_t duration_ns)
 {
     double flops = 0, bytes = 0;
     for (const struct attribute *each = scope->attributes; each; each = each->next) {
@@ -142,8 +142,10 @@ static void add_operation(struct work_folder *folder, const struct operation *op
         entry->variant = variant_of(folder, entry->named, work);
     struct variant *variant = entry->variant;
     variant->sums.count++;
-    variant->sums.untimed += (operation->flags & OPERATION_UNTIMED) != 0;
-    variant->sums.error_ns = sum_bounded(variant->sums.error_ns, operation->error_ns);
+    if (operation->error_ns || operation->flags & OPERATION_UNTIMED) {
+        variant->sums.untimed += (operation->flags & OPERATION_UNTIMED) != 0;
+        variant->sums.error_ns = sum_bounded(variant->sums.error_ns, operation->error_ns);
+    }
     if (!(operation->flags & OPERATION_INVALID))
         histogram_add(&variant->sums.durations, duration_ns);
     const struct frame *frame = own_code_frame(folder->own_code, operation->stack);
@@ -158,12 +160,12 @@ static void add_operation(struct work_folder *folder, const struct operation *op
             add_counter(&variant->sums, (struct counter_sum){each->key, 1, each->number});
 }
 
-static void add_work(void *state, const struct annotated_batch *annotated)
+static HOT_LOOP void add_work(void *state, const struct annotated_batch *annotated)
 {
     const struct batch *batch = annotated->batch;
     struct autotuning_memo memo = {0};
     for (size_t i = 0, count = batch->operation_count; i < count; i++)
-        add_operation(state, batch->operations[i],
+        add_operation(state, batch_operation(batch, i),
                       autotuning_of(&memo, batch->operations[i]->scope));
 }
 

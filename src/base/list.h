@@ -21,6 +21,15 @@ static inline void list_append(struct list *list, struct link *link)
     list->count++;
 }
 
+/* Before `later`, or with NULL at the end. */
+static inline void list_insert(struct list *list, struct link *link, struct link *later)
+{
+    *link = (struct link){later ? later->previous : list->last, later};
+    *(link->previous ? &link->previous->next : &list->first) = link;
+    *(later ? &later->previous : &list->last) = link;
+    list->count++;
+}
+
 static inline void list_remove(struct list *list, struct link *link)
 {
     *(link->previous ? &link->previous->next : &list->first) = link->next;

@@ -12,6 +12,11 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
+/* A loop over many rows takes in all that it calls in its file, but for what is marked as rare. */
+#define HOT_LOOP __attribute__((flatten))
+#define RARELY __attribute__((noinline, cold))
+#define APART __attribute__((noinline))
+
 /* These evaluate an argument twice. */
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define GREATER(a, b) ((a) > (b) ? (a) : (b))

@@ -4,40 +4,21 @@
 
 #include <stdlib.h>
 
-static size_t home_of(const struct map *map, uint64_t key)
-{
-    return (size_t)((key * 0x9e3779b97f4a7c15u) >> (64 - __builtin_ctzll(map->capacity)));
-}
-
-/* The key's slot, or the empty one where it would go. */
-static struct map_slot *probe(const struct map *map, uint64_t key)
-{
-    size_t at = home_of(map, key);
-    while (map->slots[at].value && map->slots[at].key != key)
-        at = (at + 1) & (map->capacity - 1);
-    return &map->slots[at];
-}
-
 static void grow(struct map *map)
 {
     struct map old = *map;
     map->capacity = old.capacity ? old.capacity * 2 : 16;
     map->slots = memory_zeroed(map->capacity, sizeof *map->slots);
     MAP_EACH (slot, &old)
-        *probe(map, slot->key) = *slot;
+        *map_probe(map, slot->key) = *slot;
     free(old.slots);
-}
-
-void *map_get(const struct map *map, uint64_t key)
-{
-    return map->count ? probe(map, key)->value : NULL;
 }
 
 void map_put(struct map *map, uint64_t key, void *value)
 {
     if (map->count * 2 >= map->capacity)
         grow(map);
-    struct map_slot *slot = probe(map, key);
+    struct map_slot *slot = map_probe(map, key);
     map->count += !slot->value;
     *slot = (struct map_slot){key, value};
 }
@@ -46,14 +27,14 @@ void *map_remove(struct map *map, uint64_t key)
 {
     if (!map->count)
         return NULL;
-    struct map_slot *slot = probe(map, key);
+    struct map_slot *slot = map_probe(map, key);
     void *value = slot->value;
     if (!value)
         return NULL;
     /* Later entries move back into the hole, so that probing needs no tombstones. */
     size_t mask = map->capacity - 1, hole = (size_t)(slot - map->slots);
     for (size_t at = (hole + 1) & mask; map->slots[at].value; at = (at + 1) & mask) {
-        if (((at - home_of(map, map->slots[at].key)) & mask) >= ((at - hole) & mask)) {
+        if (((at - map_home_of(map, map->slots[at].key)) & mask) >= ((at - hole) & mask)) {
             map->slots[hole] = map->slots[at];
             hole = at;
         }

@@ -15,7 +15,25 @@ struct map {
     size_t capacity, count;
 };
 
-void *map_get(const struct map *map, uint64_t key);
+static inline size_t map_home_of(const struct map *map, uint64_t key)
+{
+    return (size_t)((key * 0x9e3779b97f4a7c15u) >> (64 - __builtin_ctzll(map->capacity)));
+}
+
+/* The key's slot, or the empty one where it would go. */
+static inline struct map_slot *map_probe(const struct map *map, uint64_t key)
+{
+    size_t at = map_home_of(map, key);
+    while (map->slots[at].value && map->slots[at].key != key)
+        at = (at + 1) & (map->capacity - 1);
+    return &map->slots[at];
+}
+
+static inline void *map_get(const struct map *map, uint64_t key)
+{
+    return map->count ? map_probe(map, key)->value : NULL;
+}
+
 void map_put(struct map *map, uint64_t key, void *value);
 void *map_remove(struct map *map, uint64_t key); /* returns the value, or NULL */
 void map_free(struct map *map);

@@ -18,7 +18,7 @@
 
 /* Makes room for `wanted` items in all. */
 #define VECTOR_RESERVE(vector, wanted)                                                             \
-    ((wanted) > (vector)->capacity                                                                 \
+    (__builtin_expect((wanted) > (vector)->capacity, 0)                                            \
          ? (void)((vector)->items = vector_grown((vector)->items, &(vector)->capacity, (wanted),   \
                                                  VECTOR_ITEM_SIZE(vector)))                        \
          : (void)0)
@@ -29,7 +29,7 @@
 
 /* The address of an item, after adding zeroed ones up to it if the vector was shorter. */
 #define VECTOR_AT(vector, position)                                                                \
-    ((size_t)(position) >= (vector)->count                                                         \
+    (__builtin_expect((size_t)(position) >= (vector)->count, 0)                                    \
          ? (VECTOR_RESERVE(vector, (size_t)(position) + 1),                                        \
             vector_extend((vector)->items, &(vector)->count, (size_t)(position) + 1,               \
                           VECTOR_ITEM_SIZE(vector)))                                               \

@@ -13,16 +13,20 @@
 #include <stdlib.h>
 
 /* The next task usually comes sooner than a sleeping thread would wake. */
-#define SPIN_NS (300 * MICROSECOND_NS)
+#define SPIN_NS (400 * MICROSECOND_NS)
+/* After this, any other thread that wants the core has it first. */
+#define YIELD_AFTER_NS (20 * MICROSECOND_NS)
+enum { SPINS_A_LOOK = 128 };
 
 struct workers {
     size_t jobs;
     pthread_mutex_t lock; /* for the rest, and for changing a task's state */
-    pthread_cond_t changed;
+    pthread_cond_t started, done;
     struct list queue;
-    atomic_size_t changes; /* counts what a waiting thread must look at */
-    size_t thread_count, free_count, sleeper_count;
-    bool closing;
+    atomic_size_t queued; /* the queue's count, for those who spin */
+    size_t thread_count, starts;
+    size_t free_count; /* threads with no task */
+    atomic_bool closing;
     pthread_t threads[];
 };
 
@@ -46,8 +50,23 @@ size_t workers_usable_cores(void)
     return LESSER(count, quota);
 }
 
+static void relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+/* Nobody holds it for long, so sleeping for it is the last resort. */
 static void lock(struct workers *workers)
 {
+    for (int tries = 0; tries < SPINS_A_LOOK; tries++) {
+        if (pthread_mutex_trylock(&workers->lock) == 0)
+            return;
+        relax();
+    }
     pthread_mutex_lock(&workers->lock);
 }
 
@@ -56,26 +75,44 @@ static void unlock(struct workers *workers)
     pthread_mutex_unlock(&workers->lock);
 }
 
-/* This and the next two are entered and left with the lock held. */
-static void announce_change(struct workers *workers)
+/* Whether there is a task to take up, or the one that is awaited, if any, is done. */
+static bool has_news(const struct workers *workers, const struct task *awaited)
 {
-    workers->changes++;
-    if (workers->sleeper_count)
-        pthread_cond_broadcast(&workers->changed);
+    return workers->queued || (awaited ? awaited->state == TASK_IDLE : workers->closing);
 }
 
-static void await_change(struct workers *workers)
+static void spin_for_news(const struct workers *workers, const struct task *awaited)
 {
-    size_t seen = workers->changes;
+    for (int64_t began_ns = clock_monotonic_ns(), spun_ns = 0; spun_ns < SPIN_NS;
+         spun_ns = clock_monotonic_ns() - began_ns) {
+        for (int i = 0; i < SPINS_A_LOOK; i++) {
+            if (has_news(workers, awaited))
+                return;
+            relax();
+        }
+        if (spun_ns > YIELD_AFTER_NS)
+            sched_yield();
+    }
+}
+
+/* This and the next three are entered and left with the lock held. */
+static void await_news(struct workers *workers, const struct task *awaited)
+{
+    size_t starts = workers->starts;
     unlock(workers);
-    for (int64_t until_ns = clock_monotonic_ns() + SPIN_NS;
-         workers->changes == seen && clock_monotonic_ns() < until_ns;)
-        sched_yield();
+    spin_for_news(workers, awaited);
     lock(workers);
-    workers->sleeper_count++;
-    while (workers->changes == seen)
-        pthread_cond_wait(&workers->changed, &workers->lock);
-    workers->sleeper_count--;
+    /* While tasks keep coming, one that has lost them to others goes on spinning. */
+    if (workers->starts != starts || has_news(workers, awaited))
+        return;
+    pthread_cond_wait(awaited ? &workers->done : &workers->started, &workers->lock);
+}
+
+static void dequeue(struct workers *workers, struct task *task, enum task_state state)
+{
+    list_remove(&workers->queue, &task->link);
+    workers->queued = workers->queue.count;
+    task->state = state;
 }
 
 static void run_task(void *task)
@@ -85,13 +122,12 @@ static void run_task(void *task)
 
 static void take_up(struct workers *workers, struct task *task)
 {
-    list_remove(&workers->queue, &task->link);
-    task->state = TASK_RUNNING;
+    dequeue(workers, task, TASK_RUNNING);
     unlock(workers);
     ledger_run(task->ledger, run_task, task);
     lock(workers);
     task->state = TASK_IDLE;
-    announce_change(workers);
+    pthread_cond_broadcast(&workers->done);
 }
 
 static struct task *first_queued(const struct workers *workers)
@@ -105,7 +141,7 @@ static void *serve(void *argument)
     lock(workers);
     while (!workers->closing) {
         if (!workers->queue.count) {
-            await_change(workers);
+            await_news(workers, NULL);
             continue;
         }
         workers->free_count--;
@@ -134,7 +170,7 @@ static void stop_threads(void *owner)
     struct workers *workers = owner;
     lock(workers);
     workers->closing = true;
-    announce_change(workers);
+    pthread_cond_broadcast(&workers->started);
     unlock(workers);
     for (size_t i = 0; i < workers->thread_count; i++)
         pthread_join(workers->threads[i], NULL);
@@ -149,7 +185,8 @@ struct workers *workers_open(size_t jobs)
     struct workers *workers = memory_zeroed(1, sizeof *workers + jobs * sizeof *workers->threads);
     workers->jobs = jobs;
     pthread_mutex_init(&workers->lock, NULL);
-    pthread_cond_init(&workers->changed, NULL);
+    pthread_cond_init(&workers->started, NULL);
+    pthread_cond_init(&workers->done, NULL);
     ledger_enter_threads(workers, stop_threads);
     return workers;
 }
@@ -161,7 +198,8 @@ void workers_close(struct workers *workers)
     assert(!workers->queue.count);
     ledger_strike(workers);
     stop_threads(workers);
-    pthread_cond_destroy(&workers->changed);
+    pthread_cond_destroy(&workers->started);
+    pthread_cond_destroy(&workers->done);
     pthread_mutex_destroy(&workers->lock);
     free(workers);
 }
@@ -183,7 +221,9 @@ void task_start(struct workers *workers, struct task *task)
     if (workers->queue.count > workers->free_count && workers->thread_count + 1 < workers->jobs &&
         !workers->closing)
         add_thread(workers);
-    announce_change(workers);
+    workers->starts++;
+    workers->queued = workers->queue.count;
+    pthread_cond_signal(&workers->started);
     unlock(workers);
 }
 
@@ -198,17 +238,15 @@ static void see_out(struct workers *workers, struct task *task, bool wanted)
     }
     if (task->state != TASK_IDLE) {
         lock(workers);
-        if (!wanted && task->state == TASK_QUEUED) {
-            list_remove(&workers->queue, &task->link);
-            task->state = TASK_IDLE;
-        }
+        if (!wanted && task->state == TASK_QUEUED)
+            dequeue(workers, task, TASK_IDLE);
         while (task->state != TASK_IDLE) {
             if (task->state == TASK_QUEUED)
                 take_up(workers, task);
-            else if (workers->queue.count > workers->free_count)
+            else if (workers->queue.count)
                 take_up(workers, first_queued(workers));
             else
-                await_change(workers);
+                await_news(workers, task);
         }
         unlock(workers);
     }

@@ -4,3 +4,4 @@ list(JOIN event_files "" includes)
 file(CONFIGURE OUTPUT ${GPUTAPE_GENERATED_DIR}/event_files.def CONTENT "${includes}")
 
 gputape_layer(format gputape_base library_zstd)
+gputape_tune_for_rows(gputape_format)

@@ -9,7 +9,7 @@ void block_records_open(struct block_records *block)
 {
     const struct block_header *header = &block->header;
     struct cursor payload;
-    block->records.count = 0;
+    block->records.count = block->run_ends.count = block->runs_given = 0;
     block->decoder.order = (struct cursor){0};
     block->decoder.malformed = false;
     block->is_sound = block_file_owns(&block->file, header) &&
@@ -18,6 +18,7 @@ void block_records_open(struct block_records *block)
         return;
     block->is_sound = column_decoder_begin(&block->decoder, block->schema, payload);
     buffer_append(&block->records, RECORD(on_thread, .thread = 0), sizeof(struct on_thread_record));
+    VECTOR_PUSH(&block->run_ends, block->records.count);
 }
 
 static void decode_in_advance(struct task *task)
@@ -26,7 +27,7 @@ static void decode_in_advance(struct task *task)
     block_records_open(block);
     while (block->records.count < MOST_BYTES_AHEAD &&
            column_decoder_next_run(&block->decoder, &block->records))
-        continue;
+        VECTOR_PUSH(&block->run_ends, block->records.count);
 }
 
 struct block_records *block_records_new(const struct schema *schema)
@@ -44,18 +45,22 @@ void block_records_free(struct block_records *block)
     block_file_free(&block->file);
     column_decoder_free(&block->decoder);
     VECTOR_FREE(&block->records);
+    VECTOR_FREE(&block->run_ends);
     free(block);
 }
 
 bool block_records_next(struct block_records *block, struct record_run *run)
 {
-    while (!block->records.count) {
+    if (block->runs_given == block->run_ends.count) {
+        block->records.count = block->run_ends.count = block->runs_given = 0;
         if (!column_decoder_next_run(&block->decoder, &block->records)) {
             block->is_sound &= !block->decoder.malformed;
             return false;
         }
+        VECTOR_PUSH(&block->run_ends, block->records.count);
     }
-    *run = (struct record_run){block->records.items, block->records.items + block->records.count};
-    block->records.count = 0;
+    const size_t *end = &block->run_ends.items[block->runs_given];
+    run->at = block->records.items + (block->runs_given++ ? end[-1] : 0);
+    run->end = block->records.items + *end;
     return true;
 }

@@ -18,7 +18,9 @@ struct block_records {
 
     bool is_sound; /* so far: a later run may yet be malformed */
     struct column_decoder decoder;
-    struct buffer records; /* not yet given */
+    struct buffer records;
+    VECTOR(size_t) run_ends; /* runs end at the same records, however early they were decoded */
+    size_t runs_given;
 };
 
 struct block_records *block_records_new(const struct schema *schema);

@@ -11,7 +11,6 @@ enum {
     RUN_RECORDS = 512,
     /* No record's struct is larger: each field takes at most one word, as does the header. */
     MAX_STRUCT_BYTES = (RECORD_MAX_FIELDS + 1) * RECORD_ALIGNMENT,
-    COMMON_BYTES = 80,
     /* A run ends once it has reached one of these. They are powers of two. */
     RUN_BYTES = 64 << 10,
     RUN_SLOTS = 2048,
@@ -41,6 +40,17 @@ static bool is_constant(const struct column_reader *column, size_t count)
            column->head[0] < 0x80 && memcmp(column->head, column->head + 1, count - 1) == 0;
 }
 
+static bool needs_tail(const uint8_t *head, size_t count)
+{
+    uint64_t bits = 0, word;
+    size_t at = 0;
+    for (; at + sizeof word <= count; at += sizeof word)
+        bits |= *(uint64_t *)memcpy(&word, head + at, sizeof word);
+    while (at < count)
+        bits |= head[at++];
+    return bits & UINT64_C(0x8080808080808080);
+}
+
 static void add_column(struct column_decoder *decoder, struct kind_reader *kind,
                        struct column_reader column, struct record *pattern)
 {
@@ -54,7 +64,7 @@ static void add_column(struct column_decoder *decoder, struct kind_reader *kind,
         field_set(pattern, column.field.ours, column.head[0]);
         return;
     }
-    kind->is_common &= type != FIELD_BYTES;
+    kind->has_bytes |= type == FIELD_BYTES;
     kind->column_count++;
     VECTOR_PUSH(&decoder->columns, column);
 }
@@ -75,7 +85,6 @@ static bool read_entry(struct column_decoder *decoder, const struct stored_kind 
         .left = cursor_varint(directory),
         .first_column = (uint32_t)decoder->columns.count,
         .size = size,
-        .is_common = size <= COMMON_BYTES,
     };
     for (unsigned i = 0; i < stored->field_count; i++) {
         struct column_reader column = {.field = stored->fields[i]};
@@ -83,11 +92,13 @@ static bool read_entry(struct column_decoder *decoder, const struct stored_kind 
         if (code) {
             column.head = cursor_take(data, kind->left).at;
             column.tail = cursor_take(data, code - 1);
+            column.has_tail = code > 1 || (!data->overrun && needs_tail(column.head, kind->left));
         }
         if (data->overrun)
             return false;
         add_column(decoder, kind, column, pattern);
     }
+    decoder->plain_steps[decoder->present.items[position]] = kind->has_bytes ? 0 : kind->step;
     return true;
 }
 
@@ -109,8 +120,10 @@ static bool list_kinds(struct column_decoder *decoder, const struct schema *sche
 bool column_decoder_begin(struct column_decoder *decoder, const struct schema *schema,
                           struct cursor payload)
 {
-    VECTOR_EACH (number, &decoder->present)
+    VECTOR_EACH (number, &decoder->present) {
         decoder->kinds[*number] = (struct kind_reader){0};
+        decoder->plain_steps[*number] = 0;
+    }
     decoder->present.count = decoder->columns.count = decoder->last_time = decoder->last_ticks = 0;
     decoder->order = (struct cursor){0};
     decoder->malformed = false;
@@ -122,7 +135,7 @@ bool column_decoder_begin(struct column_decoder *decoder, const struct schema *s
     struct cursor order = cursor_take(&payload, record_count);
     decoder->bytes = cursor_take(&payload, byte_count);
     VECTOR_RESERVE(&decoder->columns, 1);
-    VECTOR_RESERVE(&decoder->sums, 2 * (size_t)SUM_COUNT);
+    VECTOR_RESERVE(&decoder->differences, 2 * (size_t)SUM_COUNT);
     VECTOR_RESERVE(&decoder->places, decoder->present.count * RUN_RECORDS);
     VECTOR_RESERVE(&decoder->patterns, decoder->present.count * MAX_STRUCT_BYTES);
     for (size_t i = 0; i < decoder->present.count; i++)
@@ -140,8 +153,7 @@ struct tail_value {
     const uint8_t *next;
 };
 
-static __attribute__((noinline)) struct tail_value read_long_tail(struct cursor *tail,
-                                                                  const uint8_t *at)
+static APART struct tail_value read_long_tail(struct cursor *tail, const uint8_t *at)
 {
     tail->at = at;
     uint64_t value = cursor_varint(tail);
@@ -154,28 +166,39 @@ static inline uint64_t whole_value(uint64_t head, const uint8_t **at, const uint
     if (head < 0x80)
         return head;
     const uint8_t *bytes = *at;
-    if (LIKELY(end - bytes >= 2)) {
+    if (LIKELY(bytes + 1 < end)) {
+        uint64_t value = head - 0x80 + ((uint64_t)bytes[0] << 7);
         if (bytes[0] < 0x80)
-            return *at += 1, (head & 0x7f) | (uint64_t)bytes[0] << 7;
+            return *at = bytes + 1, value;
         if (bytes[1] < 0x80)
-            return *at += 2, (head & 0x7f) | (bytes[0] & 0x7fu) << 7 | (uint64_t)bytes[1] << 14;
+            return *at = bytes + 2, value - 0x4000 + ((uint64_t)bytes[1] << 14);
     }
     struct tail_value rest = read_long_tail(tail, bytes);
     *at = rest.next;
     return (head & 0x7f) | rest.value << 7;
 }
 
-/* Runs the statement with each `place` of the kind and its `value` in the column. */
+/* Runs the statement with each `place` of the kind and its `value` in the column. A column with no
+ * tail has been found to have no value that needs one. */
 #define EACH_VALUE(kind, column, ...)                                                              \
     do {                                                                                           \
         const uint8_t *head = (column)->head, *at = (column)->tail.at, *end = (column)->tail.end;  \
-        for (const record_place *each = (kind)->places, *last = (kind)->next_place; each < last;   \
-             each++) {                                                                             \
-            record_place place = *each;                                                            \
-            uint64_t value = whole_value(*head++, &at, end, &(column)->tail);                      \
+        const record_place *places = (kind)->places;                                               \
+        const size_t count = (size_t)((kind)->next_place - places);                                \
+        (column)->head += count;                                                                   \
+        if (!(column)->has_tail) {                                                                 \
+            _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i++)                             \
+            {                                                                                      \
+                uint64_t place = places[i], value = head[i];                                       \
+                __VA_ARGS__;                                                                       \
+            }                                                                                      \
+            break;                                                                                 \
+        }                                                                                          \
+        _Pragma("GCC unroll 2") for (size_t i = 0; i < count; i++)                                 \
+        {                                                                                          \
+            uint64_t place = places[i], value = whole_value(head[i], &at, end, &(column)->tail);   \
             __VA_ARGS__;                                                                           \
         }                                                                                          \
-        (column)->head = head;                                                                     \
         (column)->tail.at = at;                                                                    \
     } while (0)
 
@@ -189,24 +212,39 @@ static inline void put_narrow(char *field, record_place place, uint32_t value)
     memcpy(field + (uint32_t)place, &value, sizeof value);
 }
 
-static uint64_t *sums_of(const struct column_decoder *decoder, enum field_type type)
+static struct difference *differences_of(const struct column_decoder *decoder, enum field_type type)
 {
-    return decoder->sums.items + (type == FIELD_TIME ? 0 : SUM_COUNT);
+    return decoder->differences.items + (type == FIELD_TIME ? 0 : SUM_COUNT);
 }
 
-static void read_differences(struct column_decoder *decoder, const struct kind_reader *kind,
-                             struct column_reader *column)
+/* The sum of a field that we do not know goes to `spare_offset`, after the run. */
+static APART void read_differences(struct column_decoder *decoder, const struct kind_reader *kind,
+                                   struct column_reader *column, uint32_t spare_offset)
 {
-    uint64_t *sums = sums_of(decoder, column->field.type) + column->slot;
-    unsigned shift = shift_of(column->field.type);
-    if (column->head)
-        EACH_VALUE(kind, column, sums[(uint16_t)(place >> shift)] = unzigzag(value));
-    else
+    struct difference *first = differences_of(decoder, column->field.type) + column->slot;
+    bool is_time = column->field.type == FIELD_TIME;
+    if (!column->head || !column->field.ours) {
         for (const record_place *place = kind->places; place < kind->next_place; place++)
-            sums[(uint16_t)(*place >> shift)] = 0;
+            first[(uint16_t)(*place >> shift_of(column->field.type))] = (struct difference){
+                column->head ? whole_value(*column->head++, &column->tail.at, column->tail.end,
+                                           &column->tail)
+                             : 0,
+                column->field.ours ? (uint32_t)*place + column->field.ours->offset : spare_offset};
+        return;
+    }
+    const uint32_t offset = column->field.ours->offset;
+    if (is_time)
+        EACH_VALUE(kind, column,
+                   first[(uint16_t)(place >> TIME_SHIFT)] =
+                       (struct difference){value, (uint32_t)place + offset});
+    else
+        EACH_VALUE(kind, column,
+                   first[place >> TICKS_SHIFT] =
+                       (struct difference){value, (uint32_t)place + offset});
 }
 
-static void read_values(const struct kind_reader *kind, struct column_reader *column, char *run)
+static APART void read_values(const struct kind_reader *kind, struct column_reader *column,
+                              char *run)
 {
     char *field = run + column->field.ours->offset;
     uint64_t previous = column->previous;
@@ -221,21 +259,14 @@ static void read_values(const struct kind_reader *kind, struct column_reader *co
     column->previous = previous;
 }
 
-static uint64_t add_up(uint64_t *sums, size_t count, uint64_t sum)
+static uint64_t add_up(const struct difference *differences, size_t count, uint64_t sum, char *run)
 {
-    for (size_t i = 0; i < count; i++)
-        sums[i] = sum += sums[i];
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        sum += unzigzag(differences[i].coded);
+        memcpy(run + differences[i].offset, &sum, sizeof sum);
+    }
     return sum;
-}
-
-static void put_sums(const struct column_decoder *decoder, const struct kind_reader *kind,
-                     const struct column_reader *column, char *run)
-{
-    const uint64_t *sums = sums_of(decoder, column->field.type) + column->slot;
-    unsigned shift = shift_of(column->field.type);
-    char *field = run + column->field.ours->offset;
-    for (const record_place *each = kind->places, *last = kind->next_place; each < last; each++)
-        put_wide(field, *each, sums[(uint16_t)(*each >> shift)]);
 }
 
 #define EACH_COLUMN(decoder, kind, column)                                                         \
@@ -243,14 +274,13 @@ static void put_sums(const struct column_decoder *decoder, const struct kind_rea
                               *column##_end = (column) + (kind)->column_count;                     \
          (column) < column##_end; (column)++)
 
-/* Lays out a record that is large or has trailing bytes, and returns how far those lengthen it. */
-static size_t lay_out_rare(struct column_decoder *decoder, const struct kind_reader *kind,
-                           struct buffer *records, size_t offset)
+/* Lays out a record with trailing bytes, and returns how far those lengthen it. */
+static size_t lay_out_bytes(struct column_decoder *decoder, const struct kind_reader *kind,
+                            struct buffer *records, size_t offset)
 {
     size_t size = kind->size;
     memcpy(records->items + offset, kind->pattern, size);
-    EACH_COLUMN(decoder, kind, column)
-    {
+    EACH_COLUMN (decoder, kind, column) {
         if (column->field.type != FIELD_BYTES)
             continue;
         uint64_t length =
@@ -261,7 +291,7 @@ static size_t lay_out_rare(struct column_decoder *decoder, const struct kind_rea
         if (!column->field.ours || decoder->malformed)
             continue;
         size = record_padded(kind->size + length);
-        VECTOR_RESERVE(records, offset + size);
+        VECTOR_RESERVE(records, offset + size + sizeof(uint64_t));
         struct record *record = (struct record *)(void *)(records->items + offset);
         memset((char *)record + kind->size, 0, size - kind->size);
         memcpy((char *)record + kind->size, bytes.at, length);
@@ -272,25 +302,21 @@ static size_t lay_out_rare(struct column_decoder *decoder, const struct kind_rea
 }
 
 /* Returns the place after the last record. */
-static record_place lay_out(struct column_decoder *decoder, struct buffer *records)
+static APART record_place lay_out(struct column_decoder *decoder, struct buffer *records)
 {
     const uint8_t *order = decoder->order.at;
     const uint8_t *end = order + LESSER(decoder->order.end - order, RUN_RECORDS);
-    VECTOR_RESERVE(records, records->count + RUN_BYTES + MAX_STRUCT_BYTES);
-    char *run = records->items + records->count;
+    VECTOR_RESERVE(records, records->count + RUN_BYTES + MAX_STRUCT_BYTES + sizeof(uint64_t));
     record_place place = 0;
     while (order < end && !(place & ~PLACE_IN_RUN)) {
+        record_place step = decoder->plain_steps[*order];
         struct kind_reader *kind = &decoder->kinds[*order++];
-        record_place step = kind->step;
-        if (LIKELY(kind->is_common)) {
-            /* A fixed size copies faster, and the next record overwrites what is too much. */
-            memcpy(run + (uint32_t)place, kind->pattern, COMMON_BYTES);
-        } else if ((size_t)(kind->next_place - kind->places) >= kind->left) {
-            decoder->malformed = true;
-            break;
-        } else {
-            step += lay_out_rare(decoder, kind, records, records->count + (uint32_t)place);
-            run = records->items + records->count;
+        if (UNLIKELY(!step)) {
+            if ((decoder->malformed |= (size_t)(kind->next_place - kind->places) >= kind->left))
+                break;
+            step = kind->step;
+            if (kind->has_bytes)
+                step += lay_out_bytes(decoder, kind, records, records->count + (uint32_t)place);
         }
         *kind->next_place++ = place;
         place += step;
@@ -299,17 +325,41 @@ static record_place lay_out(struct column_decoder *decoder, struct buffer *recor
     return place;
 }
 
-static void read_kind(struct column_decoder *decoder, struct kind_reader *kind, char *run)
+/* Called with a constant size, it copies from registers. */
+static inline void copy_pattern(const struct kind_reader *kind, size_t size, char *run)
+{
+    char pattern[MAX_STRUCT_BYTES];
+    memcpy(pattern, kind->pattern, size);
+#pragma GCC unroll 2
+    for (const record_place *place = kind->places, *end = kind->next_place; place < end; place++)
+        memcpy(run + (uint32_t)*place, pattern, size);
+}
+
+static APART HOT_LOOP void begin_records(const struct kind_reader *kind, char *run)
+{
+    if (kind->size == sizeof(struct call_begin_record))
+        copy_pattern(kind, sizeof(struct call_begin_record), run);
+    else if (kind->size == sizeof(struct call_end_record))
+        copy_pattern(kind, sizeof(struct call_end_record), run);
+    else if (kind->size == sizeof(struct operation_record))
+        copy_pattern(kind, sizeof(struct operation_record), run);
+    else
+        copy_pattern(kind, kind->size, run);
+}
+
+static void read_kind(struct column_decoder *decoder, struct kind_reader *kind, char *run,
+                      uint32_t run_bytes)
 {
     size_t count = (size_t)(kind->next_place - kind->places);
     decoder->malformed |= count > kind->left;
     if (!count || decoder->malformed)
         return;
     kind->left -= count;
-    EACH_COLUMN(decoder, kind, column)
-    {
+    if (!kind->has_bytes)
+        begin_records(kind, run);
+    EACH_COLUMN (decoder, kind, column) {
         if (follows_others(column->field.type))
-            read_differences(decoder, kind, column);
+            read_differences(decoder, kind, column, run_bytes);
         else if (column->field.type != FIELD_BYTES)
             read_values(kind, column, run);
         decoder->malformed |= column->tail.overrun;
@@ -325,20 +375,13 @@ bool column_decoder_next_run(struct column_decoder *decoder, struct buffer *reco
     record_place end = lay_out(decoder, records);
     char *run = records->items + records->count;
     VECTOR_EACH (number, &decoder->present)
-        read_kind(decoder, &decoder->kinds[*number], run);
+        read_kind(decoder, &decoder->kinds[*number], run, (uint32_t)end);
     if (decoder->malformed)
         return false;
-
-    decoder->last_time =
-        add_up(sums_of(decoder, FIELD_TIME), (uint16_t)(end >> TIME_SHIFT), decoder->last_time);
+    decoder->last_time = add_up(differences_of(decoder, FIELD_TIME), (uint16_t)(end >> TIME_SHIFT),
+                                decoder->last_time, run);
     decoder->last_ticks =
-        add_up(sums_of(decoder, FIELD_TICKS), (uint16_t)(end >> TICKS_SHIFT), decoder->last_ticks);
-    VECTOR_EACH (number, &decoder->present) {
-        const struct kind_reader *kind = &decoder->kinds[*number];
-        EACH_COLUMN(decoder, kind, column)
-        if (follows_others(column->field.type) && column->field.ours)
-            put_sums(decoder, kind, column, run);
-    }
+        add_up(differences_of(decoder, FIELD_TICKS), end >> TICKS_SHIFT, decoder->last_ticks, run);
     records->count += (uint32_t)end;
     return true;
 }
@@ -348,7 +391,7 @@ void column_decoder_free(struct column_decoder *decoder)
     VECTOR_FREE(&decoder->present);
     VECTOR_FREE(&decoder->columns);
     VECTOR_FREE(&decoder->places);
-    VECTOR_FREE(&decoder->sums);
+    VECTOR_FREE(&decoder->differences);
     VECTOR_FREE(&decoder->patterns);
     *decoder = (struct column_decoder){0};
 }

@@ -51,6 +51,7 @@ struct column_reader {
     uint64_t previous;
     struct stored_field field;
     uint32_t slot; /* of a time or ticks: its position among its record's */
+    bool has_tail;
 };
 
 /* Where a record goes in a run, and where its times and its ticks go among the run's. */
@@ -62,17 +63,24 @@ struct kind_reader {
     const char *pattern;               /* a record with what all of the kind have in common */
     size_t left;
     uint32_t first_column, column_count;
-    uint32_t size;  /* 0 if we do not know the kind */
-    bool is_common; /* it is in the block, is small and has no trailing bytes */
+    uint32_t size; /* 0 if we do not know the kind */
+    bool has_bytes;
+};
+
+/* A time or ticks, as stored, and where in the run its sum goes. */
+struct difference {
+    uint64_t coded, offset;
 };
 
 /* A zeroed decoder has no records. */
 struct column_decoder {
     struct kind_reader kinds[RECORD_KINDS];
+    /* The kinds' steps again, but 0 for one that is absent or has trailing bytes. */
+    record_place plain_steps[RECORD_KINDS];
     VECTOR(uint8_t) present; /* kinds */
     VECTOR(struct column_reader) columns;
     VECTOR(record_place) places;
-    VECTOR(uint64_t) sums;
+    VECTOR(struct difference) differences; /* the times, and then the ticks */
     struct buffer patterns;
     struct cursor order, bytes;
     uint64_t last_time, last_ticks;

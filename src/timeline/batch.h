@@ -37,16 +37,34 @@ struct batch_event {
     uint32_t operations_before; /* in this batch, so of an operation its position */
 };
 
+enum { BATCH_LOOKAHEAD = 16 };
+
 struct batch {
     /* From 0. Time starts again with each part; see timeline_read_apart(). */
     uint32_t part;
     size_t event_count, operation_count, aside_count;
     const struct batch_event *events;
-    const struct operation *const *operations;
+    const struct operation *const *operations; /* the last is repeated BATCH_LOOKAHEAD times */
     /* The events again, without the two sorts that most are: operations, and launches that were
      * plain, that is, neither blocking, failed, captured nor open. */
     const struct batch_event *asides;
 };
+
+/* Gives an operation, and starts fetching later ones, which another core may have made. */
+static inline const struct operation *batch_operation(const struct batch *batch, size_t position)
+{
+    __builtin_prefetch(batch->operations[position + BATCH_LOOKAHEAD]);
+    __builtin_prefetch(&batch->operations[position + BATCH_LOOKAHEAD]->start_ns);
+    return batch->operations[position];
+}
+
+/* The same, for a loop that reads their launches too. */
+static inline const struct operation *batch_launched_operation(const struct batch *batch,
+                                                               size_t position)
+{
+    __builtin_prefetch(batch->operations[position + BATCH_LOOKAHEAD / 2]->launch);
+    return batch_operation(batch, position);
+}
 
 /* NULL unless the event is a moment with a record of this kind. */
 static inline const void *moment_record_of(const struct batch_event *event, enum record_kind kind)

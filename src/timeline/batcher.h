@@ -1,14 +1,11 @@
-/* Makes a timeline's batches, each in one task: reads whichever input lags most, and takes what
- * is then sure to come next.
- *
- * Where a batch ends depends only on the records, so every number of jobs gives the same batches.
- * The task owns all here, and the stage, from its start until batcher_hand_over(). */
+/* The task that makes a batch: puts a yield's events in order, and takes those that its horizons
+ * show to be next. It owns all here until it has been waited for, and writes to no row but an
+ * operation that it has not handed on. */
 #ifndef GPUTAPE_TIMELINE_BATCHER_H
 #define GPUTAPE_TIMELINE_BATCHER_H
 
 #include "base/workers.h"
 #include "timeline/feed.h"
-#include "timeline/job/parts.h"
 #include "timeline/slice.h"
 #include "timeline/totals.h"
 
@@ -16,42 +13,43 @@ struct batch_store {
     struct batch batch;
     VECTOR(struct batch_event) events, asides;
     VECTOR(const struct operation *) operations;
-    struct page_list spent; /* released when the store is used again */
+    /* To be released once the batch is over: */
+    struct page_list spent;
+    struct scope_list scopes;
 };
 
 struct batcher {
     struct task task;
-    struct stage stage;
+    const struct feed *feeds;
     struct slice slice;
-    struct feed *feeds;
-    size_t feed_count;
-    struct feed_options options;
-    size_t batch_events;
+    size_t most_events;
 
-    struct job_parts parts;
-    bool is_apart;
-    uint32_t part;
-    size_t first_open, end_open; /* among the parts' inputs: those being read */
-    size_t first_unshown;        /* likewise: those before it ended before the last batch */
-    struct order lagging;        /* the open feeds by their horizons, */
-    struct feed *hindmost;       /* but for this one, whose horizon is the timeline's */
+    struct yield yield;
+    size_t steps_taken; /* of the yield's */
+    struct order order;
+    struct page_list waiting; /* closed pages, with events in the order */
 
     struct batch_store stores[TIMELINE_BATCHES_KEPT + 1];
     size_t filling;
-    bool is_stale; /* the store to be filled still has an old batch */
-    bool has_ended, is_waiting;
     struct ordered_list taken, kept;
+    uint32_t part;
     int64_t given_ns;
     uint64_t operation_count;
     struct health counts; /* of events */
     struct running_totals totals;
 };
 
-/* Once the feeds and the options are set. */
-void batcher_open(struct batcher *batcher, const struct job *job);
+void batcher_open(struct batcher *batcher);
 void batcher_close(struct batcher *batcher);
 
-/* After the task, while nobody reads a batch. NULL if it had to wait and has no events. */
-const struct batch *batcher_hand_over(struct batcher *batcher);
+static inline bool batcher_has_work(const struct batcher *batcher)
+{
+    return batcher->steps_taken < batcher->yield.steps.count;
+}
+
+/* After the task, while no other thread works or reads. The oldest batch is then over, and its
+ * pages are added to `spent`. */
+const struct batch *batcher_hand_over(struct batcher *batcher, struct stage *stage,
+                                      struct page_list *spent);
 
 #endif

@@ -18,15 +18,16 @@ void feed_begin(struct feed *feed, uint32_t input, struct stage *stage,
     struct tracker *tracker = &feed->join->tracker;
     int64_t later_ns =
         source_is_placed(source) ? source->origin_unix_ns - options->origin_unix_ns : 0;
-    tracker->shift_ns = clock->offset_ns + LESSER(later_ns, INT64_MAX / 4);
-    tracker->drift = clock->drift;
+    tracker->scale = (struct time_scale){clock->offset_ns + LESSER(later_ns, INT64_MAX / 4),
+                                         clock->drift, clock->drift != 0};
+    feed->join->takes_short_cuts = !options->follow; /* a follower asks the tracker what is open */
     tracker->trusts_watermarks = !options->follow;
     if (options->follow)
         tracker->patience_ns = LIVE_PATIENCE_NS;
     if (options->from_ns != INT64_MIN && source->seek)
-        source->seek(
-            source, (int64_t)((double)(options->from_ns - tracker->shift_ns) / (1 + clock->drift)) -
-                        SEEK_MARGIN_NS);
+        source->seek(source, (int64_t)((double)(options->from_ns - tracker->scale.shift_ns) /
+                                       (1 + clock->drift)) -
+                                 SEEK_MARGIN_NS);
     if (source->read_ahead)
         source->read_ahead(source, options->workers, options->blocks_ahead);
 }
@@ -81,8 +82,10 @@ bool feed_read(struct feed *feed, bool follow, int64_t to_ns)
     for (bool drained = false; left > 0 && !drained;) {
         if (feed->run.at == feed->run.end) {
             enum source_step step = next_run(feed);
+            if (step == SOURCE_WAIT && follow && left == BYTES_AT_A_TIME)
+                return false;
             if (step == SOURCE_WAIT && follow)
-                return left < BYTES_AT_A_TIME;
+                break;
             if (step > SOURCE_RESTATED) {
                 end(feed, false);
                 return true;
@@ -96,7 +99,7 @@ bool feed_read(struct feed *feed, bool follow, int64_t to_ns)
         feed->run.at = piece.at;
     }
     feed->bytes_read += (uint64_t)(BYTES_AT_A_TIME - left);
-    int64_t horizon_ns = tracker_horizon_ns(&join->tracker);
+    int64_t horizon_ns = join_horizon_ns(join);
     assert(horizon_ns >= feed->horizon_ns);
     feed->horizon_ns = horizon_ns;
     if (horizon_ns >= to_ns)

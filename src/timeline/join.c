@@ -1,5 +1,6 @@
 #include "timeline/join.h"
 
+#include "timeline/plain_launches.h"
 #include "timeline/redaction.h"
 #include "tracker/calls.h"
 #include "tracker/graph_plans.h"
@@ -43,8 +44,7 @@ static inline bool has_row(const struct open_call *open)
     return open->rows.call && page_of(open->rows.call)->serial == open->rows.page_serial;
 }
 
-static __attribute__((noinline)) const struct call *remake_call(struct join *join,
-                                                                struct open_call *open)
+static APART const struct call *remake_call(struct join *join, struct open_call *open)
 {
     return make_call(join, open->entry, open);
 }
@@ -60,8 +60,10 @@ static inline void add_call(struct join *join, struct thread_state *thread, stru
     }
     if (UNLIKELY(join->tracker.restating))
         return;
-    unsigned tag = EVENT_CALL | (open->number ? TAG_LAUNCH : 0) |
-                   (open->kind == CALL_LAUNCH && !(open->flags & unusual) ? TAG_PLAIN : 0);
+    unsigned tag = EVENT_CALL;
+    if (open->number)
+        tag |=
+            open->kind == CALL_LAUNCH && !(open->flags & unusual) ? TAG_PLAIN_LAUNCH : TAG_LAUNCH;
     stage_add(join->stage, page_of(call), thread->entry->lane, thread->last_ns, call, tag);
 }
 
@@ -78,15 +80,14 @@ static void retire_launch(struct tracker *tracker, struct open_call *launch, boo
     if (!is_unfinished)
         return;
     const struct call *call = remake_call(join, launch);
-    stage_add(join->stage, page_of(call), &join->stage->stray, tracker->latest_ns, call,
+    stage_add(join->stage, page_of(call), join->stage->stray, tracker->latest_ns, call,
               EVENT_UNFINISHED);
 }
 
 /* ---- Operations ---- */
 
-static inline __attribute__((always_inline)) void
-add_operation(struct join *join, struct thread_state *thread, struct open_call *launch,
-              const struct operation_record *record)
+static inline void add_operation(struct join *join, struct thread_state *thread,
+                                 struct open_call *launch, const struct operation_record *record)
 {
     struct stage *stage = join->stage;
     const struct queue_entry *queue = bindings_get(&join->bindings, FIELD_QUEUE, record->queue);
@@ -130,13 +131,12 @@ add_operation(struct join *join, struct thread_state *thread, struct open_call *
     int64_t time_ns = times.start_ns;
     if (UNLIKELY(times.flags & OPERATION_INVALID))
         time_ns = launch ? launch->start_ns : join->tracker.latest_ns;
-    stage_add(stage, page, queue->lane, time_ns, operation, EVENT_OPERATION);
+    stage_add(stage, page, queue->lane, time_ns, operation, EVENT_OPERATION | TAG_OPERATION);
 }
 
-static __attribute__((noinline)) void add_planned_nodes(struct join *join,
-                                                        struct thread_state *thread,
-                                                        struct open_call *launch,
-                                                        const struct operation_record *replay)
+static APART HOT_LOOP void add_planned_nodes(struct join *join, struct thread_state *thread,
+                                             struct open_call *launch,
+                                             const struct operation_record *replay)
 {
     const struct graph_plan *plan = graphs_plan(thread->process, replay->node);
     if (!plan) {
@@ -150,9 +150,10 @@ static __attribute__((noinline)) void add_planned_nodes(struct join *join,
     }
 }
 
-static inline void take_operation(struct join *join, struct thread_state *thread,
-                                  const struct operation_record *record)
+static APART HOT_LOOP void take_operation(struct join *join, struct thread_state *thread,
+                                          const struct operation_record *record)
 {
+    plain_launches_yield(join, thread->process, record->launch, true);
     struct open_call *launch =
         calls_find_launch(&join->tracker, thread->process, record->launch, record->queue);
     if (UNLIKELY(record->flags & OPERATION_FOR_NODES))
@@ -236,7 +237,7 @@ static void add_moment(struct join *join, const struct thread_state *thread,
     *moment = (struct moment){join->bindings.input, thread ? &thread->entry->thread : NULL,
                               thread ? thread->innermost : NULL, copy};
     page_hold_scope(page, moment->scope);
-    stage_add(stage, page, thread ? thread->entry->lane : &stage->stray, time_ns, moment,
+    stage_add(stage, page, thread ? thread->entry->lane : stage->stray, time_ns, moment,
               EVENT_MOMENT);
 }
 
@@ -288,7 +289,10 @@ static bool is_of_a_thread(unsigned kind)
 
 static void take_other(struct join *join, struct thread_state *thread, const struct record *record)
 {
-    if (record->kind == RECORD_drained || record->kind == RECORD_clock_pair) {
+    if (record->kind == RECORD_drained) {
+        plain_launches_age(join, tracker_time(&join->tracker, RECORD_AS(drained, record)->time));
+        tracker_take(&join->tracker, thread, record);
+    } else if (record->kind == RECORD_clock_pair) {
         tracker_take(&join->tracker, thread, record);
     } else if (record->kind == RECORD_property) {
         take_property(join, RECORD_AS(property, record));
@@ -308,33 +312,52 @@ static void take_other(struct join *join, struct thread_state *thread, const str
     } else if (record->kind == RECORD_attribute) {
         take_attribute(join, thread, RECORD_AS(attribute, record));
     } else {
+        if (record->kind == RECORD_pending)
+            plain_launches_yield(join, thread->process, RECORD_AS(pending, record)->launch, false);
         tracker_take(&join->tracker, thread, record);
     }
 }
 
-/* Returns the first record of another kind, or the end. */
-static const char *take_calls_and_operations(struct join *join, struct thread_state *thread,
-                                             const char *at, const char *end)
+static APART HOT_LOOP void take_call_begin(struct join *join, struct thread_state *thread,
+                                           const struct call_begin_record *record)
 {
-    struct tracker *tracker = &join->tracker;
+    plain_launches_yield(join, thread->process, record->launch, false);
+    calls_begin(&join->tracker, thread, record);
+}
+
+static APART HOT_LOOP void take_call_end(struct join *join, struct thread_state *thread,
+                                         const struct call_end_record *record)
+{
+    struct open_call *call = calls_end(&join->tracker, thread, record);
+    if (LIKELY(call)) {
+        add_call(join, thread, call);
+        call_release(join->tracker.instances, call);
+    }
+}
+
+/* Takes the kinds that most records are. Returns the first of another, or the end. */
+static const char *take_usual(struct join *join, struct thread_state *thread, const char *at,
+                              const char *end)
+{
     while (at < end) {
         const struct record *record = (const void *)at;
+        const char *before = at;
         if (record->kind == RECORD_call_begin) {
-            calls_begin(tracker, thread, RECORD_AS(call_begin, record));
-            at += sizeof(struct call_begin_record);
-        } else if (record->kind == RECORD_call_end) {
-            struct open_call *call = calls_end(tracker, thread, RECORD_AS(call_end, record));
-            if (LIKELY(call)) {
-                add_call(join, thread, call);
-                call_release(tracker->instances, call);
-            }
-            at += sizeof(struct call_end_record);
+            if ((at = plain_launches_take(join, thread, at, end)) != before)
+                continue;
+            take_call_begin(join, thread, RECORD_AS(call_begin, record));
         } else if (record->kind == RECORD_operation) {
+            if ((at = plain_operations_take(join, thread, at, end)) != before)
+                continue;
             take_operation(join, thread, RECORD_AS(operation, record));
-            at += sizeof(struct operation_record);
+        } else if (record->kind == RECORD_call_end) {
+            take_call_end(join, thread, RECORD_AS(call_end, record));
+        } else if (record->kind == RECORD_scope_begin || record->kind == RECORD_scope_end) {
+            tracker_take(&join->tracker, thread, record);
         } else {
             break;
         }
+        at += record_size(record);
     }
     return at;
 }
@@ -351,11 +374,8 @@ bool join_take(struct join *join, struct record_run *run)
             tracker_define(&join->tracker, record);
         } else {
             struct thread_state *thread = tracker_thread(&join->tracker, join->thread);
-            if (thread && (kind == RECORD_call_begin || kind == RECORD_call_end ||
-                           kind == RECORD_operation)) {
-                run->at = take_calls_and_operations(join, thread, run->at, run->end);
+            if (thread && (run->at = take_usual(join, thread, run->at, run->end)) != (char *)record)
                 continue;
-            }
             take_other(join, thread, record);
         }
         run->at += record_size(record);
@@ -363,6 +383,18 @@ bool join_take(struct join *join, struct record_run *run)
             return true;
     }
     return false;
+}
+
+int64_t join_horizon_ns(const struct join *join)
+{
+    int64_t plain_ns = plain_launches_floor_ns(join) - HORIZON_SLACK_NS;
+    int64_t tracked_ns = tracker_horizon_ns(&join->tracker);
+    return LESSER(plain_ns, tracked_ns);
+}
+
+static void end_process(struct tracker *tracker, struct process_state *process)
+{
+    plain_launches_end(join_of(tracker), process);
 }
 
 static const struct name *name_of(struct tracker *tracker, uint32_t id)
@@ -383,6 +415,7 @@ void join_init(struct join *join, struct stage *stage, uint32_t input,
         .count = count,
         .thread_begins = begin_thread,
         .thread_ends = end_thread,
+        .process_ends = end_process,
         .scope_begins = begin_scope,
         .scope_ends = end_scope,
         .call_abandoned = add_abandoned_call,

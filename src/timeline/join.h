@@ -23,6 +23,11 @@ struct join {
     struct property **tape_properties;
     uint32_t thread; /* whose the next records are */
     bool has_work;   /* it has had an operation */
+
+    /* See plain_launches.h. */
+    bool takes_short_cuts;
+    uint32_t drained_count;
+    struct list plain;
 };
 
 void join_init(struct join *join, struct stage *stage, uint32_t input,
@@ -32,7 +37,8 @@ void join_init(struct join *join, struct stage *stage, uint32_t input,
  */
 bool join_take(struct join *join, struct record_run *run);
 
-/* As tracker_finish(). */
+/* These two are as the tracker's. */
+int64_t join_horizon_ns(const struct join *join);
 void join_finish(struct join *join, bool cut);
 
 /* ---- join_nesting.c: operations that lie in others, or are nodes of a graph ---- */

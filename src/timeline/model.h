@@ -88,24 +88,25 @@ struct work {
     enum memory_kind source, destination;
 };
 
+/* What folds read of an operation's launch comes first, to lie in one line of the cache. */
 struct call {
     uint64_t launch_id; /* unique among the timeline's launches; 0 if it is none */
-    enum api api;
-    enum call_kind kind;
-    uint32_t flags;    /* enum call_flag */
-    uint32_t depth;    /* above 1 inside another call */
-    uint32_t expected; /* operations, or OPERATIONS_UNKNOWN */
-    const struct name *name;
-    const struct thread *thread;
+    int64_t start_ns;
+    uint32_t flags;            /* enum call_flag */
+    bool in_compile;           /* a call that encloses it is a CALL_COMPILE */
+    uint8_t depth;             /* above 1 inside another call */
+    uint8_t api;               /* enum api */
+    uint8_t kind;              /* enum call_kind */
     const struct scope *scope; /* or NULL */
     const struct stack *stack; /* or NULL */
+    const struct thread *thread;
+    int64_t end_ns; /* TIME_UNKNOWN with CALL_OPEN */
+    const struct name *name;
     const struct queue *queue; /* or NULL */
     /* What it launched, if a back end named that while it was in flight for long; or NULL. */
     const struct work *pending;
-    bool in_compile; /* a call that encloses it is a CALL_COMPILE */
-    int64_t start_ns;
-    int64_t end_ns; /* TIME_UNKNOWN with CALL_OPEN */
     struct attribute *attributes;
+    uint32_t expected; /* operations, or OPERATIONS_UNKNOWN */
 };
 
 struct operation {

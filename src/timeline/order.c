@@ -35,7 +35,7 @@ static void make_room(struct lane *lane)
     *lane = (struct lane){lane->items, lane->items + count, lane->items, lane->items + capacity};
 }
 
-void order_insert(struct order *order, struct lane *lane, struct ordered event)
+static void insert(struct order *order, struct lane *lane, struct ordered event)
 {
     size_t count = (size_t)(lane->end - lane->first), overtaken = 0;
     while (overtaken < LESSER(count, (size_t)MOST_OVERTAKEN) &&
@@ -55,11 +55,25 @@ void order_insert(struct order *order, struct lane *lane, struct ordered event)
         add_head(order, (struct lane_head){event, lane});
 }
 
-void order_add_alone(struct order *order, int64_t time_ns, const void *subject, uint8_t tag)
+void order_add(struct order *order, struct lane *lane, const struct ordered *events, size_t count)
+{
+    order->count += count;
+    for (const struct ordered *end = events + count; events < end;) {
+        struct ordered *out = lane->end;
+        const struct ordered *last = events + LESSER(end - events, lane->limit - out);
+        for (int64_t time_ns = events < last ? out[-1].time_ns : 0;
+             events < last && events->time_ns >= time_ns; *out++ = *events++)
+            time_ns = events->time_ns;
+        lane->end = out;
+        if (events < end)
+            insert(order, lane, *events++);
+    }
+}
+
+void order_add_alone(struct order *order, int64_t time_ns, const void *subject)
 {
     order->count++;
-    add_head(order,
-             (struct lane_head){{time_ns, subject, order->arrivals++ << ORDER_TAG_BITS | tag}});
+    add_head(order, (struct lane_head){{time_ns, subject, order->arrivals++}});
 }
 
 static void replace_first(struct order *order, struct lane_head sinking)
@@ -88,16 +102,21 @@ static struct ordered *merge_two(struct lane *a, struct lane *b, int64_t before_
                                  struct ordered *out, const struct ordered *out_end)
 {
     struct ordered *left = a->first, *right = b->first;
-    const struct ordered *left_end = a->end, *right_end = b->end;
-    do {
-        bool right_is_first = precedes(right, left);
-        const struct ordered *next = right_is_first ? right : left;
-        if (next->time_ns >= before_ns)
-            break;
-        *out++ = *next;
-        left += !right_is_first;
-        right += right_is_first;
-    } while ((left < left_end) & (right < right_end) & (out < out_end));
+    for (ptrdiff_t sure; (sure = LESSER(LESSER(a->end - left, b->end - right), out_end - out));) {
+        for (const struct ordered *stop = out + sure; out < stop;) {
+            bool right_is_first = UNLIKELY(left->time_ns == right->time_ns)
+                                      ? right->arrival < left->arrival
+                                      : right->time_ns < left->time_ns;
+            const struct ordered *next = right_is_first ? right : left;
+            if (UNLIKELY(next->time_ns >= before_ns)) {
+                out_end = out;
+                break;
+            }
+            *out++ = *next;
+            left += !right_is_first;
+            right += right_is_first;
+        }
+    }
     a->first = left;
     b->first = right;
     return out;

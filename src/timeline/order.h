@@ -7,12 +7,15 @@
 #include "base/macros.h"
 #include "base/vector.h"
 
-enum { ORDER_TAG_BITS = 8 };
-
 struct ordered {
     int64_t time_ns;
     const void *subject;
-    uint64_t arrival; /* its lowest bits are the caller's tag */
+    uint64_t arrival; /* rises from each event to the next; its lowest bits may be a tag */
+};
+
+struct ordered_list {
+    struct ordered *items;
+    size_t count, capacity;
 };
 
 /* A zeroed lane is empty. It must outlive its events, and holds memory only while it has some. */
@@ -28,25 +31,14 @@ struct order {
         struct ordered event;
         struct lane *lane;
     }) heap;
-    uint64_t arrivals;
+    uint64_t arrivals; /* of those added alone */
     size_t count;
 };
 
-void order_insert(struct order *order, struct lane *lane, struct ordered event);
+void order_add(struct order *order, struct lane *lane, const struct ordered *events, size_t count);
 
-static inline void order_add(struct order *order, struct lane *lane, int64_t time_ns,
-                             const void *subject, uint8_t tag)
-{
-    struct ordered event = {time_ns, subject, order->arrivals++ << ORDER_TAG_BITS | tag};
-    order->count++;
-    if (LIKELY(lane->end != lane->limit && lane->end[-1].time_ns <= time_ns))
-        *lane->end++ = event;
-    else
-        order_insert(order, lane, event);
-}
-
-/* For one that is of no lane. */
-void order_add_alone(struct order *order, int64_t time_ns, const void *subject, uint8_t tag);
+/* For an order that has no lanes. */
+void order_add_alone(struct order *order, int64_t time_ns, const void *subject);
 
 /* INT64_MAX if it is empty. */
 static inline int64_t order_first_ns(const struct order *order)

@@ -33,16 +33,11 @@ struct page *pages_turn(struct pages *pages, struct page *full)
     return page;
 }
 
-void pages_find_spent(struct pages *pages, int64_t before_ns, struct page_list *spent)
+void page_list_move(struct page_list *to, struct page_list *from)
 {
-    size_t kept = 0;
-    VECTOR_EACH (page, &pages->closed) {
-        if ((*page)->latest_ns < before_ns)
-            VECTOR_PUSH(spent, *page);
-        else
-            pages->closed.items[kept++] = *page;
-    }
-    pages->closed.count = kept;
+    VECTOR_EACH (page, from)
+        VECTOR_PUSH(to, *page);
+    from->count = 0;
 }
 
 void pages_release_spent(struct pages *pages, struct instances *instances, struct page_list *spent)

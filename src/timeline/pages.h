@@ -45,8 +45,9 @@ struct pages {
 /* Closes a page, unless it is NULL, and opens another. */
 struct page *pages_turn(struct pages *pages, struct page *full);
 
-/* Moves the closed pages whose events all lie before a time. */
-void pages_find_spent(struct pages *pages, int64_t before_ns, struct page_list *spent);
+/* Appends one list to another, and empties it. */
+void page_list_move(struct page_list *to, struct page_list *from);
+
 void pages_release_spent(struct pages *pages, struct instances *instances, struct page_list *spent);
 
 void pages_release(struct pages *pages, struct instances *instances, struct page *page);

@@ -7,31 +7,29 @@ static bool holds(const struct slice *slice, int64_t time_ns)
     return time_ns >= slice->from_ns && time_ns < slice->to_ns;
 }
 
-static void forget_withheld(struct slice *slice, struct stage *stage, const struct scope *scope)
+static void forget_withheld(struct slice *slice, const struct scope *scope)
 {
     struct ordered *items = slice->withheld.items;
     for (size_t i = slice->withheld.count; i > 0; i--) {
         if (items[i - 1].subject == scope) {
-            scope_release(&stage->instances, scope);
+            VECTOR_PUSH(&slice->releases, scope);
             memmove(items + i - 1, items + i, (slice->withheld.count-- - i) * sizeof *items);
             return;
         }
     }
 }
 
-/* The open page outlasts the batch that they go into. */
-static void release_withheld(struct slice *slice, struct stage *stage, struct ordered_list *kept)
+static void release_withheld(struct slice *slice, struct ordered_list *kept)
 {
     VECTOR_EACH (event, &slice->withheld) {
         INSTANCE(scope, event->subject)->withheld = false;
-        page_hold_scope(stage_page(stage, &stage->host_page, 1), event->subject);
-        scope_release(&stage->instances, event->subject);
+        VECTOR_PUSH(&slice->releases, event->subject);
         VECTOR_PUSH(kept, *event);
     }
     slice->withheld.count = 0;
 }
 
-static bool wants(struct slice *slice, struct stage *stage, const struct ordered *event)
+static bool wants(struct slice *slice, const struct ordered *event)
 {
     const struct call *call = event->subject;
     bool is_inside = holds(slice, event->time_ns);
@@ -39,14 +37,14 @@ static bool wants(struct slice *slice, struct stage *stage, const struct ordered
     case EVENT_SCOPE_BEGIN:
         INSTANCE(scope, event->subject)->withheld = !is_inside;
         if (event->time_ns < slice->from_ns) {
-            scope_hold(event->subject);
+            VECTOR_PUSH(&slice->holds, event->subject);
             VECTOR_PUSH(&slice->withheld, *event);
         }
         return is_inside;
     case EVENT_SCOPE_END:
         if (!INSTANCE(scope, event->subject)->withheld)
             return true;
-        forget_withheld(slice, stage, event->subject);
+        forget_withheld(slice, event->subject);
         return false;
     case EVENT_CALL:
         return event->time_ns >= slice->from_ns && call->start_ns < slice->to_ns;
@@ -59,17 +57,27 @@ static bool wants(struct slice *slice, struct stage *stage, const struct ordered
     }
 }
 
-void slice_select(struct slice *slice, struct stage *stage, const struct ordered *event,
-                  struct ordered_list *kept)
+void slice_select(struct slice *slice, const struct ordered *event, struct ordered_list *kept)
 {
     if (UNLIKELY(slice->withheld.count) && event->time_ns >= slice->from_ns)
-        release_withheld(slice, stage, kept);
-    if (wants(slice, stage, event))
+        release_withheld(slice, kept);
+    if (wants(slice, event))
         VECTOR_PUSH(kept, *event);
+}
+
+void slice_settle_holds(struct slice *slice, struct scope_list *releases)
+{
+    VECTOR_EACH (scope, &slice->holds)
+        scope_hold(*scope);
+    VECTOR_EACH (scope, &slice->releases)
+        VECTOR_PUSH(releases, *scope);
+    slice->holds.count = slice->releases.count = 0;
 }
 
 void slice_free(struct slice *slice)
 {
     matcher_close(slice->matcher);
     VECTOR_FREE(&slice->withheld);
+    VECTOR_FREE(&slice->holds);
+    VECTOR_FREE(&slice->releases);
 }

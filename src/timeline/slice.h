@@ -5,8 +5,8 @@
 #include "timeline/match.h"
 #include "timeline/stage.h"
 
-struct ordered_list {
-    struct ordered *items;
+struct scope_list {
+    const struct scope **items;
     size_t count, capacity;
 };
 
@@ -15,6 +15,7 @@ struct slice {
     struct matcher *matcher; /* or NULL */
     /* Beginnings from before the slice, until it is known which scopes reach into it. */
     struct ordered_list withheld;
+    struct scope_list holds, releases; /* of those scopes, until the stage is idle */
 };
 
 static inline bool slice_is_bounded(const struct slice *slice)
@@ -23,8 +24,10 @@ static inline bool slice_is_bounded(const struct slice *slice)
 }
 
 /* Takes every event in order, and appends those that are now to be handed on. */
-void slice_select(struct slice *slice, struct stage *stage, const struct ordered *event,
-                  struct ordered_list *kept);
+void slice_select(struct slice *slice, const struct ordered *event, struct ordered_list *kept);
+
+/* Takes the holds that it needs, and adds those that it is done with to `releases`. */
+void slice_settle_holds(struct slice *slice, struct scope_list *releases);
 
 void slice_free(struct slice *slice);
 

@@ -1,5 +1,5 @@
-/* What the joins of a timeline's inputs share: its things, its rows, and the events that wait to be
- * handed on in order.
+/* What the joins of a timeline's inputs share: its things, its rows, and the events that they have
+ * made since the last yield.
  *
  * One thread at a time works here, while others read earlier batches. So it may write only to what
  * it has made since the last batch was handed over. Any other change waits in `changes`. */
@@ -11,14 +11,41 @@
 #include "timeline/pages.h"
 #include "timeline/timeline.h"
 
-/* An event's tag in the order is its kind, and these. */
-enum { TAG_KIND = 7, TAG_LAUNCH = 8, TAG_PLAIN = 16 };
+/* The lowest byte of an event's `arrival` is its kind, and these. */
+enum {
+    TAG_BITS = 8,
+    TAG_KIND = 7,
+    TAG_LAUNCH = 8,        /* a call that has a launch id, and is an aside */
+    TAG_PLAIN_LAUNCH = 16, /* one that is no aside */
+    TAG_OPERATION = 128,
+};
+
+/* With a lane, the events from its first until the next step's are that lane's. With none, it marks
+ * that nothing to come lies before a time, and how many events may go on waiting. */
+struct yield_step {
+    struct lane *lane;
+    size_t first_event;
+    int64_t horizon_ns;
+    size_t most_waiting;
+};
+
+/* What the joins have made in one turn, in the order of making. Its last step is a mark. */
+struct yield {
+    uint32_t part;
+    struct ordered_list events;
+    VECTOR(struct yield_step) steps;
+    struct page_list closed;
+};
+
+void yield_free(struct yield *yield);
 
 struct stage {
     struct catalog catalog;
     struct instances instances;
-    struct order order;
-    struct lane stray; /* for events of no thread or queue */
+    struct yield yield;
+    const struct lane *lane; /* of its last step */
+    uint64_t arrivals;
+    struct lane *stray; /* for events of no thread or queue */
     struct pages pages;
     struct page *host_page, *device_page; /* the open ones */
     VECTOR(struct change) changes;
@@ -42,13 +69,42 @@ static inline struct page *stage_page(struct stage *stage, struct page **open, s
     return *open;
 }
 
+/* Room for so many events of a lane. The caller then says how many it has added. */
+static inline struct ordered *stage_room(struct stage *stage, struct lane *lane, size_t count)
+{
+    struct yield *yield = &stage->yield;
+    if (stage->lane != lane)
+        VECTOR_PUSH(&yield->steps, (struct yield_step){lane, yield->events.count});
+    stage->lane = lane;
+    VECTOR_RESERVE(&yield->events, yield->events.count + count);
+    return yield->events.items + yield->events.count;
+}
+
+static inline void ordered_set(struct ordered *event, int64_t time_ns, const void *subject,
+                               uint64_t arrivals, unsigned tag)
+{
+    event->time_ns = time_ns;
+    event->subject = subject;
+    event->arrival = arrivals + tag;
+}
+
+static inline void stage_count_added(struct stage *stage, size_t count)
+{
+    stage->yield.events.count += count;
+    stage->arrivals += count << TAG_BITS;
+}
+
 /* The page holds all that the event needs. */
 static inline void stage_add(struct stage *stage, struct page *page, struct lane *lane,
                              int64_t time_ns, const void *subject, unsigned tag)
 {
     page->latest_ns = GREATER(page->latest_ns, time_ns);
-    order_add(&stage->order, lane, time_ns, subject, (uint8_t)tag);
+    ordered_set(stage_room(stage, lane, 1), time_ns, subject, stage->arrivals, tag);
+    stage_count_added(stage, 1);
 }
+
+void stage_mark(struct stage *stage, int64_t horizon_ns, size_t most_waiting);
+void stage_swap_yield(struct stage *stage, struct yield *taken);
 
 static inline bool stage_has_shown(const struct stage *stage, const struct scope *scope)
 {

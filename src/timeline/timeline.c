@@ -1,22 +1,31 @@
 #include "timeline/timeline.h"
 
+#include "base/room.h"
 #include "timeline/batcher.h"
 #include "timeline/failure.h"
+#include "timeline/intake.h"
 
 #include <string.h>
 
+enum { BATCH_EVENTS = ROOM(16384, 16) };
+
+/* While its caller reads one batch, the batcher makes the next, and the intake the yield for the
+ * one after that. They meet only in timeline_read(), when both are idle. */
 struct timeline {
+    struct intake intake;
+    char apart[2 * CACHE_LINE_BYTES];
     struct batcher batcher;
     const struct job *job;
     struct job *own_job;
     struct workers *workers;
-    bool has_begun, has_ended;
-    struct page_list holds, releases; /* of calls' pages, until the batcher is idle */
+    bool has_begun;
+    bool is_taking_in, is_batching;   /* the task has been started, and not handed over */
+    struct page_list holds, releases; /* of calls' pages, until the intake is idle */
 };
 
 static void settle_holds(struct timeline *timeline)
 {
-    struct stage *stage = &timeline->batcher.stage;
+    struct stage *stage = &timeline->intake.stage;
     VECTOR_EACH (page, &timeline->holds)
         (*page)->holders++;
     VECTOR_EACH (page, &timeline->releases)
@@ -24,33 +33,67 @@ static void settle_holds(struct timeline *timeline)
     timeline->holds.count = timeline->releases.count = 0;
 }
 
+static void show_counts(struct timeline *timeline)
+{
+    struct stage *stage = &timeline->intake.stage;
+    struct health counts = timeline->batcher.counts;
+    counts.outlived = stage->outlived;
+    counts.dropped = stage->health.dropped;
+    counts.notes = stage->health.notes;
+    counts.tallies = stage->health.tallies;
+    stage->health = counts;
+}
+
+/* Waits for both tasks, passes on what they have made, and starts them again. NULL if that gave no
+ * batch. */
+static const struct batch *take_turn(struct timeline *timeline)
+{
+    struct intake *intake = &timeline->intake;
+    struct batcher *batcher = &timeline->batcher;
+    task_wait(timeline->workers, &batcher->task);
+    task_wait(timeline->workers, &intake->task);
+    settle_holds(timeline);
+    const struct batch *batch =
+        timeline->is_batching ? batcher_hand_over(batcher, &intake->stage, &intake->spent) : NULL;
+    if (timeline->is_taking_in && !batcher_has_work(batcher)) {
+        intake_hand_over(intake, &batcher->yield);
+        batcher->steps_taken = 0;
+        timeline->is_taking_in = false;
+    }
+    show_counts(timeline);
+    if (!timeline->is_taking_in && (timeline->is_taking_in = !intake->has_ended))
+        task_start(timeline->workers, &intake->task);
+    if ((timeline->is_batching = batcher_has_work(batcher)))
+        task_start(timeline->workers, &batcher->task);
+    return batch;
+}
+
 enum timeline_step timeline_read(struct timeline *timeline, const struct batch **batch)
 {
-    struct batcher *batcher = &timeline->batcher;
-    *batch = NULL;
-    if (timeline->has_ended)
-        return TIMELINE_END;
-    if (timeline->has_begun)
-        task_wait(timeline->workers, &batcher->task);
-    else
-        batcher->task.run(&batcher->task);
-    timeline->has_begun = true;
-    settle_holds(timeline);
-    *batch = batcher_hand_over(batcher);
-    if (!(timeline->has_ended = batcher->has_ended))
-        task_start(timeline->workers, &batcher->task);
-    return *batch ? TIMELINE_BATCH : TIMELINE_WAIT;
+    if (!timeline->has_begun) {
+        timeline->intake.task.run(&timeline->intake.task);
+        timeline->has_begun = timeline->is_taking_in = true;
+    }
+    while (!(*batch = take_turn(timeline))) {
+        if (timeline->is_batching)
+            continue;
+        if (!timeline->is_taking_in)
+            return TIMELINE_END;
+        if (timeline->intake.options.follow && timeline->intake.is_waiting)
+            return TIMELINE_WAIT;
+    }
+    return TIMELINE_BATCH;
 }
 
 void timeline_read_apart(struct timeline *timeline)
 {
     assert(!timeline->has_begun);
-    timeline->batcher.is_apart = !timeline->batcher.options.follow;
+    timeline->intake.is_apart = !timeline->intake.options.follow;
 }
 
 size_t timeline_part_count(const struct timeline *timeline)
 {
-    return timeline->batcher.is_apart ? timeline->batcher.parts.ends.count : 1;
+    return timeline->intake.is_apart ? timeline->intake.parts.ends.count : 1;
 }
 
 struct workers *timeline_workers(const struct timeline *timeline)
@@ -71,8 +114,8 @@ static int64_t earliest_origin(const struct feed *feeds, size_t count)
 static void note(struct timeline *timeline, enum note_level level, char *text)
 {
     if (text)
-        stage_note(&timeline->batcher.stage, level,
-                   catalog_name(&timeline->batcher.stage.catalog, text, strlen(text)));
+        stage_note(&timeline->intake.stage, level,
+                   catalog_name(&timeline->intake.stage.catalog, text, strlen(text)));
     free(text);
 }
 
@@ -85,8 +128,7 @@ static void note_job(struct timeline *timeline, const struct job *job)
         note(timeline, level, text);
     }
     if (omissions->lost)
-        stage_count(&timeline->batcher.stage, "files that could not be read", omissions->lost,
-                    true);
+        stage_count(&timeline->intake.stage, "files that could not be read", omissions->lost, true);
     if (job->clocks_unrelated)
         note(timeline, NOTE_WARNING,
              text_copy("A trace's times count from its host's boot, so its place in time beside "
@@ -100,17 +142,17 @@ static void note_job(struct timeline *timeline, const struct job *job)
 /* The sources that are open in the timeline's own job become its feeds'. */
 static bool open_feeds(struct timeline *timeline, struct error *error)
 {
-    struct batcher *batcher = &timeline->batcher;
+    struct intake *intake = &timeline->intake;
     const struct inputs *inputs = &timeline->job->inputs;
-    batcher->feeds = memory_zeroed(inputs->list.count, sizeof *batcher->feeds);
+    intake->feeds = memory_zeroed(inputs->list.count, sizeof *intake->feeds);
     for (size_t i = 0; i < inputs->list.count; i++) {
         struct input *input = &inputs->list.items[i];
-        struct feed *feed = &batcher->feeds[batcher->feed_count++];
+        struct feed *feed = &intake->feeds[intake->feed_count++];
         if (timeline->own_job) {
             feed->source = input->source;
             input->source = NULL;
         } else if ((feed->source =
-                        input_file_open(&input->file, batcher->options.follow, NULL, error))) {
+                        input_file_open(&input->file, intake->options.follow, NULL, error))) {
             inputs_spare_descriptor(inputs, feed->source);
         } else {
             return false;
@@ -118,7 +160,7 @@ static bool open_feeds(struct timeline *timeline, struct error *error)
         feed->shown = *feed->source;
         feed->public = (struct timeline_input){
             input->file.path, feed->source->origin_unix_ns, .clock = timeline->job->clocks[i],
-            .shown_path = batcher->stage.catalog.redacts ? "" : input->file.path};
+            .shown_path = intake->stage.catalog.redacts ? "" : input->file.path};
         source_uuid_text(feed->source, feed->public.uuid);
     }
     return true;
@@ -128,16 +170,17 @@ static struct timeline *new_timeline(const struct timeline_options *options, str
 {
     options = options ? options : &(struct timeline_options){0};
     struct timeline *timeline = NEW(struct timeline);
-    struct batcher *batcher = &timeline->batcher;
+    struct intake *intake = &timeline->intake;
     /* A follower wants each batch made when it asks, so that it is fresh. */
     timeline->workers = workers_open(options->follow ? 1 : options->jobs);
-    batcher->slice.from_ns = options->from_ns ? options->from_ns : INT64_MIN;
-    batcher->slice.to_ns = options->to_ns ? options->to_ns : INT64_MAX;
-    batcher->options = (struct feed_options){
-        .from_ns = batcher->slice.from_ns, .follow = options->follow, .workers = timeline->workers};
-    batcher->stage.catalog.endless = options->endless;
-    batcher->stage.catalog.redacts = options->redact;
-    if (!options->match || (batcher->slice.matcher = matcher_open(options->match, error)))
+    timeline->batcher.slice.from_ns = options->from_ns ? options->from_ns : INT64_MIN;
+    timeline->batcher.slice.to_ns = options->to_ns ? options->to_ns : INT64_MAX;
+    intake->options = (struct feed_options){.from_ns = timeline->batcher.slice.from_ns,
+                                            .follow = options->follow,
+                                            .workers = timeline->workers};
+    intake->stage.catalog.endless = options->endless;
+    intake->stage.catalog.redacts = options->redact;
+    if (!options->match || (timeline->batcher.slice.matcher = matcher_open(options->match, error)))
         return timeline;
     timeline_close(timeline);
     return NULL;
@@ -145,15 +188,23 @@ static struct timeline *new_timeline(const struct timeline_options *options, str
 
 static struct timeline *start(struct timeline *timeline, const struct job *job, struct error *error)
 {
-    struct batcher *batcher = &timeline->batcher;
+    struct intake *intake = &timeline->intake;
     if (!(timeline->job = job) || !open_feeds(timeline, error)) {
         timeline_close(timeline);
         return NULL;
     }
-    batcher->options.origin_unix_ns = earliest_origin(batcher->feeds, batcher->feed_count);
-    batcher_open(batcher, job);
+    intake->options.origin_unix_ns = earliest_origin(intake->feeds, intake->feed_count);
+    /* Tests show by this that no answer depends on where batches end. */
+    const char *events = getenv("GPUTAPE_BATCH_EVENTS");
+    unsigned long wanted = events ? strtoul(events, NULL, 10) : 0;
+    intake->yield_events = wanted ? LESSER(wanted, 1ul << 24) : BATCH_EVENTS;
+    intake->to_ns = timeline->batcher.slice.to_ns;
+    intake_open(intake, job);
+    timeline->batcher.most_events = 2 * intake->yield_events;
+    timeline->batcher.feeds = intake->feeds;
+    batcher_open(&timeline->batcher);
     note_job(timeline, job);
-    changes_apply(&batcher->stage);
+    changes_apply(&intake->stage);
     return timeline;
 }
 
@@ -164,7 +215,7 @@ struct timeline *timeline_open(const char *const *paths, size_t path_count,
     if (!timeline)
         return NULL;
     timeline->own_job =
-        job_open(paths, path_count, timeline->batcher.options.follow, timeline->workers, error);
+        job_open(paths, path_count, timeline->intake.options.follow, timeline->workers, error);
     return start(timeline, timeline->own_job, error);
 }
 
@@ -190,8 +241,10 @@ struct job *timeline_close_keeping_job(struct timeline *timeline)
 
 void timeline_close(struct timeline *timeline)
 {
+    task_cancel(timeline->workers, &timeline->intake.task);
     task_cancel(timeline->workers, &timeline->batcher.task);
     batcher_close(&timeline->batcher);
+    intake_close(&timeline->intake);
     workers_close(timeline->workers);
     job_close(timeline->own_job);
     VECTOR_FREE(&timeline->holds);
@@ -201,41 +254,41 @@ void timeline_close(struct timeline *timeline)
 
 void timeline_stop_following(struct timeline *timeline)
 {
-    timeline->batcher.options.follow = false;
+    timeline->intake.options.follow = false;
 }
 
 int64_t timeline_origin_unix_ns(const struct timeline *timeline)
 {
-    return timeline->batcher.options.origin_unix_ns;
+    return timeline->intake.options.origin_unix_ns;
 }
 
 double timeline_progress(const struct timeline *timeline)
 {
     double read_bytes = 0, total_bytes = 0;
-    for (size_t i = 0; i < timeline->batcher.feed_count; i++) {
-        read_bytes += (double)timeline->batcher.feeds[i].shown.read_bytes;
-        total_bytes += (double)timeline->batcher.feeds[i].shown.total_bytes;
+    for (size_t i = 0; i < timeline->intake.feed_count; i++) {
+        read_bytes += (double)timeline->intake.feeds[i].shown.read_bytes;
+        total_bytes += (double)timeline->intake.feeds[i].shown.total_bytes;
     }
     return read_bytes < total_bytes ? read_bytes / total_bytes : 1;
 }
 
 const struct health *timeline_health(struct timeline *timeline)
 {
-    struct health *health = &timeline->batcher.stage.health;
+    struct health *health = &timeline->intake.stage.health;
     bool broken = false;
     health->damaged_bytes = health->torn_bytes = 0;
     health->closed = true;
     health->growing = false;
     *health->failure = 0;
-    for (size_t i = 0; i < timeline->batcher.feed_count; i++) {
-        const struct record_source *source = &timeline->batcher.feeds[i].shown;
+    for (size_t i = 0; i < timeline->intake.feed_count; i++) {
+        const struct record_source *source = &timeline->intake.feeds[i].shown;
         health->damaged_bytes += source->damaged_bytes;
         health->torn_bytes += source->torn_bytes;
         health->closed &= source->closed;
         health->growing |= source->growing;
         broken |= source->breaks != 0;
         if (!*health->failure)
-            failure_describe(timeline->batcher.feeds[i].public.properties, health->failure,
+            failure_describe(timeline->intake.feeds[i].public.properties, health->failure,
                              sizeof health->failure);
     }
     health->clean = health->closed && !broken && !health->damaged_bytes && !health->torn_bytes &&
@@ -248,8 +301,8 @@ int64_t timeline_in_flight_since_ns(const struct timeline *timeline)
 {
     int64_t since_ns = INT64_MAX;
     assert(!timeline->workers);
-    for (size_t i = 0; i < timeline->batcher.feed_count; i++) {
-        const struct join *join = timeline->batcher.feeds[i].join;
+    for (size_t i = 0; i < timeline->intake.feed_count; i++) {
+        const struct join *join = timeline->intake.feeds[i].join;
         if (!join)
             continue;
         const struct list *lists[] = {&join->tracker.overdue, &join->tracker.awaited};
@@ -263,19 +316,19 @@ int64_t timeline_in_flight_since_ns(const struct timeline *timeline)
 
 size_t timeline_input_count(const struct timeline *timeline)
 {
-    return timeline->batcher.feed_count;
+    return timeline->intake.feed_count;
 }
 
 const struct timeline_input *timeline_input(const struct timeline *timeline, size_t position)
 {
-    return &timeline->batcher.feeds[position].public;
+    return &timeline->intake.feeds[position].public;
 }
 
 const struct name *timeline_property(const struct timeline *timeline, const char *key)
 {
     const struct name *value = NULL;
-    for (size_t i = 0; i < timeline->batcher.feed_count && !value; i++)
-        value = property_find(timeline->batcher.feeds[i].public.properties, key);
+    for (size_t i = 0; i < timeline->intake.feed_count && !value; i++)
+        value = property_find(timeline->intake.feeds[i].public.properties, key);
     return value;
 }
 
@@ -285,21 +338,21 @@ const struct name *timeline_property_for(const struct timeline *timeline,
     /* In a merged tape, a process has the facts in which its recording differed. */
     const struct name *value = property_find(process->properties, key);
     if (!value)
-        value = property_find(timeline->batcher.feeds[process->tape].public.properties, key);
+        value = property_find(timeline->intake.feeds[process->tape].public.properties, key);
     return value && value->length ? value : NULL;
 }
 
 uint32_t timeline_recording(const struct timeline *timeline, uint32_t input, uint32_t recording)
 {
-    return input + (uint32_t)timeline->batcher.feed_count * recording;
+    return input + (uint32_t)timeline->intake.feed_count * recording;
 }
 
 size_t timeline_recording_count(const struct timeline *timeline)
 {
     size_t count = 0;
-    for (size_t i = 0; i < timeline->batcher.feed_count; i++) {
+    for (size_t i = 0; i < timeline->intake.feed_count; i++) {
         const struct name *merged =
-            property_find(timeline->batcher.feeds[i].public.properties, "recordings");
+            property_find(timeline->intake.feeds[i].public.properties, "recordings");
         count += merged ? GREATER((uint32_t)strtoul(merged->text, NULL, 10), 1) : 1;
     }
     return count;
@@ -307,13 +360,13 @@ size_t timeline_recording_count(const struct timeline *timeline)
 
 uint32_t timeline_count(const struct timeline *timeline, enum field_type type)
 {
-    return (uint32_t)timeline->batcher.stage.catalog.shown[type].count;
+    return (uint32_t)timeline->intake.stage.catalog.shown[type].count;
 }
 
 static const void *thing_at(const struct timeline *timeline, enum field_type type, uint32_t index)
 {
     return index && index <= timeline_count(timeline, type)
-               ? timeline->batcher.stage.catalog.shown[type].items[index - 1]
+               ? timeline->intake.stage.catalog.shown[type].items[index - 1]
                : NULL;
 }
 

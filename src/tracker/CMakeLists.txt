@@ -1,1 +1,2 @@
 gputape_layer(tracker gputape_format m)
+gputape_tune_for_rows(gputape_tracker)

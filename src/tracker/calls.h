@@ -114,12 +114,14 @@ static inline struct open_call *calls_end(struct tracker *tracker, struct thread
         return NULL;
 
     call->end_ns = GREATER(end_ns, call->start_ns);
-    call->flags = record->flags & ~(uint32_t)(CALL_OPEN | CALL_IN_COMPILE);
+    uint32_t flags = record->flags & ~(uint32_t)(CALL_OPEN | CALL_IN_COMPILE);
+    uint32_t expected = call->number ? record->operations : 0;
+    if (UNLIKELY(flags & CALL_CAPTURED || (flags & CALL_FAILED && !expected)))
+        call->number = expected = 0;
+    call->flags = flags;
+    call->expected = expected;
     call->in_compile |= (record->flags & CALL_IN_COMPILE) != 0;
     call->queue = record->queue ? record->queue : call->queue;
-    call->expected = call->number ? record->operations : 0;
-    if (UNLIKELY(call->flags & CALL_CAPTURED || (call->flags & CALL_FAILED && !call->expected)))
-        call->number = call->expected = 0;
     thread->call_depth = depth - 1;
     thread->calls[depth - 1] = NULL;
     if (call->list)
@@ -153,34 +155,17 @@ static inline void calls_count_operation(struct tracker *tracker, struct thread_
     }
 }
 
-/* Converts an operation's times by the clock with this id, or with 0 by none. The flags are the
- * record's, and those that the times show. The launch may be NULL. */
+/* By the clock with this id, or with 0 by none. The launch may be NULL. */
 static inline struct operation_times tracker_operation_times(const struct tracker *tracker,
                                                              const struct operation_record *record,
                                                              uint32_t clock_id,
                                                              const struct open_call *launch)
 {
-    const uint32_t recorded_flags = UINT16_MAX;
-    struct operation_times times = {.flags = OPERATION_INVALID};
-    if (UNLIKELY(record->flags & OPERATION_INVALID)) {
-        /* Its back end knows better than we could. */
-    } else if (clock_id) {
-        const struct device_clock *clock = map_get(&tracker->clocks, clock_id);
-        struct clock_bounds bounds = {launch, launch ? launch->start_ns : 0, tracker->latest_ns};
-        if (clock)
-            times = device_clock_convert(clock, record->start, record->end, &bounds);
-    } else {
-        times.start_ns = tracker_time(tracker, (int64_t)record->start);
-        times.end_ns = tracker_time(tracker, (int64_t)record->end);
-        if (LIKELY(times.end_ns >= times.start_ns && (record->start || record->end)))
-            times.flags = 0;
-    }
-    times.flags |= record->flags & recorded_flags;
-    if (UNLIKELY(times.flags & OPERATION_INVALID))
-        times.start_ns = times.end_ns = TIME_UNKNOWN;
-    else if (launch && times.start_ns < launch->start_ns)
-        times.flags |= OPERATION_EARLY;
-    return times;
+    static const struct device_clock unknown = {.valid_bits = 64};
+    const struct device_clock *clock = clock_id ? map_get(&tracker->clocks, clock_id) : NULL;
+    struct clock_bounds bounds = {launch, launch ? launch->start_ns : 0, tracker->latest_ns};
+    return operation_times_of(record, clock || !clock_id ? clock : &unknown, &tracker->scale,
+                              &bounds);
 }
 
 #endif

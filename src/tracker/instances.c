@@ -7,19 +7,22 @@ struct scope *scope_new(struct instances *instances, const struct scope *parent,
 {
     struct scope_instance *instance =
         pool_take(&instances->scopes, &instances->arena, sizeof *instance);
-    instance->scope = (struct scope){
-        .id = ++instances->scope_count,
-        .depth = parent ? parent->depth + 1 : 1,
-        .kind = kind < SCOPE_KIND_COUNT ? kind : SCOPE_USER,
-        .name = name,
-        .parent = scope_hold(parent),
-        .begin_ns = TIME_UNKNOWN,
-        .end_ns = TIME_UNKNOWN,
-    };
+    struct scope *scope = &instance->scope;
+    scope->id = ++instances->scope_count;
+    scope->depth = parent ? parent->depth + 1 : 1;
+    scope->kind = kind < SCOPE_KIND_COUNT ? kind : SCOPE_USER;
+    scope->name = name;
+    scope->parent = scope_hold(parent);
+    scope->original = NULL;
+    scope->thread = NULL;
+    scope->begin_ns = scope->end_ns = TIME_UNKNOWN;
+    scope->path = NULL;
+    scope->left_open = false;
+    scope->attributes = NULL;
     instance->holders = 1;
     instance->name = name_id;
     instance->shares_attributes = instance->withheld = false;
-    return &instance->scope;
+    return scope;
 }
 
 struct scope *scope_copy(struct instances *instances, const struct scope *parent,

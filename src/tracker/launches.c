@@ -8,8 +8,6 @@
 
 enum { MAX_IN_FLIGHT = 1 << 23 };
 
-/* A watermark is a back end's estimate, so a launch with nothing to show gets this much longer. */
-#define GRACE_NS SECOND_NS
 #define QUIET_NS (2 * SECOND_NS)
 #define LINGER_NS (5 * SECOND_NS)
 
@@ -68,6 +66,25 @@ void launches_shed(struct tracker *tracker)
         launches_retire(tracker, first_of(&tracker->complete), false);
 }
 
+struct link *launches_first_after(const struct tracker *tracker, int64_t floor_ns)
+{
+    struct link *later = NULL;
+    for (struct link *link = tracker->awaited.last;
+         link && CONTAINER_OF(link, struct open_call, link)->floor_ns > floor_ns;
+         link = link->previous)
+        later = link;
+    return later;
+}
+
+void launches_adopt(struct open_call *launch, struct list *list, struct link *later)
+{
+    struct launch_table *table = &launch->process->launches[launch->api];
+    assert(!launch->holders && !launch_table_find(table, launch->begin.launch));
+    launch_table_add(table, launch->begin.launch, launch);
+    launch->holders = 1;
+    list_insert(launch->list = list, &launch->link, later);
+}
+
 static bool is_still_awaited(const struct tracker *tracker, const struct open_call *launch)
 {
     int64_t now_ns = tracker->drained_ns, start_ns = launch->start_ns;
@@ -78,7 +95,7 @@ static bool is_still_awaited(const struct tracker *tracker, const struct open_ca
     if (!passed && tracker->trusts_watermarks &&
         launch->process->watermark_ns[launch->api] != LONG_AGO_NS)
         return true;
-    return start_ns + (passed ? GRACE_NS : tracker->patience_ns) > now_ns;
+    return start_ns + (passed ? LAUNCH_GRACE_NS : tracker->patience_ns) > now_ns;
 }
 
 void launches_age(struct tracker *tracker)

@@ -3,8 +3,6 @@
 #include "tracker/calls.h"
 #include "tracker/graph_plans.h"
 
-/* A thread can be put aside between reading the clock and appending its record. */
-#define SLACK_NS (20 * MILLISECOND_NS)
 #define PATIENCE_NS (30 * SECOND_NS)
 
 enum { MAX_NOTES = 256 };
@@ -116,6 +114,8 @@ static void end_thread(struct tracker *tracker, struct thread_state *thread)
 static void end_process(struct tracker *tracker, struct process_state *process, int64_t time_ns,
                         bool cut)
 {
+    if (tracker->listener->process_ends)
+        tracker->listener->process_ends(tracker, process);
     LIST_EACH (struct thread_state, thread, &process->threads) {
         scopes_end_due(tracker, thread, time_ns);
         thread->last_ns = GREATER(thread->last_ns, time_ns);
@@ -340,7 +340,7 @@ int64_t tracker_horizon_ns(const struct tracker *tracker)
     const struct link *oldest = tracker->awaited.first;
     int64_t floor_ns =
         oldest ? CONTAINER_OF(oldest, struct open_call, link)->floor_ns : tracker->drained_ns;
-    return floor_ns - SLACK_NS;
+    return floor_ns - HORIZON_SLACK_NS;
 }
 
 void tracker_finish(struct tracker *tracker, bool cut)

@@ -23,10 +23,15 @@
 #include "base/list.h"
 #include "base/vector.h"
 #include "format/events.h"
+#include "tracker/clocks.h"
 #include "tracker/instances.h"
 #include "tracker/launch_table.h"
 
 #define LONG_AGO_NS (INT64_MIN / 2)
+/* A thread can be put aside between reading the clock and appending its record. */
+#define HORIZON_SLACK_NS (20 * MILLISECOND_NS)
+/* A watermark is a back end's estimate, so a launch with nothing to show gets this much longer. */
+#define LAUNCH_GRACE_NS SECOND_NS
 
 struct open_scope {
     struct scope *scope;
@@ -91,6 +96,7 @@ struct process_state {
     size_t planned_nodes;
     struct map properties; /* by subject and key, to the value's id plus one */
     VECTOR(uint32_t) clocks;
+    struct plain_launches *plain; /* the owner's */
 };
 
 struct tracker;
@@ -102,6 +108,7 @@ struct tracker_listener {
     /* False if the thread's records are to be taken as no thread's. */
     bool (*thread_begins)(struct tracker *tracker, struct thread_state *thread);
     void (*thread_ends)(struct tracker *tracker, const struct thread_state *thread);
+    void (*process_ends)(struct tracker *tracker, struct process_state *process); /* before all */
     /* Both happen at the thread's `last_ns`. Setting the scope's end is left to the listener. */
     void (*scope_begins)(struct tracker *tracker, struct thread_state *thread, struct scope *scope);
     void (*scope_ends)(struct tracker *tracker, struct thread_state *thread, struct scope *scope,
@@ -117,8 +124,7 @@ struct tracker {
     const struct tracker_listener *listener;
     struct instances *instances;
     /* The owner may set these: */
-    int64_t shift_ns; /* from the records' times to ours */
-    double drift;     /* likewise, for each nanosecond */
+    struct time_scale scale;
     int64_t patience_ns;
     bool trusts_watermarks; /* patience is only for back ends that give none */
     bool restating;         /* the records' calls are from before the thread's time */
@@ -161,15 +167,9 @@ struct open_call *tracker_take(struct tracker *tracker, struct thread_state *thr
 /* No event to come lies before this time, unless it is late. */
 int64_t tracker_horizon_ns(const struct tracker *tracker);
 
-/* A record's time as ours, kept far from overflow. */
 static inline int64_t tracker_time(const struct tracker *tracker, int64_t time)
 {
-    const int64_t limit = INT64_MAX / 8;
-    if (UNLIKELY((uint64_t)time + limit > 2 * (uint64_t)limit))
-        time = time < 0 ? -limit : limit;
-    if (UNLIKELY(tracker->drift != 0))
-        time += (int64_t)(tracker->drift * (double)time);
-    return time + tracker->shift_ns;
+    return time_scaled(&tracker->scale, time);
 }
 
 static inline void tracker_count(struct tracker *tracker, const char *what, bool lost)
@@ -217,6 +217,10 @@ enum { MAX_AWAITED = 1 << 19, MAX_SET_ASIDE = 1 << 17 };
 void launches_set_aside(struct tracker *tracker, struct open_call *launch);
 void launches_retire(struct tracker *tracker, struct open_call *launch, bool cut);
 void launches_shed(struct tracker *tracker); /* when a list is past its limit */
+/* The first awaited launch whose floor is later, or NULL. */
+struct link *launches_first_after(const struct tracker *tracker, int64_t floor_ns);
+/* Takes a launch that its owner has followed so far into a list, before `later` or else last. */
+void launches_adopt(struct open_call *launch, struct list *list, struct link *later);
 void launches_age(struct tracker *tracker);
 void launches_end_process(struct tracker *tracker, const struct process_state *process, bool cut);
 

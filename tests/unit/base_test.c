@@ -37,8 +37,8 @@ static void events_come_out_by_time_and_then_by_arrival(void **state)
         size_t count = 0;
         for (uintptr_t i = 1; i <= EVENTS; i++) {
             int64_t now_ns = (int64_t)i / 10;
-            order_add(&order, &lanes[next_random(&seed) % (spread < 16 ? 2 : 5)],
-                      now_ns + (int64_t)(next_random(&seed) % spread), (void *)i, 0);
+            struct ordered event = {now_ns + (int64_t)(next_random(&seed) % spread), (void *)i, i};
+            order_add(&order, &lanes[next_random(&seed) % (spread < 16 ? 2 : 5)], &event, 1);
             if (i % ROUND == 0)
                 count += order_take(&order, now_ns, taken + count, next_random(&seed) % ROUND);
         }

@@ -60,7 +60,7 @@ static bool refill(const struct arrival_log *log, struct part_reader *reader)
 static void line_up(const struct arrival_log *log, struct order *order, struct part_reader *reader)
 {
     if (reader->given < reader->count || refill(log, reader))
-        order_add_alone(order, reader->arrivals[reader->given].seen_ns, reader, 0);
+        order_add_alone(order, reader->arrivals[reader->given].seen_ns, reader);
 }
 
 size_t arrival_log_play(struct arrival_log *log,

@@ -42,7 +42,7 @@ static void add_interval(struct rank *rank, struct site *site, int64_t start_ns,
     coverage_add(&rank->communication, start_ns, end_ns);
 }
 
-static void retire_kernels(struct rank *rank, int64_t now_ns)
+static APART void retire_kernels(struct rank *rank, int64_t now_ns)
 {
     size_t kept = 0;
     VECTOR_EACH (kernel, &rank->communicating) {
@@ -68,8 +68,8 @@ static struct site *site_of(struct ranks *ranks, struct rank *rank,
     return site;
 }
 
-static void add_communication(struct ranks *ranks, struct rank *rank,
-                              const struct communication *part, int64_t now_ns)
+static APART void add_communication(struct ranks *ranks, struct rank *rank,
+                                    const struct communication *part, int64_t now_ns)
 {
     struct site *site = site_of(ranks, rank, part);
     int64_t duration_ns = part->end_ns - part->start_ns;
@@ -151,7 +151,7 @@ static void add_scope(struct rank *rank, const struct event *event)
                          scope->end_ns - scope->begin_ns);
 }
 
-static void add_aside(struct ranks *ranks, const struct event *event)
+static APART void add_aside(struct ranks *ranks, const struct event *event)
 {
     if (!event->process || event->process->rank < 0)
         return;
@@ -176,14 +176,14 @@ static bool has_ranks(struct ranks *ranks)
     return false;
 }
 
-static void add_ranks(void *state, const struct annotated_batch *annotated)
+static HOT_LOOP void add_ranks(void *state, const struct annotated_batch *annotated)
 {
     const struct batch *batch = annotated->batch;
     if (!has_ranks(state))
         return;
     for (struct batch_walk walk = {batch}; batch_walk_on(&walk);) {
         for (size_t i = walk.first; i < walk.end; i++)
-            if (batch->operations[i]->queue->process->rank >= 0)
+            if (batch_operation(batch, i)->queue->process->rank >= 0)
                 add_operation(state, batch->operations[i]);
         if (walk.aside) {
             struct event event = event_of(walk.aside);

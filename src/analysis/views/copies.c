@@ -41,11 +41,11 @@ static void add_operation(struct copies *copies, const struct operation *operati
     }
 }
 
-static void add_copies(void *state, const struct annotated_batch *annotated)
+static HOT_LOOP void add_copies(void *state, const struct annotated_batch *annotated)
 {
     const struct batch *batch = annotated->batch;
     for (size_t i = 0, count = batch->operation_count; i < count; i++)
-        if (batch->operations[i]->work->kind != OPERATION_KERNEL)
+        if (batch_operation(batch, i)->work->kind != OPERATION_KERNEL)
             add_operation(state, batch->operations[i]);
 }
 

@@ -106,8 +106,10 @@ static void add_span(struct health_view *view, const struct batch *batch)
     if (first == end)
         return;
     int64_t first_ns = batch->events[first].time_ns, last_ns = batch->events[end - 1].time_ns;
-    for (size_t i = 0; i < batch->operation_count; i++)
-        last_ns = GREATER(last_ns, batch->operations[i]->end_ns);
+    for (size_t i = 0; i < batch->operation_count; i++) {
+        int64_t end_ns = batch_operation(batch, i)->end_ns;
+        last_ns = GREATER(last_ns, end_ns);
+    }
     view->first_ns = view->began ? LESSER(view->first_ns, first_ns) : first_ns;
     view->last_ns = view->began ? GREATER(view->last_ns, last_ns) : last_ns;
     view->began = true;

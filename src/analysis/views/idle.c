@@ -51,7 +51,7 @@ static void add_gap(struct idle *idle, const struct gap *gap, const struct opera
     phased_add(&idle->phases, &charge->phased, (struct amounts){gap->ns, 1, gap->tracing_ns});
 }
 
-static void add_gaps(void *state, const struct annotated_batch *annotated)
+static HOT_LOOP void add_gaps(void *state, const struct annotated_batch *annotated)
 {
     struct idle *idle = state;
     for (size_t i = 0, count = annotated->batch->operation_count; i < count; i++) {

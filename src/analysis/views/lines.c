@@ -43,12 +43,12 @@ static void add_operation(struct lines *lines, const struct operation *operation
     part->total_ns = sum_bounded(part->total_ns, operation_duration_ns(operation));
 }
 
-static void add_lines(void *state, const struct annotated_batch *annotated)
+static HOT_LOOP void add_lines(void *state, const struct annotated_batch *annotated)
 {
     const struct batch *batch = annotated->batch;
     struct autotuning_memo memo = {0};
     for (size_t i = 0, count = batch->operation_count; i < count; i++)
-        add_operation(state, batch->operations[i],
+        add_operation(state, batch_operation(batch, i),
                       autotuning_of(&memo, batch->operations[i]->scope));
 }
 

@@ -88,7 +88,7 @@ static double excess_of(const struct step_group *group, int figure)
 
 static void explain_slowest(struct row *row, const struct step_group *group)
 {
-    const struct step_operation *odd = &group->slowest.odd;
+    const struct odd_operation *odd = &group->slowest.odd;
     struct buffer text = {0};
     int most = FIGURE_BUSY;
     for (int figure = 0; figure < FIGURE_BUSY; figure++)

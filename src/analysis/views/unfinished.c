@@ -53,8 +53,8 @@ struct unfinished {
     bool left_out, has_failures;
 };
 
-static struct queue_progress *lane_of(struct unfinished *view, const struct process *process,
-                                      const struct queue *queue)
+static APART struct queue_progress *lane_of(struct unfinished *view, const struct process *process,
+                                            const struct queue *queue)
 {
     uintptr_t owner = queue ? (uintptr_t)queue : (uintptr_t)process;
     struct queue_progress *lane = map_get(&view->lane_by_owner, owner);
@@ -74,7 +74,7 @@ static bool is_cleared(const struct suspect *suspect)
            (suspect->last_ns <= lane->done_ns || suspect->last_ns < lane->ran_ns);
 }
 
-static void add_suspect(struct unfinished *view, struct suspect added)
+static APART void add_suspect(struct unfinished *view, struct suspect added)
 {
     const void *key[] = {added.lane, added.name, added.stack,
                          (void *)(uintptr_t)(added.untimed + 2 * added.failed)};
@@ -159,7 +159,7 @@ static void add_call(struct unfinished *view, const struct call *call)
             (*lane)->done_ns = GREATER((*lane)->done_ns, call->start_ns);
 }
 
-static void add_event(struct unfinished *view, const struct batch_event *event)
+static APART void add_event(struct unfinished *view, const struct batch_event *event)
 {
     const struct call *call = event->call;
     if (event->kind == EVENT_OPERATION)
@@ -186,13 +186,13 @@ static bool is_uneventful(const struct unfinished *view, const struct batch *bat
     return uneventful;
 }
 
-static void add_unfinished(void *state, const struct annotated_batch *annotated)
+static HOT_LOOP void add_unfinished(void *state, const struct annotated_batch *annotated)
 {
     const struct batch *batch = annotated->batch;
     size_t done = 0;
     if (is_uneventful(state, batch)) {
         for (; done < batch->operation_count; done++) {
-            const struct operation *operation = batch->operations[done];
+            const struct operation *operation = batch_launched_operation(batch, done);
             if (operation->flags & (OPERATION_INVALID | OPERATION_LATE))
                 break;
             add_operation(state, operation, operation->start_ns);
