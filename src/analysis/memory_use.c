@@ -1,23 +1,17 @@
 #include "analysis/memory_use.h"
 
+#include "analysis/allocations.h"
 #include "analysis/histogram.h"
 #include "analysis/own_code.h"
-
-struct block {
-    struct memory_holder *holder;
-    int64_t bytes;
-};
 
 struct memory {
     struct memory_use use;
     const struct timeline *timeline;
     struct own_code *own_code;
-    VECTOR(struct map) blocks_by_process;
-    VECTOR(const struct process *) allocating; /* that have not ended */
+    struct allocations allocations;
     struct dictionary holders;
-    struct pool spare_blocks;
     struct arena arena;
-    int64_t last_ns, changed_ns;
+    int64_t last_ns;
 };
 
 static void advance_series(struct memory_space *space, int64_t time_ns)
@@ -62,7 +56,7 @@ static void change(struct memory_holder *holder, int64_t bytes, int64_t blocks, 
 static struct memory_space *space_of(struct memory *memory, const struct memory_record *record,
                                      int64_t time_ns)
 {
-    bool on_host = record->kind == MEMORY_PINNED || record->kind == MEMORY_HOST;
+    bool on_host = memory_is_on_host(record);
     const struct device *device = timeline_device(memory->timeline, record->device);
     struct memory_space **space = VECTOR_AT(&memory->use.spaces, on_host  ? 0
                                                                  : device ? device->index + 1
@@ -92,70 +86,34 @@ static struct memory_holder *holder_of(struct memory *memory, struct memory_spac
     return entry->value;
 }
 
-/* The driver takes back what a process had when it ends. */
-static void release_ended(struct memory *memory, int64_t now_ns)
+static void end_allocation(void *context, const struct allocation *allocation, int64_t time_ns)
 {
-    for (size_t i = memory->allocating.count; i-- > 0;) {
-        const struct process *process = memory->allocating.items[i];
-        if (process->ended_ns >= now_ns)
-            continue;
-        struct map *blocks = &memory->blocks_by_process.items[process->index];
-        MAP_EACH (slot, blocks) {
-            struct block *block = slot->value;
-            block->holder->left_bytes += block->bytes;
-            block->holder->left_blocks++;
-            block->holder->space->left_bytes += block->bytes;
-            change(block->holder, -block->bytes, -1,
-                   GREATER(process->ended_ns, memory->changed_ns));
-            pool_give(&memory->spare_blocks, block);
-        }
-        map_free(blocks);
-        memory->allocating.items[i] = memory->allocating.items[--memory->allocating.count];
+    (void)context;
+    struct memory_holder *holder = allocation->holder;
+    if (allocation->is_left) {
+        holder->left_bytes += allocation->bytes;
+        holder->left_blocks++;
+        holder->space->left_bytes += allocation->bytes;
     }
-}
-
-static void note_allocating(struct memory *memory, const struct process *process)
-{
-    VECTOR_EACH (known, &memory->allocating)
-        if (*known == process)
-            return;
-    VECTOR_PUSH(&memory->allocating, process);
+    change(holder, -allocation->bytes, -1, time_ns);
 }
 
 static void add_record(struct memory *memory, const struct event *event)
 {
-    /* Far above any real size, and low enough that sums of them cannot overflow. */
-    const uint64_t most_bytes = UINT64_C(1) << 44;
     const struct memory_record *record = RECORD_AS(memory, event->record);
-    struct map *blocks =
-        VECTOR_AT(&memory->blocks_by_process, event->process ? event->process->index : 0);
-    release_ended(memory, event->time_ns);
-    memory->changed_ns = event->time_ns;
-    if (event->process && !blocks->count)
-        note_allocating(memory, event->process);
-    if (record->action == MEMORY_FAILED) {
+    struct allocation *allocation = allocations_take(&memory->allocations, memory->timeline, event);
+    memory->use.unknown_frees = memory->allocations.unknown_frees;
+    if (record->action == MEMORY_FAILED)
         space_of(memory, record, event->time_ns)->failures++;
-        return;
-    }
-    /* An address that is allocated again was freed, though we did not hear of it. */
-    struct block *block = map_remove(blocks, record->address);
-    if (block) {
-        change(block->holder, -block->bytes, -1, event->time_ns);
-        pool_give(&memory->spare_blocks, block);
-    } else if (record->action == MEMORY_FREE) {
-        memory->use.unknown_frees++;
-    }
-    if (record->action != MEMORY_ALLOCATE)
+    if (!allocation)
         return;
     struct memory_space *space = space_of(memory, record, event->time_ns);
     struct memory_holder *holder = holder_of(memory, space, record->stack, event->scope);
-    block = pool_take(&memory->spare_blocks, &memory->arena, sizeof *block);
-    *block = (struct block){holder, (int64_t)LESSER(record->bytes, most_bytes)};
-    map_put(blocks, record->address, block);
+    allocation->holder = holder;
     space->allocations++;
     holder->allocations++;
-    holder->allocated_bytes = sum_bounded(holder->allocated_bytes, block->bytes);
-    change(holder, block->bytes, 1, event->time_ns);
+    holder->allocated_bytes = sum_bounded(holder->allocated_bytes, allocation->bytes);
+    change(holder, allocation->bytes, 1, event->time_ns);
 }
 
 static void add_memory(void *state, const struct annotated_batch *annotated)
@@ -179,7 +137,7 @@ static void add_memory(void *state, const struct annotated_batch *annotated)
 static void finish(void *state)
 {
     struct memory *memory = state;
-    release_ended(memory, memory->last_ns);
+    allocations_release_ended(&memory->allocations, memory->last_ns);
     VECTOR_EACH (space, &memory->use.spaces) {
         if (!*space)
             continue;
@@ -193,6 +151,7 @@ static void open_memory(void *state, struct analysis *analysis)
 {
     struct memory *memory = state;
     memory->timeline = analysis->timeline;
+    memory->allocations.ended = end_allocation;
     memory->own_code = analysis_require(analysis, &own_code_fold);
     analysis_require(analysis, &scope_paths_fold);
 }
@@ -203,11 +162,8 @@ static void close_memory(void *state)
     VECTOR_EACH (space, &memory->use.spaces)
         if (*space)
             VECTOR_FREE(&(*space)->holders);
-    VECTOR_EACH (blocks, &memory->blocks_by_process)
-        map_free(blocks);
-    VECTOR_FREE(&memory->allocating);
     VECTOR_FREE(&memory->use.spaces);
-    VECTOR_FREE(&memory->blocks_by_process);
+    allocations_free(&memory->allocations);
     dictionary_free(&memory->holders);
     arena_free(&memory->arena);
 }

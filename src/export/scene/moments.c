@@ -1,7 +1,6 @@
 #include "export/scene/moments.h"
 
 #include "analysis/doubts.h"
-#include "base/hash.h"
 
 #include <inttypes.h>
 
@@ -39,40 +38,32 @@ void moments_draw_point(void *tracks, const struct curve_point *point)
                point->value);
 }
 
-struct allocation {
-    uint32_t device;
-    int64_t bytes;
-};
+static void draw_in_use(struct moments *moments, const struct device *device, int64_t change,
+                        int64_t time_ns)
+{
+    if (!device)
+        return;
+    int64_t *in_use = VECTOR_AT(&moments->in_use, device->index);
+    *in_use += change;
+    struct curve_point point = {NULL,    device,  "Memory allocated",
+                                "bytes", time_ns, (double)*in_use};
+    moments->curves.draw(moments->curves.context, &point);
+}
+
+void moments_end_allocation(void *moments, const struct allocation *allocation, int64_t time_ns)
+{
+    draw_in_use(moments, allocation->device, -allocation->bytes, time_ns);
+}
 
 static void draw_memory(struct moments *moments, struct tracks *tracks,
                         const struct timeline *timeline, const struct event *event)
 {
-    const struct memory_record *memory = RECORD_AS(memory, event->record);
-    if (memory->action == MEMORY_FAILED) {
+    const struct allocation *allocation = allocations_take(&moments->allocations, timeline, event);
+    if (allocation)
+        draw_in_use(moments, allocation->device, allocation->bytes, event->time_ns);
+    else if (RECORD_AS(memory, event->record)->action == MEMORY_FAILED)
         draw_instant(tracks, track_of(tracks, event), "memory", text_of("allocation failed"),
-                     memory->time);
-        return;
-    }
-    uint64_t key = hash_mix(event->process ? event->process->index : 0, memory->address);
-    struct allocation *old = map_remove(&moments->allocations, key);
-    uint32_t device = old ? old->device : 0;
-    if (old)
-        moments->in_use.items[device] -= old->bytes;
-    free(old);
-    bool on_host = memory->kind >= MEMORY_HOST && memory->kind <= MEMORY_PINNED;
-    if (memory->action == MEMORY_ALLOCATE && memory->device && !on_host) {
-        struct allocation *allocation = NEW(struct allocation);
-        *allocation =
-            (struct allocation){memory->device, (int64_t)(memory->bytes & INT64_MAX >> 12)};
-        map_put(&moments->allocations, key, allocation);
-        device = memory->device;
-        *VECTOR_AT(&moments->in_use, device) += allocation->bytes;
-    }
-    if (device)
-        draw_count(tracks,
-                   tracks_counter(tracks, tracks_device(tracks, timeline_device(timeline, device)),
-                                  "Memory allocated", "bytes"),
-                   memory->time, (double)moments->in_use.items[device]);
+                     event->time_ns);
 }
 
 static void close_gap(struct tracks *tracks, struct open_gap *gap, int64_t end_ns)
@@ -153,9 +144,7 @@ void moments_finish(struct moments *moments, struct tracks *tracks, struct analy
             draw_warning(tracks, note->text, end_ns);
     table_free(doubts);
 
-    MAP_EACH (slot, &moments->allocations)
-        free(slot->value);
-    map_free(&moments->allocations);
+    allocations_free(&moments->allocations);
     curves_free(&moments->curves);
     dictionary_free(&moments->gaps);
     VECTOR_FREE(&moments->all_gaps);

@@ -303,6 +303,7 @@ void scene_draw(struct export_job *job, struct canvas *canvas)
     scene->canvas = scene->tracks.canvas = canvas;
     scene->moments.from_ns = job->slice.from_ns;
     scene->moments.curves = (struct curves){moments_draw_point, &scene->tracks};
+    scene->moments.allocations = (struct allocations){moments_end_allocation, &scene->moments};
     int64_t end_ns = job->slice.from_ns;
     struct frame_tracker *frames =
         frame_tracker_open(job->timeline, curves_take_frame, &scene->moments.curves);

@@ -56,33 +56,43 @@ static void add_frame(struct moments *moments, struct scene *scene, const struct
     wire_frame_mark(scene->wire, label == moments->main_frames ? 0 : label, scene->now_ns);
 }
 
+/* Two processes may share a pool's name, and must not share an address in it. */
+static uint64_t shown_address(const struct allocation *allocation)
+{
+    const struct process *process = allocation->process;
+    return allocation->address ^ (uint64_t)(process ? process->index - 1 : 0) << 48;
+}
+
+/* The viewer stops at a free of what it does not know, and at an address allocated twice. */
+void moments_show_free(void *context, const struct allocation *allocation, int64_t time_ns)
+{
+    (void)time_ns;
+    struct moments *moments = context;
+    struct scene *scene = moments->curves.context;
+    uint64_t label = (uintptr_t)allocation->holder;
+    if (label)
+        wire_free(scene->wire, label, moments->thread, scene->now_ns, shown_address(allocation));
+}
+
 static void add_memory(struct moments *moments, struct scene *scene, const struct event *event)
 {
     const struct memory_record *record = RECORD_AS(memory, event->record);
-    uint32_t thread = scene_thread(scene, event->thread);
+    moments->thread = scene_thread(scene, event->thread);
     if (record->action == MEMORY_FAILED && scene_takes_text(scene)) {
         buffer_printf(begin_text(scene, event), "An allocation of %" PRIu64 " bytes failed.",
                       record->bytes);
-        wire_message(scene->wire, thread, scene->now_ns, true, buffer_text(&scene->text));
+        wire_message(scene->wire, moments->thread, scene->now_ns, true, buffer_text(&scene->text));
     }
-    if (record->action != MEMORY_ALLOCATE && record->action != MEMORY_FREE)
-        return;
-
-    const struct process *process = event->process;
-    struct map *in_use = VECTOR_AT(&moments->allocations, process ? process->index : 0);
-    /* Two processes may share a pool's name, and must not share an address in it. */
-    uint64_t address = record->address ^ (uint64_t)(process ? process->index - 1 : 0) << 48;
-    uint64_t label = (uintptr_t)map_remove(in_use, record->address);
-    if (label)
-        wire_free(scene->wire, label, thread, scene->now_ns, address);
-    if (record->action == MEMORY_FREE)
+    struct allocation *allocation = allocations_take(&moments->allocations, scene->timeline, event);
+    if (!allocation)
         return;
     buffer_printf(begin_text(scene, event), "%s memory", memory_kind_name(record->kind));
     append_device(scene, record->device);
-    if ((label = scene_label(scene, buffer_text(&scene->text), NULL))) {
-        map_put(in_use, record->address, (void *)(uintptr_t)label);
-        wire_allocate(scene->wire, label, thread, scene->now_ns, address, record->bytes);
-    }
+    uint64_t label = scene_label(scene, buffer_text(&scene->text), NULL);
+    allocation->holder = (void *)(uintptr_t)label;
+    if (label)
+        wire_allocate(scene->wire, label, moments->thread, scene->now_ns, shown_address(allocation),
+                      record->bytes);
 }
 
 void moments_add(struct moments *moments, struct scene *scene, const struct event *event)
@@ -106,7 +116,5 @@ void moments_add(struct moments *moments, struct scene *scene, const struct even
 void moments_free(struct moments *moments)
 {
     curves_free(&moments->curves);
-    VECTOR_EACH (in_use, &moments->allocations)
-        map_free(in_use);
-    VECTOR_FREE(&moments->allocations);
+    allocations_free(&moments->allocations);
 }

@@ -153,6 +153,7 @@ bool session_run(struct connection *connection, struct timeline *timeline, int64
     session->connection = connection;
     session->analysis = analysis_open(timeline, NULL);
     session->moments.curves = (struct curves){moments_plot, &session->scene};
+    session->moments.allocations = (struct allocations){moments_show_free, &session->moments};
     session->frames = frame_tracker_open(timeline, curves_take_frame, &session->moments.curves);
     session->wire.send = connection_send_frame;
     session->wire.context = connection;
