@@ -25,12 +25,18 @@ static bool write_block(struct tape_sink *sink, const void *block, size_t size)
 
 struct tape_builder *tape_builder_open(int descriptor, int64_t origin_unix_ns)
 {
+    return tape_builder_open_cut(descriptor, origin_unix_ns, 0);
+}
+
+struct tape_builder *tape_builder_open_cut(int descriptor, int64_t origin_unix_ns,
+                                           int64_t segment_ns)
+{
     struct tape_builder *builder = NEW(struct tape_builder);
     builder->sink.write = write_block;
     builder->descriptor = descriptor;
     builder->splitter = splitter_open(origin_unix_ns);
-    builder->tape =
-        splitter_add_tape(builder->splitter, &builder->sink, &(struct split_tape_options){0});
+    builder->tape = splitter_add_tape(builder->splitter, &builder->sink,
+                                      &(struct split_tape_options){.segment_ns = segment_ns});
     return builder;
 }
 

@@ -2,8 +2,8 @@
  *
  * Times are nanoseconds since `origin_unix_ns`. Append a `drained` record now and then, say every
  * 10 ms of them: a reader's memory and a segment's end depend on those. */
-#ifndef GPUTAPE_TIMELINE_TAPE_BUILDER_H
-#define GPUTAPE_TIMELINE_TAPE_BUILDER_H
+#ifndef GPUTAPE_WRITING_TAPE_BUILDER_H
+#define GPUTAPE_WRITING_TAPE_BUILDER_H
 
 #include "base/error.h"
 #include "format/events.h"
@@ -12,6 +12,9 @@ struct tape_builder;
 
 /* The descriptor stays the caller's. */
 struct tape_builder *tape_builder_open(int descriptor, int64_t origin_unix_ns);
+/* With segments of this length, or with 0 as suits reading. */
+struct tape_builder *tape_builder_open_cut(int descriptor, int64_t origin_unix_ns,
+                                           int64_t segment_ns);
 
 /* Equal contents give the same id. Leave `id` 0. */
 uint32_t tape_builder_define(struct tape_builder *builder, const struct record *definition);

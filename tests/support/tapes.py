@@ -95,9 +95,10 @@ class Tape:
             stack = self.define("stack", parent=stack, frame=frame)
         return stack
 
-    def write(self, path):
+    def write(self, path, segment_ns=0):
+        """With `segment_ns`, a segment ends at the first `drained` record after that long."""
         text = "".join(f"{line}\n" for line in self.lines)
-        run(BUILD / "tests" / "make_tape", path, self.origin_unix_ns, input=text)
+        run(BUILD / "tests" / "make_tape", path, self.origin_unix_ns, segment_ns, input=text)
         return path
 
 

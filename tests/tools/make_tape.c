@@ -1,4 +1,4 @@
-/* make_tape PATH ORIGIN_UNIX_NS: writes the records on standard input as a tape.
+/* make_tape PATH ORIGIN_UNIX_NS SEGMENT_NS: writes the records on standard input as a tape.
  *
  * A line is "THREAD EVENT FIELD=NUMBER...", with bytes in hex. Definitions count from 1.
  * tests/support/tapes.py writes such lines. */
@@ -58,10 +58,11 @@ static void take_line(struct tape_builder *builder, char *line)
 
 int main(int argc, char **argv)
 {
-    int descriptor = argc == 3 ? open(argv[1], O_WRONLY | O_CREAT | O_TRUNC, 0600) : -1;
+    int descriptor = argc == 4 ? open(argv[1], O_WRONLY | O_CREAT | O_TRUNC, 0600) : -1;
     if (descriptor < 0)
-        err(1, "usage: make_tape PATH ORIGIN_UNIX_NS");
-    struct tape_builder *builder = tape_builder_open(descriptor, strtoll(argv[2], NULL, 10));
+        err(1, "usage: make_tape PATH ORIGIN_UNIX_NS SEGMENT_NS");
+    struct tape_builder *builder =
+        tape_builder_open_cut(descriptor, strtoll(argv[2], NULL, 10), strtoll(argv[3], NULL, 10));
     char *line = NULL;
     for (size_t capacity = 0; getline(&line, &capacity, stdin) > 0;)
         take_line(builder, line);
