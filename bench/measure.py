@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -43,12 +44,23 @@ def print_samples(samples: Samples, reference: str) -> None:
             print(f"  {name:<32}{median:>12.4g}{spread:>9}{ratio:>20}", flush=True)
 
 
-def cost_of(command: Sequence[str | Path]) -> Figures:
-    """A command's wall time and peak memory."""
+def cost_of(*command: str | Path, cores: int | None = None, times_itself: bool = False) -> Figures:
+    """On the first few of our cores, or on all. Its peak memory is never less than ours."""
+    allowed = sorted(os.sched_getaffinity(0))[:cores]
     began = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, preexec_fn=partial(os.sched_setaffinity, 0, allowed)
+    ) as process:
+        assert process.stdout
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
-    return {"time, s": time.perf_counter() - began, "memory, MB": usage.ru_maxrss * 1024 / 1e6}
+    if times_itself:
+        return {"time, s": float(output)}
+    return {
+        "time, s": time.perf_counter() - began,
+        "processor time, s": usage.ru_utime + usage.ru_stime,
+        "memory, MB": usage.ru_maxrss * 1024 / 1e6,
+    }
