@@ -43,7 +43,7 @@ PYTHON_STEPS = {
     "Arrow": 'for batch in pyarrow.RecordBatchReader.from_stream(tape.table("operations")): pass',
     "Parquet": "tape.to_parquet(sys.argv[3])",
 }
-TABLE_FORMATS = [*PYTHON_STEPS, "SQLite", "Chrome"]
+TABLE_FORMATS = ["Arrow-in-C", *PYTHON_STEPS, "SQLite", "Chrome"]
 
 
 def cost(*command: str | Path, times_itself: bool = False) -> Figures:
@@ -88,6 +88,8 @@ def cost_of_tables(form: str, build: Path, tape: Path) -> Figures:
             code = FROM_PYTHON.format(PYTHON_STEPS[form])
             python = (sys.executable, "-c", code, build / "python", tape, folder)
             return cost(*python, times_itself=True)
+        if form == "Arrow-in-C":
+            return cost(build / "examples" / "kernel_time", tape)
         output = folder / "run.db" if form == "SQLite" else os.devnull
         export = (build / "bin" / "gputape", "export", tape, "-o", output)
         return cost(*export, "--format", form.lower())

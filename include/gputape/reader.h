@@ -66,7 +66,8 @@ int gputape_reader_view(const struct gputape_reader *reader, const char *name,
 /* The same for several tables in one pass, in the shape that suits a columnar file. The stream has
  * a column for each table, which is a list ("+l") of structs with that table's columns. Text there
  * is a dictionary ("i", of "U"). A batch has one row, in which one list holds its table's next rows
- * and the others are empty. */
+ * and the others are empty. Hosts come one after another, and the ids of events count in that
+ * order. */
 int gputape_reader_tables(const struct gputape_reader *reader, const char *const *names,
                           size_t count, struct ArrowArrayStream *stream);
 
