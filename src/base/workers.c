@@ -22,8 +22,8 @@ struct workers {
     size_t jobs;
     pthread_mutex_t lock; /* for the rest, and for changing a task's state */
     pthread_cond_t started, done;
-    struct list queue;
-    atomic_size_t queued; /* the queue's count, for those who spin */
+    struct list queue, drivers;
+    atomic_size_t queued, queued_drivers; /* their counts, for those who spin */
     size_t thread_count, starts;
     size_t free_count; /* threads with no task */
     atomic_bool closing;
@@ -78,7 +78,9 @@ static void unlock(struct workers *workers)
 /* Whether there is a task to take up, or the one that is awaited, if any, is done. */
 static bool has_news(const struct workers *workers, const struct task *awaited)
 {
-    return workers->queued || (awaited ? awaited->state == TASK_IDLE : workers->closing);
+    if (awaited)
+        return workers->queued || awaited->state == TASK_IDLE;
+    return workers->queued || workers->queued_drivers || workers->closing;
 }
 
 static void spin_for_news(const struct workers *workers, const struct task *awaited)
@@ -95,7 +97,7 @@ static void spin_for_news(const struct workers *workers, const struct task *awai
     }
 }
 
-/* This and the next three are entered and left with the lock held. */
+/* From here to first_queued(), each is entered and left with the lock held. */
 static void await_news(struct workers *workers, const struct task *awaited)
 {
     size_t starts = workers->starts;
@@ -108,10 +110,16 @@ static void await_news(struct workers *workers, const struct task *awaited)
     pthread_cond_wait(awaited ? &workers->done : &workers->started, &workers->lock);
 }
 
+static void count_queued(struct workers *workers)
+{
+    workers->queued = workers->queue.count;
+    workers->queued_drivers = workers->drivers.count;
+}
+
 static void dequeue(struct workers *workers, struct task *task, enum task_state state)
 {
-    list_remove(&workers->queue, &task->link);
-    workers->queued = workers->queue.count;
+    list_remove(task->drives ? &workers->drivers : &workers->queue, &task->link);
+    count_queued(workers);
     task->state = state;
 }
 
@@ -132,7 +140,8 @@ static void take_up(struct workers *workers, struct task *task)
 
 static struct task *first_queued(const struct workers *workers)
 {
-    return list_item(workers->queue.first, offsetof(struct task, link));
+    const struct list *list = workers->queue.count ? &workers->queue : &workers->drivers;
+    return list_item(list->first, offsetof(struct task, link));
 }
 
 static void *serve(void *argument)
@@ -140,7 +149,7 @@ static void *serve(void *argument)
     struct workers *workers = argument;
     lock(workers);
     while (!workers->closing) {
-        if (!workers->queue.count) {
+        if (!first_queued(workers)) {
             await_news(workers, NULL);
             continue;
         }
@@ -195,7 +204,7 @@ void workers_close(struct workers *workers)
 {
     if (!workers)
         return;
-    assert(!workers->queue.count);
+    assert(!first_queued(workers));
     ledger_strike(workers);
     stop_threads(workers);
     pthread_cond_destroy(&workers->started);
@@ -217,12 +226,12 @@ void task_start(struct workers *workers, struct task *task)
     if (!workers)
         return;
     lock(workers);
-    list_append(&workers->queue, &task->link);
-    if (workers->queue.count > workers->free_count && workers->thread_count + 1 < workers->jobs &&
-        !workers->closing)
+    list_append(task->drives ? &workers->drivers : &workers->queue, &task->link);
+    if (workers->queue.count + workers->drivers.count > workers->free_count &&
+        workers->thread_count + 1 < workers->jobs && !workers->closing)
         add_thread(workers);
     workers->starts++;
-    workers->queued = workers->queue.count;
+    count_queued(workers);
     pthread_cond_signal(&workers->started);
     unlock(workers);
 }

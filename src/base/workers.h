@@ -10,6 +10,7 @@
 #include "base/list.h"
 
 #include <stdatomic.h>
+#include <stdbool.h>
 
 enum { WORKERS_MOST_JOBS = 1024 };
 
@@ -18,6 +19,9 @@ enum task_state { TASK_IDLE, TASK_QUEUED, TASK_RUNNING };
 /* Zero it, and set `run`. */
 struct task {
     void (*run)(struct task *task);
+    /* It waits for tasks that it has not started. Inside one of those it would wait for ever, so
+     * only a thread with no task takes it up, or whoever waits for it. */
+    bool drives;
     struct link link;
     struct ledger *ledger;
     _Atomic enum task_state state;
@@ -32,7 +36,7 @@ struct workers *workers_open(size_t jobs);
 void workers_close(struct workers *workers); /* all tasks must have been waited for */
 size_t workers_jobs(const struct workers *workers);
 
-/* Tasks are taken up in the order of their starts. */
+/* Tasks are taken up in the order of their starts, and those that drive after the others. */
 void task_start(struct workers *workers, struct task *task);
 void task_wait(struct workers *workers, struct task *task); /* takes one that is idle */
 

@@ -161,7 +161,7 @@ static void find_ready_sheet(struct task *task)
 struct tabulator *tabulator_open(struct export_job *job, const struct tabulator_options *options)
 {
     struct tabulator *tabulator = NEW(struct tabulator);
-    tabulator->task.run = find_ready_sheet;
+    tabulator->task = (struct task){find_ready_sheet, .drives = true};
     tabulator->workers = timeline_workers(job->timeline);
     tabulator->job = job;
     tabulator->options = *options;
