@@ -37,6 +37,8 @@ struct record_source {
     void (*read_ahead)(struct record_source *source, struct workers *workers, size_t blocks);
     /* Optional: from now on it holds a descriptor only while it reads, as one of very many. */
     void (*spare_descriptor)(struct record_source *source);
+    /* Optional: from now on it may leave out any record that is no definition. */
+    void (*skim)(struct record_source *source);
     /* Optional: skips what lies wholly before this time. Called before the first `next`. */
     void (*seek)(struct record_source *source, int64_t time_ns);
     /* Optional: reading ends before SOURCE_END, so `closed` is to be found another way. */

@@ -17,7 +17,7 @@ struct tape_reader {
     struct record_source source;
     struct block_file file;
     char *location; /* where the file can be opened again, or NULL */
-    bool follow;
+    bool follow, skims;
     bool is_sparing; /* it has a descriptor only between wake() and rest() */
     struct schema schema;
 
@@ -93,6 +93,7 @@ static struct block_records *aim(const struct tape_reader *reader, struct block_
     block->file.tape_id = reader->file.tape_id;
     block->offset = offset;
     block->header = *header;
+    block->is_skimmed = reader->skims;
     return block;
 }
 
@@ -273,6 +274,11 @@ static void spare_descriptor(struct record_source *source)
     rest(reader);
 }
 
+static void skim(struct record_source *source)
+{
+    CONTAINER_OF(source, struct tape_reader, source)->skims = true;
+}
+
 void tape_reader_locate(struct record_source *source, const char *location)
 {
     CONTAINER_OF(source, struct tape_reader, source)->location = text_copy(location);
@@ -383,6 +389,7 @@ struct record_source *tape_reader_open(int descriptor, const char *path, bool fo
         .next_run = next_run,
         .read_ahead = read_ahead,
         .spare_descriptor = spare_descriptor,
+        .skim = skim,
         .seek = seek,
         .stop = stopped_early,
         .close = close_reader,

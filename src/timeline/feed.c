@@ -6,6 +6,18 @@ enum { BYTES_AT_A_TIME = 64 << 10 };
 /* A device's time may be a little ahead of the host's when it is reported. */
 #define SEEK_MARGIN_NS (50 * MILLISECOND_NS)
 
+static void prepare(struct record_source *source, const struct feed *feed,
+                    const struct feed_options *options)
+{
+    if (options->from_ns != INT64_MIN && source->seek)
+        source->seek(source,
+                     (int64_t)((double)(options->from_ns - feed->join->tracker.scale.shift_ns) /
+                               (1 + feed->public.clock.drift)) -
+                         SEEK_MARGIN_NS);
+    if (source->read_ahead)
+        source->read_ahead(source, options->workers, options->blocks_ahead);
+}
+
 void feed_begin(struct feed *feed, uint32_t input, struct stage *stage,
                 const struct feed_options *options)
 {
@@ -24,12 +36,25 @@ void feed_begin(struct feed *feed, uint32_t input, struct stage *stage,
     tracker->trusts_watermarks = !options->follow;
     if (options->follow)
         tracker->patience_ns = LIVE_PATIENCE_NS;
-    if (options->from_ns != INT64_MIN && source->seek)
-        source->seek(source, (int64_t)((double)(options->from_ns - tracker->scale.shift_ns) /
-                                       (1 + clock->drift)) -
-                                 SEEK_MARGIN_NS);
-    if (source->read_ahead)
-        source->read_ahead(source, options->workers, options->blocks_ahead);
+    prepare(source, feed, options);
+}
+
+void feed_introduce(struct feed *feed, struct input_file *file, const struct feed_options *options)
+{
+    struct record_source *source = input_file_open(file, false, NULL, &(struct error){0});
+    if (!source)
+        return;
+    if (source->skim)
+        source->skim(source);
+    prepare(source, feed, options);
+    struct bindings bindings = {feed->join->bindings.catalog, feed->join->bindings.input};
+    for (struct source_record next; source->next(source, &next) <= SOURCE_RESTATED;) {
+        unsigned kind = next.record->kind;
+        if (kind == RECORD_name || kind == RECORD_process || kind == RECORD_device)
+            bindings_define(&bindings, next.record);
+    }
+    VECTOR_FREE(&bindings.by_id);
+    source->close(source);
 }
 
 void feed_close(struct feed *feed)
@@ -98,7 +123,6 @@ bool feed_read(struct feed *feed, bool follow, int64_t to_ns)
         left -= piece.at - feed->run.at;
         feed->run.at = piece.at;
     }
-    feed->bytes_read += (uint64_t)(BYTES_AT_A_TIME - left);
     int64_t horizon_ns = join_horizon_ns(join);
     assert(horizon_ns >= feed->horizon_ns);
     feed->horizon_ns = horizon_ns;

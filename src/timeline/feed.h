@@ -2,6 +2,7 @@
 #ifndef GPUTAPE_TIMELINE_FEED_H
 #define GPUTAPE_TIMELINE_FEED_H
 
+#include "timeline/input_file.h"
 #include "timeline/join.h"
 
 struct feed {
@@ -12,7 +13,6 @@ struct feed {
     struct record_source last;    /* its counts then */
     struct join *join;            /* NULL but while it is read */
     struct record_run run;        /* what is left of the latest */
-    uint64_t bytes_read;          /* of records */
     int64_t horizon_ns;           /* INT64_MAX once it has ended */
 };
 
@@ -25,6 +25,10 @@ struct feed_options {
 
 void feed_begin(struct feed *feed, uint32_t input, struct stage *stage,
                 const struct feed_options *options);
+
+/* Once it has begun: looks through its file, and enters all its processes and devices in the
+ * catalog. They are numbered as they are entered, and so not by how the inputs are interleaved. */
+void feed_introduce(struct feed *feed, struct input_file *file, const struct feed_options *options);
 
 /* Reads on until the horizon may have moved, and ends the feed at its source's end or once that has
  * passed `to_ns`. Where it stops does not depend on how the records were decoded. False if the

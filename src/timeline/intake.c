@@ -8,7 +8,6 @@ enum {
     /* A yield also ends at these, so that records which give no events take no memory. */
     MOST_READS = 256,
     MOST_CHANGES = 1 << 14,
-    BYTES_FOR_FIRST_WORK = 2 << 20,
     BLOCKS_AHEAD = 4,
     MOST_FEEDS_AHEAD = 16,
 };
@@ -31,14 +30,6 @@ static void find_hindmost(struct intake *intake)
     intake->hindmost = (struct feed *)first.subject;
 }
 
-/* Things are numbered as they are met. So that hosts' devices and processes have the same numbers
- * whether or not the hosts are read apart, each input is first read until its work begins. */
-static void read_until_work(struct intake *intake, struct feed *feed)
-{
-    while (feed->join && !feed->join->has_work && feed->bytes_read < BYTES_FOR_FIRST_WORK)
-        feed_read(feed, false, intake->to_ns);
-}
-
 static size_t blocks_ahead(const struct intake *intake, size_t feed_count)
 {
     size_t jobs = workers_jobs(intake->options.workers);
@@ -57,8 +48,10 @@ static void begin_part(struct intake *intake)
     for (size_t place = intake->first_open; place < intake->end_open; place++) {
         struct feed *feed = feed_at(intake, place);
         feed_begin(feed, parts->inputs.items[place], &intake->stage, &intake->options);
-        if (parts->ends.count > 1 && !intake->options.follow)
-            read_until_work(intake, feed);
+        /* A device must have one number, whether or not the hosts are read apart. */
+        if (parts->ends.count > 1)
+            feed_introduce(feed, &intake->inputs[parts->inputs.items[place]].file,
+                           &intake->options);
         line_up(intake, feed);
     }
     find_hindmost(intake);
@@ -118,7 +111,9 @@ void intake_hand_over(struct intake *intake, struct yield *yield)
 void intake_open(struct intake *intake, const struct job *job)
 {
     intake->task.run = make_yield;
-    intake->parts = job_parts_of(job);
+    intake->inputs = job->inputs.list.items;
+    /* Introducing an input takes all of it, which suits neither of these. */
+    intake->parts = job_parts_of(job, !intake->options.follow && intake->to_ns == INT64_MAX);
     stage_open(&intake->stage);
 }
 

@@ -12,6 +12,7 @@ struct intake {
     struct task task;
     struct stage stage;
     struct feed *feeds;
+    struct input *inputs; /* the job's, one for each feed */
     size_t feed_count;
     struct feed_options options;
     int64_t to_ns;

@@ -161,7 +161,6 @@ static APART HOT_LOOP void take_operation(struct join *join, struct thread_state
     else
         add_operation(join, thread, launch, record);
     calls_count_operation(&join->tracker, thread, launch);
-    join->has_work = true;
 }
 
 /* ---- Threads and scopes ---- */

@@ -22,7 +22,6 @@ struct join {
     struct bindings bindings;
     struct property **tape_properties;
     uint32_t thread; /* whose the next records are */
-    bool has_work;   /* it has had an operation */
 
     /* See plain_launches.h. */
     bool takes_short_cuts;

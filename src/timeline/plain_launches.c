@@ -361,6 +361,5 @@ HOT_LOOP const char *plain_operations_take(struct join *join, struct thread_stat
     stage_count_added(stage, (size_t)(operation - first));
     page->next = (char *)operation;
     page->latest_ns = latest_ns;
-    join->has_work |= (const char *)record != at;
     return (const char *)record;
 }

@@ -88,7 +88,7 @@ enum timeline_step timeline_read(struct timeline *timeline, const struct batch *
 void timeline_read_apart(struct timeline *timeline)
 {
     assert(!timeline->has_begun);
-    timeline->intake.is_apart = !timeline->intake.options.follow;
+    timeline->intake.is_apart = true;
 }
 
 size_t timeline_part_count(const struct timeline *timeline)

@@ -152,6 +152,25 @@ def test_hosts_read_apart_give_what_they_give_in_one_order(tmp_path):
         assert apart[view] == together[view], view
 
 
+@pytest.mark.parametrize("stretch", [[], ["--from=1ms"], ["--to=100s"]])
+def test_a_device_has_one_id_however_late_it_is_first_used(tmp_path, stretch):
+    for host, starts in {"a": (3 * SECOND, 9 * SECOND), "b": (SECOND, 5 * SECOND)}.items():
+        tape = Tape()
+        main = tape.thread(tape.process(host=host, rank=int(host == "b")))
+        for ordinal, start in enumerate(starts):
+            tape.emit("drained", time=start)
+            queue = tape.queue(tape.device(main.process, ordinal=ordinal))
+            launch = main.launch(start, start + US)
+            main.operation(launch, tape.work("kernel"), queue, start + US, start + MS)
+        tape.write(tmp_path / f"{host}.tape", segment_ns=1)
+    ids = [
+        {(device["host"], device["ordinal"]): device["id"] for device in answers["devices"]}
+        for answers in (report(tmp_path, *stretch), report(tmp_path, *stretch, "--view=all"))
+    ]
+    assert ids[0] == ids[1]
+    assert sorted(ids[0].values()) == [0, 1, 2, 3]
+
+
 @pytest.mark.parametrize("ranks_on_a_host", [1, 8, 400])
 def test_400_ranks_are_read_within_256_open_files(tmp_path, ranks_on_a_host):
     runs = [RandomRun(rank, 1, f"host{rank // ranks_on_a_host}", rank) for rank in range(400)]

@@ -19,12 +19,14 @@ static bool hosts_share_a_rank(const struct job *job)
     return shared;
 }
 
-/* Sampled recordings are scaled up by the windows of all of them, which takes one order of time. */
+/* Sampled recordings are scaled up by the windows of all of them, which takes one order of time.
+ * A foreign trace would have to be parsed once more to be introduced. */
 static bool can_be_divided(const struct job *job)
 {
     VECTOR_EACH (input, &job->inputs.list) {
         const struct input_label *label = &input->label;
-        if ((!label->host && !label->is_empty) || label->has_other_hosts || label->sampled)
+        if ((!label->host && !label->is_empty) || label->has_other_hosts || label->sampled ||
+            label->imported)
             return false;
     }
     return !hosts_share_a_rank(job);
@@ -35,11 +37,11 @@ static int compare_numbers(const void *left, const void *right)
     return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
-struct job_parts job_parts_of(const struct job *job)
+struct job_parts job_parts_of(const struct job *job, bool may_divide)
 {
     struct job_parts parts = {0};
     VECTOR(uint64_t) keys = {0};
-    bool divides = can_be_divided(job);
+    bool divides = may_divide && can_be_divided(job);
     for (size_t i = 0; i < job->inputs.list.count; i++)
         VECTOR_PUSH(&keys, (uint64_t)(divides ? job->clocks[i].host : 0) << 32 | i);
     VECTOR_SORT(&keys, compare_numbers);

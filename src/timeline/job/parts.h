@@ -10,7 +10,7 @@ struct job_parts {
 };
 
 /* A part is one host's inputs. Where any input's host is in doubt, all are one part. */
-struct job_parts job_parts_of(const struct job *job);
+struct job_parts job_parts_of(const struct job *job, bool may_divide);
 void job_parts_free(struct job_parts *parts);
 
 #endif
