@@ -19,7 +19,7 @@ void moments_add(struct moments *moments, struct scene *scene, const struct even
 void moments_plot(void *context, const struct curve_point *point);
 
 /* For the allocations, whose context is the moments. */
-void moments_show_free(void *moments, const struct allocation *allocation, int64_t time_ns);
+void moments_show_free(void *context, const struct allocation *allocation, int64_t time_ns);
 
 void moments_free(struct moments *moments);
 
