@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "cli/progress.h"
 
+#include <malloc.h>
 #include <sys/resource.h>
 
 void allow_many_open_files(void)
@@ -10,6 +11,14 @@ void allow_many_open_files(void)
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+/* Each input takes buffers and frees them. Given back to the system, they would be faulted in anew.
+ */
+static void keep_freed_memory(void)
+{
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
+    mallopt(M_TRIM_THRESHOLD, 16 << 20);
 }
 
 struct timeline *selection_open(const struct selection *selection, struct error *error)
@@ -21,6 +30,7 @@ struct timeline *selection_open(const struct selection *selection, struct error 
     if (!selection_check_times(selection, error))
         return NULL;
     allow_many_open_files();
+    keep_freed_memory();
     return timeline_open(selection->paths.items, selection->paths.count, &selection->options,
                          error);
 }

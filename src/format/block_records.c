@@ -5,14 +5,6 @@
 /* A block that is larger than any of ours is finished by its reader. */
 enum { MOST_BYTES_AHEAD = 8 << 20 };
 
-static bool has_definitions(const struct block_records *block)
-{
-    VECTOR_EACH (number, &block->decoder.present)
-        if (record_is_definition(block->schema->kinds[*number].our_kind))
-            return true;
-    return false;
-}
-
 void block_records_open(struct block_records *block)
 {
     const struct block_header *header = &block->header;
@@ -25,8 +17,6 @@ void block_records_open(struct block_records *block)
     if (!block->is_sound || (header->type != BLOCK_RECORDS && header->type != BLOCK_RESTATEMENT))
         return;
     block->is_sound = column_decoder_begin(&block->decoder, block->schema, payload);
-    if (block->is_skimmed && !has_definitions(block))
-        block->decoder.order = (struct cursor){0};
     buffer_append(&block->records, RECORD(on_thread, .thread = 0), sizeof(struct on_thread_record));
     VECTOR_PUSH(&block->run_ends, block->records.count);
 }

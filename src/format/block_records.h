@@ -15,7 +15,6 @@ struct block_records {
     struct block_file file;
     uint64_t offset;
     struct block_header header;
-    bool is_skimmed; /* it is to give nothing unless it has a definition */
 
     bool is_sound; /* so far: a later run may yet be malformed */
     struct column_decoder decoder;

@@ -74,7 +74,8 @@ static bool read_entry(struct column_decoder *decoder, const struct stored_kind 
                        size_t position, struct cursor *directory, struct cursor *data)
 {
     struct kind_reader *kind = &decoder->kinds[decoder->present.items[position]];
-    uint32_t size = stored->our_kind ? record_layout(stored->our_kind)->size : 0;
+    bool is_wanted = !decoder->skims || record_is_definition(stored->our_kind);
+    uint32_t size = is_wanted && stored->our_kind ? record_layout(stored->our_kind)->size : 0;
     struct record *pattern =
         memset(decoder->patterns.items + position * MAX_STRUCT_BYTES, 0, MAX_STRUCT_BYTES);
     *pattern = (struct record){(uint16_t)stored->our_kind, (uint16_t)(size / RECORD_ALIGNMENT)};
@@ -96,7 +97,10 @@ static bool read_entry(struct column_decoder *decoder, const struct stored_kind 
         }
         if (data->overrun)
             return false;
-        add_column(decoder, kind, column, pattern);
+        /* Those of a kind that is not wanted still have to be passed in the byte area. */
+        column.field.ours = is_wanted ? column.field.ours : NULL;
+        if (is_wanted || column.field.type == FIELD_BYTES)
+            add_column(decoder, kind, column, pattern);
     }
     decoder->plain_steps[decoder->present.items[position]] = kind->has_bytes ? 0 : kind->step;
     return true;
@@ -115,6 +119,14 @@ static bool list_kinds(struct column_decoder *decoder, const struct schema *sche
             cursor_varint(directory);
     }
     return !directory->overrun;
+}
+
+static bool has_wanted_kind(const struct column_decoder *decoder)
+{
+    VECTOR_EACH (number, &decoder->present)
+        if (decoder->kinds[*number].size)
+            return true;
+    return false;
 }
 
 bool column_decoder_begin(struct column_decoder *decoder, const struct schema *schema,
@@ -142,7 +154,7 @@ bool column_decoder_begin(struct column_decoder *decoder, const struct schema *s
         if (!read_entry(decoder, &schema->kinds[cursor_varint(&directory)], i, &directory,
                         &payload))
             return false;
-    if (!payload.overrun)
+    if (!payload.overrun && (!decoder->skims || has_wanted_kind(decoder)))
         decoder->order = order;
     return !payload.overrun;
 }
@@ -355,7 +367,7 @@ static void read_kind(struct column_decoder *decoder, struct kind_reader *kind, 
     if (!count || decoder->malformed)
         return;
     kind->left -= count;
-    if (!kind->has_bytes)
+    if (!kind->has_bytes && kind->size)
         begin_records(kind, run);
     EACH_COLUMN (decoder, kind, column) {
         if (follows_others(column->field.type))

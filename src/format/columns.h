@@ -85,6 +85,7 @@ struct column_decoder {
     struct cursor order, bytes;
     uint64_t last_time, last_ticks;
     bool malformed;
+    bool skims; /* set by its owner: it gives only definitions */
 };
 
 /* The payload must stay until its last record has been read. False if it is malformed. */

@@ -93,7 +93,7 @@ static struct block_records *aim(const struct tape_reader *reader, struct block_
     block->file.tape_id = reader->file.tape_id;
     block->offset = offset;
     block->header = *header;
-    block->is_skimmed = reader->skims;
+    block->decoder.skims = reader->skims;
     return block;
 }
 
