@@ -25,7 +25,7 @@ static void decode_in_advance(struct task *task)
 {
     struct block_records *block = CONTAINER_OF(task, struct block_records, task);
     block_records_open(block);
-    while (block->records.count < MOST_BYTES_AHEAD &&
+    while (block->decodes_ahead && block->records.count < MOST_BYTES_AHEAD &&
            column_decoder_next_run(&block->decoder, &block->records))
         VECTOR_PUSH(&block->run_ends, block->records.count);
 }

@@ -9,12 +9,13 @@
 #include "format/source.h"
 
 struct block_records {
-    struct task task; /* opens the block, and decodes it in advance */
+    struct task task; /* opens the block in advance */
     /* Set these first. The file's buffers are its own, and its descriptor is borrowed. */
     const struct schema *schema;
     struct block_file file;
     uint64_t offset;
     struct block_header header;
+    bool decodes_ahead; /* the task makes its records too */
 
     bool is_sound; /* so far: a later run may yet be malformed */
     struct column_decoder decoder;

@@ -93,6 +93,8 @@ static struct block_records *aim(const struct tape_reader *reader, struct block_
     block->file.tape_id = reader->file.tape_id;
     block->offset = offset;
     block->header = *header;
+    /* A whole block's records overflow the caches, which pays only if a core is otherwise idle. */
+    block->decodes_ahead = workers_jobs(reader->workers) > 2;
     block->decoder.skims = reader->skims;
     return block;
 }

@@ -1,6 +1,5 @@
 /* The task that reads a timeline's inputs, always the one that lags most, until the stage has a
- * yield of a batch's worth. Where a yield ends depends only on the records, so every number of jobs
- * gives the same yields. The task owns all here, and the stage, until it has been waited for. */
+ * yield of a batch's worth. The task owns all here, and the stage, until it has been waited for. */
 #ifndef GPUTAPE_TIMELINE_INTAKE_H
 #define GPUTAPE_TIMELINE_INTAKE_H
 

@@ -7,7 +7,8 @@
 
 #include <string.h>
 
-enum { BATCH_EVENTS = ROOM(16384, 16) };
+/* Small batches stay in a core's cache, and large ones let many threads meet less often. */
+enum { BATCH_EVENTS_A_JOB = ROOM(2048, 8), MOST_BATCH_EVENTS = ROOM(16384, 16) };
 
 /* While its caller reads one batch, the batcher makes the next, and the intake the yield for the
  * one after that. They meet only in timeline_read(), when both are idle. */
@@ -197,7 +198,9 @@ static struct timeline *start(struct timeline *timeline, const struct job *job, 
     /* Tests show by this that no answer depends on where batches end. */
     const char *events = getenv("GPUTAPE_BATCH_EVENTS");
     unsigned long wanted = events ? strtoul(events, NULL, 10) : 0;
-    intake->yield_events = wanted ? LESSER(wanted, 1ul << 24) : BATCH_EVENTS;
+    size_t usual = workers_jobs(timeline->workers) * BATCH_EVENTS_A_JOB;
+    intake->yield_events =
+        wanted ? LESSER(wanted, 1ul << 24) : LESSER(usual, (size_t)MOST_BATCH_EVENTS);
     intake->to_ns = timeline->batcher.slice.to_ns;
     intake_open(intake, job);
     timeline->batcher.most_events = 2 * intake->yield_events;
