@@ -76,7 +76,7 @@ def print_cost(turns: Turns, workload: str, figure: str) -> None:
 
 
 def read(tape: Path, figure: str) -> dict[str, Any]:
-    views = ["--view", "kernels", "--view", "devices", "--match", f"^turn {figure}$"]
+    views = ["--view", "kernels,devices", "--match", f"^turn {figure}$"]
     return json.loads(subprocess.check_output([GPUTAPE, "report", "--json", *views, tape]))
 
 

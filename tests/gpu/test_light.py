@@ -1,9 +1,11 @@
 """`record --light` on NVIDIA's driver."""
 
+import contextlib
 import fcntl
 import glob
 import json
 import shutil
+import sqlite3
 import sys
 from collections import Counter
 from pathlib import Path
@@ -189,6 +191,7 @@ def test_nsight_systems_beside_it(tape, tmp_path):
         "profile",
         "-t",
         "cuda",
+        "--cuda-graph-trace=node",
         "-s",
         "none",
         "--cpuctxsw=none",
@@ -202,6 +205,19 @@ def test_nsight_systems_beside_it(tape, tmp_path):
     assert_whole(tape)
     assert properties(tape)["cuda.engine"] == "light"
     assert f" {kernels(tape)['mix']['count'] // 5}\n" in result.stdout
-    assert (
-        b"gputape_stamp" in next(tmp_path.glob("theirs.*")).read_bytes() or result.returncode == 0
+    stats = run(
+        nsys,
+        "export",
+        "-t",
+        "sqlite",
+        "-o",
+        tmp_path / "db",
+        tmp_path / "theirs.nsys-rep",
+        status=None,
     )
+    with contextlib.closing(sqlite3.connect(tmp_path / "db")) as theirs:
+        (count,) = theirs.execute(
+            "SELECT count(*) FROM CUPTI_ACTIVITY_KIND_KERNEL JOIN StringIds ON shortName = id"
+            " WHERE value = 'mix'"
+        ).fetchone()
+    assert count >= kernels(tape)["mix"]["count"], stats.stderr

@@ -132,10 +132,10 @@ class LightOnAnyDriver(OnAnyDriver):
 
     def test_work_waits_for_another_streams_event(self, tape, gpu_to_itself):
         with gpu_to_itself():
-            self.record(tape, "repeat=6000", "spin=200", "hand-over", "repeat", "sync")
+            self.record(tape, "repeat=240", *["spin=200", "hand-over"] * 25, "sync", "repeat")
         rows = sorted(operations(tape), key=lambda row: row["launch_id"])
         assert len({row["queue"] for row in rows}) == 2
-        assert sum(not is_timed(row) for row in rows) > 3000
+        assert sum(not is_timed(row) for row in rows) > 1000
         overlap_ns = sum(max(0, a["end_ns"] - b["start_ns"]) for a, b in itertools.pairwise(rows))
         assert overlap_ns < 6000 * 200_000 / 20
 

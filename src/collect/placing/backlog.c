@@ -202,7 +202,7 @@ static void forecast(struct backlog *backlog, uint64_t count);
 
 static struct piece piece_of(struct backlog *backlog, const struct item *item)
 {
-    struct piece piece = {item->kind == ITEM_HOLD ? PIECE_HOLD : PIECE_MARK, (double)item->began_ns,
+    struct piece piece = {item->kind == ITEM_HOLD ? PIECE_HOLD : PIECE_WAIT, (double)item->began_ns,
                           (double)ready_ns_of(item)};
     struct event_point *point = item->point;
     if (item->kind == ITEM_WORK) {
@@ -211,7 +211,7 @@ static struct piece piece_of(struct backlog *backlog, const struct item *item)
     } else if (item->kind == ITEM_AWAITS_EVENT) {
         if (point->backlog)
             forecast(point->backlog, point->number + 1);
-        piece.kind = point->has_time ? PIECE_MARK : PIECE_HOLD;
+        piece.kind = point->has_time ? PIECE_WAIT : PIECE_HOLD;
         piece.ready_ns = point->has_time ? fmax(piece.ready_ns, point->time_ns) : piece.ready_ns;
     }
     return piece;

@@ -12,6 +12,11 @@
 #define AWAITED_SURPRISE_NS 20e6
 #define STAMPED_SURPRISE_NS 50e3
 
+/* A device that has had nothing from this queue for long may be asleep, or serve another process.
+ */
+#define LONG_IDLE_NS 5e6
+#define MOST_WAKING_NS 3e6
+
 #define CLOSE_ENOUGH_NS 100.0
 #define LEAST_SCALE 0.01
 
@@ -26,7 +31,7 @@ struct stretch {
 static double earliest_ns(const struct piece *piece, double free_ns, double ease)
 {
     if (piece->kind != PIECE_WORK)
-        return fmax(free_ns, piece->began_ns + ease * (piece->ready_ns - piece->began_ns));
+        return fmax(free_ns, piece->began_ns);
     return fmax(free_ns + ease * GAP_NS,
                 piece->began_ns + ease * (piece->ready_ns + LATENCY_NS - piece->began_ns));
 }
@@ -34,6 +39,9 @@ static double earliest_ns(const struct piece *piece, double free_ns, double ease
 double piece_follow(struct piece *piece, double free_ns)
 {
     piece->start_ns = earliest_ns(piece, free_ns, 1);
+    if (piece->kind == PIECE_WAIT && piece->ready_ns > piece->start_ns) {
+        piece->guess.length_ns = piece->ready_ns + LATENCY_NS - piece->start_ns;
+    }
     return piece->start_ns + piece->guess.length_ns;
 }
 
@@ -105,17 +113,28 @@ static double lengthen(struct stretch *stretch, double *place, double end_ns)
     return reached_ns;
 }
 
-/* Work with no timed fellow at all shares alike whatever time there was. */
-static bool lengthen_the_unknown(struct stretch *stretch, double end_ns)
+static bool is_unknown_work(const struct piece *piece)
+{
+    return piece->kind == PIECE_WORK && !piece->guess.has_basis;
+}
+
+static bool is_real_wait(const struct piece *piece)
+{
+    return piece->kind == PIECE_WAIT && piece->guess.length_ns > 0;
+}
+
+/* The pieces chosen share alike what the end is missed by. Returns whether there are any. */
+static bool adjust_each(struct stretch *stretch, bool (*is_chosen)(const struct piece *),
+                        double end_ns)
 {
     double count = 0;
     for (const struct piece *piece = stretch->pieces; piece < stretch->end; piece++)
-        count += piece->kind == PIECE_WORK && !piece->guess.has_basis;
+        count += is_chosen(piece);
     double miss_ns = end_ns - lay_out(stretch, 1);
-    for (int round = 0; count && round < MOST_ROUNDS && miss_ns > CLOSE_ENOUGH_NS; round++) {
+    for (int round = 0; count && round < MOST_ROUNDS && fabs(miss_ns) > CLOSE_ENOUGH_NS; round++) {
         for (struct piece *piece = stretch->pieces; piece < stretch->end; piece++)
-            if (piece->kind == PIECE_WORK && !piece->guess.has_basis)
-                piece->guess.length_ns += miss_ns / count;
+            if (is_chosen(piece))
+                piece->guess.length_ns = fmax(piece->guess.length_ns + miss_ns / count, 0);
         miss_ns = end_ns - lay_out(stretch, 1);
     }
     return count;
@@ -131,12 +150,27 @@ static struct piece *least_certain(const struct stretch *stretch)
     return found;
 }
 
+static struct piece *first_after_long_idle(const struct stretch *stretch)
+{
+    double free_ns = stretch->free_ns;
+    for (struct piece *piece = stretch->pieces; piece < stretch->end; piece++) {
+        if (piece->kind != PIECE_WORK)
+            continue;
+        if (piece->start_ns - free_ns > LONG_IDLE_NS)
+            return piece;
+        free_ns = piece->start_ns + piece->guess.length_ns;
+    }
+    return NULL;
+}
+
 static double reach(struct stretch *stretch, double miss_ns, struct known_end end)
 {
     for (struct piece *piece = stretch->end; piece-- > stretch->pieces;)
         if (piece->kind == PIECE_HOLD)
             return lengthen(stretch, &piece->delay_ns, end.time_ns);
-    if (lengthen_the_unknown(stretch, end.time_ns))
+    if (adjust_each(stretch, is_unknown_work, end.time_ns) ||
+        ((end.kind == END_STAMPED || miss_ns > AWAITED_SURPRISE_NS) &&
+         adjust_each(stretch, is_real_wait, end.time_ns)))
         return lay_out(stretch, 1);
 
     miss_ns = share_among_lengths(stretch, miss_ns, end.kind);
@@ -148,6 +182,9 @@ static double reach(struct stretch *stretch, double miss_ns, struct known_end en
     if (!suspect || end.time_ns - reached_ns <
                         (end.kind == END_STAMPED ? STAMPED_SURPRISE_NS : AWAITED_SURPRISE_NS))
         return reached_ns;
+    struct piece *first = first_after_long_idle(stretch);
+    if (first && end.time_ns - first->start_ns < MOST_WAKING_NS)
+        return lengthen(stretch, &first->delay_ns, end.time_ns);
     double guessed_ns = suspect->guess.length_ns;
     reached_ns = lengthen(stretch, &suspect->guess.length_ns, end.time_ns);
     suspect->guess.error_ns += suspect->guess.length_ns - guessed_ns;
@@ -159,14 +196,15 @@ double pieces_fit(struct piece *pieces, size_t count, double free_ns, struct kno
     struct stretch stretch = {pieces, pieces + count, free_ns};
     double end_ns = lay_out(&stretch, 1), miss_ns = end.time_ns - end_ns;
     if (count && end.kind != END_UNKNOWN && miss_ns < 0) {
-        share_among_lengths(&stretch, miss_ns, end.kind);
+        if (!adjust_each(&stretch, is_real_wait, end.time_ns))
+            share_among_lengths(&stretch, miss_ns, end.kind);
         end_ns = shorten(&stretch, end.time_ns);
     } else if (count && end.kind > END_BY) {
         end_ns = reach(&stretch, miss_ns, end);
     }
     /* All that is known of these is that they fitted. */
     for (struct piece *piece = pieces; piece < stretch.end; piece++)
-        if (piece->kind == PIECE_WORK && !piece->guess.has_basis)
+        if (is_unknown_work(piece))
             piece->guess.error_ns = fmax(piece->guess.length_ns, end.time_ns - piece->start_ns);
     return end_ns;
 }

@@ -2,8 +2,8 @@
  *
  * First each piece gets its guessed length, and starts as soon as it can. What that misses the end
  * by is shared out as the doubts are: among lengths by their variance, and among the gaps between
- * them. A large remainder goes to a hold if there is one, and else to the least certain piece,
- * whose error grows by as much: a queue with work waiting is not idle. */
+ * them. A large remainder goes to a hold or the waits if there are any, and else to the least
+ * certain piece, whose error grows by as much: a queue with work waiting is not idle. */
 #ifndef GPUTAPE_COLLECT_PLACING_FITTING_H
 #define GPUTAPE_COLLECT_PLACING_FITTING_H
 
@@ -11,8 +11,8 @@
 
 enum piece_kind {
     PIECE_WORK,
-    PIECE_MARK, /* it takes no time, and waits for something that ends at about `ready_ns` */
-    PIECE_HOLD, /* the same, but it may take any time */
+    PIECE_WAIT, /* for something that ends at about `ready_ns`, if that is still to come */
+    PIECE_HOLD, /* for something that may take any time */
 };
 
 struct piece {
@@ -35,7 +35,8 @@ struct known_end {
     double time_ns;
 };
 
-/* Where a piece would start on a queue that is free from `free_ns`, and so when it is free next. */
+/* When a queue that is free from `free_ns` would be so again. This gives a wait its length, so that
+ * it moves with the work around it, as what it waits for mostly does. */
 double piece_follow(struct piece *piece, double free_ns);
 
 /* Returns when the queue is free again. */

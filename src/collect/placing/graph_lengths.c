@@ -66,10 +66,18 @@ void graph_learn(struct graph_lengths *graph, const struct node_timings *timings
         if (timing->position >= graph->nodes.count)
             continue;
         struct node_length *node = &graph->nodes.items[timing->position];
-        double weight =
-            running_mean_add(&node->length, (double)timing->length_ns, timing->error_ns, false);
-        node->offset_ns += weight * ((double)timing->offset_ns - node->offset_ns);
+        running_mean_add(&node->length, (double)timing->length_ns, timing->error_ns, false);
+        node->offset_ns = (double)timing->offset_ns;
         node->hops = timing->hops;
+        if (!timing->after || timing->after > timing - timings->all.items)
+            continue;
+        /* It follows the node ahead as it did in this replay, but by that one's usual end. */
+        const struct node_timing_record *ahead = &timings->all.items[timing->after - 1];
+        if (ahead->position < graph->nodes.count) {
+            const struct node_length *usual = &graph->nodes.items[ahead->position];
+            node->offset_ns += usual->offset_ns + usual->length.mean - (double)ahead->offset_ns -
+                               (double)ahead->length_ns;
+        }
     }
     graph->timed_replays++;
 }

@@ -12,7 +12,7 @@ struct node_timings {
 struct node_length {
     struct planned_node_record planned; /* as the tape has it, or is to */
     struct running_mean length;
-    double offset_ns;
+    double offset_ns; /* by the mean lengths, with no time between nodes */
     uint32_t hops;
     bool has_changed; /* since the tape was told */
 };

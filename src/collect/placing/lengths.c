@@ -13,22 +13,40 @@
 #define DEVICE_BYTES_A_NS 1000.0
 #define HOST_BYTES_A_NS 15.0
 
-enum { MOST_MEANS = 1 << 17 };
+enum { MOST_MEANS = 1 << 17, FAR_TIMES = 4 };
 
-double running_mean_add(struct running_mean *mean, double value, double error, bool is_provisional)
+static void take_in(struct running_mean *mean, double value, double error)
 {
-    if (!mean->count || mean->is_provisional) {
-        *mean = (struct running_mean){1, is_provisional, value, 0, error, mean->uses};
-        return 1;
-    }
-    if (is_provisional)
-        return 0;
     mean->count += mean->count < UINT32_MAX;
     double weight = 1 / fmin(mean->count, SAMPLES_FOLLOWED), step = value - mean->mean;
     mean->mean += weight * step;
     mean->variance = (1 - weight) * (mean->variance + weight * step * step);
     mean->error += weight * (error - mean->error);
-    return weight;
+}
+
+void running_mean_add(struct running_mean *mean, double value, double error, bool is_provisional)
+{
+    if (!mean->count || mean->is_provisional) {
+        *mean = (struct running_mean){1, is_provisional, value, 0, error, mean->uses};
+        return;
+    }
+    if (is_provisional)
+        return;
+    if (mean->count == 1 && !mean->lone && mean->mean > FAR_TIMES * value) {
+        *mean = (struct running_mean){1, false, value, 0, error, mean->uses, mean->mean, 1};
+        return;
+    }
+    if (mean->count - mean->lone_at > SAMPLES_FOLLOWED)
+        mean->lone = 0;
+    if (value > FAR_TIMES * (mean->mean + sqrt(mean->variance))) {
+        double earlier = mean->lone;
+        mean->lone = earlier ? 0 : value;
+        mean->lone_at = mean->count;
+        if (!earlier)
+            return;
+        take_in(mean, earlier, error);
+    }
+    take_in(mean, value, error);
 }
 
 double running_mean_deviation(const struct running_mean *mean)
@@ -42,7 +60,7 @@ double running_mean_deviation(const struct running_mean *mean)
 double running_mean_error(const struct running_mean *mean, double deviation, double uses)
 {
     double count = mean->count, factor = 2 + 4 / fmax(count - 1, 2);
-    return mean->error + factor * deviation * sqrt(1 / count + 1 / uses);
+    return mean->error + mean->lone / (count + 1) + factor * deviation * sqrt(1 / count + 1 / uses);
 }
 
 static bool is_on_host(uint32_t memory)

@@ -14,10 +14,13 @@ struct running_mean {
     double mean, variance;
     double error; /* what the timing itself can be wrong by */
     double uses;
+    /* A sample far above all others is most often another process's turn on the GPU. It widens the
+     * error, and joins the mean only if a second one follows. */
+    double lone;
+    uint32_t lone_at; /* `count` when it came */
 };
 
-/* Returns the weight that the sample got. */
-double running_mean_add(struct running_mean *mean, double value, double error, bool is_provisional);
+void running_mean_add(struct running_mean *mean, double value, double error, bool is_provisional);
 
 /* Half of a 95% interval for each of `uses` values that the mean stands for, once they are summed.
  * `deviation` is that of one. */

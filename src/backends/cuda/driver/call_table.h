@@ -4,6 +4,8 @@
 
 #include "runtime/runtime.h"
 
+#include <string.h>
+
 enum { MOST_DRIVER_CALLS = 256, MOST_ARGUMENTS = 11 };
 
 enum call_role {
@@ -79,10 +81,8 @@ extern const size_t driver_call_count;
 /* The position of the first argument of a letter, or -1. */
 static inline int argument_position(const struct driver_call *call, char letter)
 {
-    for (int i = 0; call->arguments[i]; i++)
-        if (call->arguments[i] == letter)
-            return i;
-    return -1;
+    const char *found = strchr(call->arguments, letter);
+    return found ? (int)(found - call->arguments) : -1;
 }
 
 /* That argument, among a word for each, or 0. */

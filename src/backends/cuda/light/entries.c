@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+enum { IN_REGISTERS = 6 };
 enum { CHECK_WITHIN_BYTES = 48, CALL_WITHIN_BYTES = 128, CHECK_BYTES = 10, CALL_BYTES = 6 };
 
 typedef CUresult entry_function(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t,
@@ -26,23 +27,19 @@ static struct {
 } library;
 
 /* No watched call takes a real number, so all their arguments travel as those of a variadic
- * function do. Such a function reads no more of its caller's stack than it should. */
-static CUresult enter(unsigned position, uint64_t first, va_list rest)
-{
-    uint64_t words[MOST_ARGUMENTS] = {first};
-    for (unsigned i = 1; i < entries[position].argument_count; i++)
-        words[i] = va_arg(rest, uint64_t);
-    return hooks_take(&driver_calls[position], words);
-}
-
+ * function do: six in registers, which may be read anyway, and the rest on the caller's stack, of
+ * which no more is read than it has. */
 #define DEFINE_HOOK(number)                                                                        \
-    static CUresult hook_##number(uint64_t first, ...)                                             \
+    static CUresult hook_##number(uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e,      \
+                                  uint64_t f, ...)                                                 \
     {                                                                                              \
+        uint64_t words[MOST_ARGUMENTS] = {a, b, c, d, e, f};                                       \
         va_list rest;                                                                              \
-        va_start(rest, first);                                                                     \
-        CUresult result = enter(0x##number, first, rest);                                          \
+        va_start(rest, f);                                                                         \
+        for (unsigned i = IN_REGISTERS; i < entries[0x##number].argument_count; i++)               \
+            words[i] = va_arg(rest, uint64_t);                                                     \
         va_end(rest);                                                                              \
-        return result;                                                                             \
+        return hooks_take(&driver_calls[0x##number], words);                                       \
     }
 #define LIST_HOOK(number) (void *)hook_##number,
 

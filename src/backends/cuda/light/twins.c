@@ -38,7 +38,7 @@ struct twin {
 /* Where a stamp would be written if stamps took no time, and after how many nodes in a row. */
 struct stamp_place {
     int64_t offset_ns;
-    uint32_t hops;
+    uint32_t hops, after;
     uint64_t latest_before;
 };
 
@@ -295,24 +295,26 @@ static void report_nodes(const struct twin *twin, struct stamp_place *places)
     const struct stamping *stamping = &twin->stamping;
     const volatile uint64_t *cells = stamping->cells;
     int64_t hop_ns = hop_in(twin), empty_ns = empty_kernel_ns(hop_ns);
+    uint32_t reported = 0;
     for (const struct stamp_edge *edge = stamping->edges;
          edge < stamping->edges + stamping->edge_count; edge++) {
         struct stamp_place from = places[edge->from], *to = &places[edge->to];
         uint64_t before = cells[edge->from];
         if (before < to->latest_before)
             continue;
-        *to = (struct stamp_place){from.offset_ns, from.hops, before};
+        *to = (struct stamp_place){from.offset_ns, from.hops, from.after, before};
         if (!edge->has_node)
             continue;
         int64_t length_ns = (int64_t)(cells[edge->to] - before) - 2 * hop_ns + empty_ns;
         length_ns = GREATER(length_ns, edge->position == NO_POSITION ? 0 : empty_ns / 2);
         to->offset_ns += length_ns;
         to->hops++;
-        if (edge->position != NO_POSITION)
-            gtrt_report(RECORD(node_timing, .position = edge->position,
-                               .offset_ns = (uint64_t)from.offset_ns,
-                               .length_ns = (uint64_t)length_ns, .hops = from.hops,
-                               .error_ns = stamp_error_ns(hop_ns, length_ns)));
+        if (edge->position == NO_POSITION)
+            continue;
+        to->after = ++reported;
+        gtrt_report(RECORD(node_timing, .position = edge->position, .after = from.after,
+                           .offset_ns = (uint64_t)from.offset_ns, .length_ns = (uint64_t)length_ns,
+                           .hops = from.hops, .error_ns = stamp_error_ns(hop_ns, length_ns)));
     }
 }
 
