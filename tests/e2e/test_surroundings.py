@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support.harness import BUILD, GPUTAPE, eventually, need, operations, record, report, run
 from support.opencl import scene
-from support.scenes import SCENES, kernels, meet, playing
+from support.scenes import SCENES, children_of, kernels, meet, playing
 from support.vulkan import SCENES as VULKAN_SCENES
 
 NOBODY = 65534
@@ -79,10 +79,6 @@ def test_a_user_who_is_not_root(public_folder):
     assert_counted(tape)
     assert tape.stat().st_uid == user.get("user", os.geteuid()) != 0
     assert all("main" in row["stack"] for row in operations(tape))
-
-
-def children_of(pid):
-    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
 def test_as_a_containers_first_process_it_reaps_orphans_and_closes_the_tape(tape):

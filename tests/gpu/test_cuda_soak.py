@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support.cuda import PROGRAM
 from support.harness import GPUTAPE, need, report, run
-from support.scenes import go_on, playing
+from support.scenes import go_on, playing, program_of
 
 NODES, ROUNDS = 1000, 10
 REPLAYS = int(os.environ.get("GPUTAPE_SOAK_NODES", "50000000")) // NODES // ROUNDS
@@ -37,7 +37,7 @@ def test_memory_is_flat_and_no_node_is_lost(tmp_path):
     with playing(GPUTAPE, *command, *steps) as recorder:
         for _ in range(ROUNDS):
             assert recorder.stdout.readline() == "holding\n", recorder.stderr.read()
-            pid = int(Path(f"/proc/{recorder.pid}/task/{recorder.pid}/children").read_text())
+            pid = program_of(recorder)
             sizes.append((resident_mb(pid), resident_mb(recorder.pid), device_mb(pid)))
             collector_peak_mb = resident_mb(recorder.pid, "VmHWM")
             print(f"{time.monotonic() - began:.0f} s: MB of program, collector, device {sizes[-1]}")

@@ -127,10 +127,7 @@ def test_memory_is_flat_over_ten_million_replays(tmp_path, alone):
     ) as recorder:
         for _ in range(2):
             assert recorder.stdout.readline() == "holding\n"
-            children = (
-                Path(f"/proc/{recorder.pid}/task/{recorder.pid}/children").read_text().split()
-            )
-            sizes.append([resident_mb(recorder.pid), max(map(resident_mb, children))])
+            sizes.append([resident_mb(recorder.pid), resident_mb(program_of(recorder))])
             print(file=recorder.stdin, flush=True)
     print(f"the collector and the program, in MB: {sizes}")
     assert health(tmp_path / "kept")["dropped"] == 0

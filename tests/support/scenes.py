@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 from collections import Counter
+from pathlib import Path
 
 from support.harness import BUILD, GPUTAPE, dump, gputape, operations, start
 
@@ -53,3 +54,17 @@ def meet(process):
 def go_on(process):
     process.stdin.write("\n")
     process.stdin.flush()
+
+
+def children_of(pid):
+    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def program_of(recorder):
+    """The recorder has a helper of its own, too."""
+    (pid,) = (
+        child
+        for child in children_of(recorder.pid)
+        if Path(f"/proc/{child}/comm").read_text() != "tape-witness\n"
+    )
+    return pid

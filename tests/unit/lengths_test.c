@@ -34,7 +34,7 @@ static void a_far_sample_does_not_move_the_nodes_after_it(void **state)
 {
     (void)state;
     struct graph_lengths *graph = NEW(struct graph_lengths);
-    VECTOR_AT(&graph->nodes, 2);
+    (void)VECTOR_AT(&graph->nodes, 2);
     for (int replay = 0; replay < 4; replay++) {
         uint64_t middle_ns = replay == 3 ? TURN_NS : 2000;
         struct node_timing_record nodes[] = {
