@@ -104,11 +104,11 @@ WORKLOADS = {
 }
 
 
-def take_turn(name: str, step: Step) -> dict[str, float]:
+def take_turn(name: str, step: Step, least_seconds: float) -> dict[str, float]:
     """The mean, since a median would leave out the steps that are timed."""
     with torch.cuda.nvtx.range(f"turn {name}"):
         count, began = 0, time.perf_counter()
-        while (seconds := time.perf_counter() - began) < TURN_SECONDS:
+        while (seconds := time.perf_counter() - began) < least_seconds:
             step()
             count += 1
     return {name: seconds / count * 1e3, f"steps {name}": count}
@@ -125,11 +125,13 @@ def main(workload: str, mode: str = "") -> None:
     for step in steps.values():
         for _ in range(3):
             step()
+    # Cores differ in speed by more than is to be measured. Only this thread is bound.
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     print(json.dumps({"pid": os.getpid()}), flush=True)
     for _ in sys.stdin:
         figures: dict[str, float] = {}
         for name, step in steps.items():
-            figures |= take_turn(name, step)
+            figures |= take_turn(name, step, TURN_SECONDS / len(steps))
         if recording:
             recording.stop()
             recording = None

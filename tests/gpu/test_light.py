@@ -14,6 +14,7 @@ import pytest
 from support.cuda import PROGRAM, assert_whole, health, notes, properties
 from support.harness import BUILD, GPUTAPE, ROOT, need, operations, record, run, start
 from support.light import LightOnAnyDriver, is_timed, kernels
+from support.scenes import program_of
 
 PROGRAMS = Path(__file__).with_name("programs")
 LIGHT = ["--light"]

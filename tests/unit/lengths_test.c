@@ -48,19 +48,20 @@ static void a_far_sample_does_not_move_the_nodes_after_it(void **state)
     graph_lengths_free(graph);
 }
 
-/* The length of a kernel of 2 us, after which the device went on a millisecond late. */
-static double length_after(double idle_ns)
+/* What is made of a kernel of usually 2 us, after which the device went on only at `end_ns`. */
+static struct guess guess_until(double end_ns)
 {
     struct piece piece = {PIECE_WORK, .guess = {2000, 100, 100, true}};
-    pieces_fit(&piece, 1, -idle_ns, (struct known_end){END_STAMPED, 1e6});
-    return piece.guess.length_ns;
+    pieces_fit(&piece, 1, 0, (struct known_end){END_STAMPED, end_ns});
+    return piece.guess;
 }
 
-static void a_device_may_be_slow_to_wake_only_after_long(void **state)
+static void only_a_brief_delay_is_taken_for_the_devices_own(void **state)
 {
     (void)state;
-    assert_float_equal(length_after(100e6), 2000, 400);
-    assert_float_equal(length_after(100e3), 1e6, 10e3);
+    assert_float_equal(guess_until(1e6).length_ns, 2000, 400);
+    assert_float_equal(guess_until(1e6).error_ns, 1e6, 10e3);
+    assert_float_equal(guess_until(10e6).length_ns, 10e6, 10e3);
 }
 
 int main(void)
@@ -69,7 +70,7 @@ int main(void)
         cmocka_unit_test(one_far_sample_only_widens_the_error),
         cmocka_unit_test(two_far_samples_count_in_full),
         cmocka_unit_test(a_far_sample_does_not_move_the_nodes_after_it),
-        cmocka_unit_test(a_device_may_be_slow_to_wake_only_after_long),
+        cmocka_unit_test(only_a_brief_delay_is_taken_for_the_devices_own),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -24,6 +24,8 @@ target_link_libraries(gputape-cuda PRIVATE cuda_headers)
 include(cupti/counters/counters.cmake)
 if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     target_compile_options(gputape-cuda PRIVATE -mtls-dialect=gnu2 -fno-plt)
+    # A launch passes through a dozen files, whose code is cold again by the next.
+    set_property(TARGET gputape-cuda PROPERTY INTERPROCEDURAL_OPTIMIZATION ON)
 endif()
 
 # The library that Proton loads in place of its own CUPTI names every function of these headers.

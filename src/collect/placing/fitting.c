@@ -12,10 +12,10 @@
 #define AWAITED_SURPRISE_NS 20e6
 #define STAMPED_SURPRISE_NS 50e3
 
-/* A device that has had nothing from this queue for long may be asleep, or serve another process.
- */
-#define LONG_IDLE_NS 5e6
-#define MOST_WAKING_NS 3e6
+/* A device may be asleep or serve another process for this long. That is likelier than work which
+ * takes many times what its fellows did. */
+#define LONGEST_ABSENCE_NS 3e6
+#define UNLIKELY_TIMES 4
 
 #define CLOSE_ENOUGH_NS 100.0
 #define LEAST_SCALE 0.01
@@ -150,19 +150,6 @@ static struct piece *least_certain(const struct stretch *stretch)
     return found;
 }
 
-static struct piece *first_after_long_idle(const struct stretch *stretch)
-{
-    double free_ns = stretch->free_ns;
-    for (struct piece *piece = stretch->pieces; piece < stretch->end; piece++) {
-        if (piece->kind != PIECE_WORK)
-            continue;
-        if (piece->start_ns - free_ns > LONG_IDLE_NS)
-            return piece;
-        free_ns = piece->start_ns + piece->guess.length_ns;
-    }
-    return NULL;
-}
-
 static double reach(struct stretch *stretch, double miss_ns, struct known_end end)
 {
     for (struct piece *piece = stretch->end; piece-- > stretch->pieces;)
@@ -182,12 +169,16 @@ static double reach(struct stretch *stretch, double miss_ns, struct known_end en
     if (!suspect || end.time_ns - reached_ns <
                         (end.kind == END_STAMPED ? STAMPED_SURPRISE_NS : AWAITED_SURPRISE_NS))
         return reached_ns;
-    struct piece *first = first_after_long_idle(stretch);
-    if (first && end.time_ns - first->start_ns < MOST_WAKING_NS)
-        return lengthen(stretch, &first->delay_ns, end.time_ns);
-    double guessed_ns = suspect->guess.length_ns;
-    reached_ns = lengthen(stretch, &suspect->guess.length_ns, end.time_ns);
-    suspect->guess.error_ns += suspect->guess.length_ns - guessed_ns;
+    struct guess *guess = &suspect->guess;
+    double guessed_ns = guess->length_ns;
+    miss_ns = end.time_ns - reached_ns;
+    if (miss_ns < LONGEST_ABSENCE_NS &&
+        miss_ns > UNLIKELY_TIMES * (guessed_ns + guess->deviation_ns)) {
+        guess->error_ns += miss_ns;
+        return reached_ns;
+    }
+    reached_ns = lengthen(stretch, &guess->length_ns, end.time_ns);
+    guess->error_ns += guess->length_ns - guessed_ns;
     return reached_ns;
 }
 

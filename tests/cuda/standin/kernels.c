@@ -29,7 +29,7 @@ static size_t stamp_count;
 enum effect standin_effect_of(const char *name)
 {
     static const char *const names[] = {
-        "", "spin", "mix", "gputape_stamp", "gputape_gate", "gputape_empty"};
+        "", "spin", "mix", "gputape_stamp", "gputape_gate", "gputape_least"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         if (strcmp(name, names[i]) == 0)
             return (enum effect)i;

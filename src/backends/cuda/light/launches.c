@@ -44,7 +44,7 @@ CUstream stream_of_call(const struct driver_call *call, const uint64_t *words)
     return stream ? stream : call->per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
 }
 
-static inline void begin(struct launch *launch)
+static inline __attribute__((always_inline)) void begin(struct launch *launch)
 {
     bool is_borrowed;
     uint32_t stack = launcher_stack(launch->launcher, launch->key.hash, launch->need, &is_borrowed);
@@ -64,7 +64,8 @@ static inline void start_timing(struct launch *launch, enum sample_kind kind)
                                       launch->key.hash);
 }
 
-static inline CUresult end(struct launch *launch, CUresult result, uint32_t operations)
+static inline __attribute__((always_inline)) CUresult end(struct launch *launch, CUresult result,
+                                                          uint32_t operations)
 {
     struct queued_work_record *queued = &launch->queued;
     struct queue *queue = launch->queue;
@@ -94,7 +95,7 @@ static inline CUresult end(struct launch *launch, CUresult result, uint32_t oper
 
 /* A kernel that may start before the one ahead has ended would not be timed from the gate. Waiting
  * for that one is always allowed. */
-static CUresult launch_in_plain_order(const struct launch *launch)
+static __attribute__((noinline)) CUresult launch_in_plain_order(const struct launch *launch)
 {
     CUlaunchConfig plain = *(const CUlaunchConfig *)launch->words[0];
     CUlaunchAttribute kept[MOST_LAUNCH_ATTRIBUTES];
@@ -133,7 +134,7 @@ static inline CUresult launch_kernel(struct launch *launch)
                1);
 }
 
-static CUresult launch_transfer(struct launch *launch)
+static __attribute__((noinline)) CUresult launch_transfer(struct launch *launch)
 {
     const struct driver_call *call = launch->call;
     struct transfer transfer = transfer_of_call(call, launch->words, launch->queue->context);
@@ -154,7 +155,7 @@ static CUresult launch_transfer(struct launch *launch)
     return end(launch, entries_forward(call, launch->words), !is_empty);
 }
 
-static CUresult launch_graph(struct launch *launch)
+static __attribute__((noinline)) CUresult launch_graph(struct launch *launch)
 {
     struct replay replay;
     bool is_known = replay_begin(&replay, launch->words, launch->queue);
@@ -178,8 +179,8 @@ static CUresult launch_graph(struct launch *launch)
 }
 
 /* It is captured, in a pause, on no stream that we can tell, or bound to fail. */
-static CUresult launch_unplaced(struct driver_call *call, uint64_t *words, CUstream stream,
-                                bool captured)
+static __attribute__((noinline)) CUresult launch_unplaced(struct driver_call *call, uint64_t *words,
+                                                          CUstream stream, bool captured)
 {
     bool is_recorded = light_is_recording();
     if (is_recorded)

@@ -17,6 +17,7 @@
 enum {
     FIRST_CALIBRATIONS = 12,
     SAMPLES_A_CALIBRATION = 16,
+    DELAY_PARTS_IN_DOUBT = 16, /* the delay on a stream differs by kernel */
     /* Our kernels take room in a stream's queue of launches, which holds about a thousand. A
      * program may fill most of that behind work that it releases only afterwards. */
     MOST_UNFINISHED = 32,
@@ -60,7 +61,7 @@ static struct sample *queue_calibration(struct stamper *stamper, CUstream stream
     struct sample *sample = open_sample(stamper, stream, SAMPLE_CALIBRATION);
     if (!sample)
         return NULL;
-    CUresult result = cuda.cuLaunchKernel(stamper->empty, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL);
+    CUresult result = cuda.cuLaunchKernel(stamper->least, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL);
     return close_sample(stamper, stream, sample, result == CUDA_SUCCESS) ? sample : NULL;
 }
 
@@ -127,7 +128,7 @@ static void calibrate(struct calibration *calibration, int64_t interval_ns)
 }
 
 /* A gate that gave up tells nothing of the delay, so the nearest way that does stands for it. */
-static int64_t empty_interval_ns(const struct stamper *stamper, uint64_t passage)
+static int64_t least_interval_ns(const struct stamper *stamper, uint64_t passage)
 {
     const struct calibration *open = &stamper->calibrations[PASSAGE_OPEN];
     const struct calibration *waited = &stamper->calibrations[PASSAGE_WAITED];
@@ -138,13 +139,13 @@ static int64_t empty_interval_ns(const struct stamper *stamper, uint64_t passage
 static void report_sample(const struct stamper *stamper, const struct sample *sample,
                           uint64_t start, uint64_t end, uint64_t passage)
 {
-    int64_t empty_ns = empty_kernel_ns(stamper->hop_ns);
-    int64_t delay_ns = GREATER(empty_interval_ns(stamper, passage) - empty_ns, 0);
-    int64_t length_ns = GREATER((int64_t)(end - start) - delay_ns, empty_ns / 2);
+    int64_t least_ns = least_kernel_ns(stamper->hop_ns);
+    int64_t delay_ns = GREATER(least_interval_ns(stamper, passage) - least_ns, 0);
+    int64_t length_ns = GREATER((int64_t)(end - start) - delay_ns, least_ns / 2);
     bool is_rough =
         passage == PASSAGE_GAVE_UP || sample->kind == SAMPLE_UNGATED || stamper->launches_block;
     int64_t error_ns = stamp_error_ns(stamper->hop_ns, length_ns) +
-                       (is_rough ? ROUGH_ERROR_NS : 0) +
+                       delay_ns / DELAY_PARTS_IN_DOUBT + (is_rough ? ROUGH_ERROR_NS : 0) +
                        (sample->kind == SAMPLE_TRANSFER ? TRANSFER_ERROR_NS : 0);
     if (end && (passage != PASSAGE_GAVE_UP || !budget_usual_ns(sample->hash)))
         budget_learn(sample->hash, length_ns);
@@ -244,7 +245,7 @@ bool samples_calibrate(struct stamper *stamper)
             return false;
 
     /* A sample costs two launches of these three, with cold caches, or holds up a busy device. */
-    int64_t device_ns = empty_interval_ns(stamper, PASSAGE_OPEN) * 3 / 2;
+    int64_t device_ns = least_interval_ns(stamper, PASSAGE_OPEN) * 3 / 2;
     budget_set_sample_cost(GREATER(least_host_ns, device_ns));
     return stamper->hop_ns;
 }

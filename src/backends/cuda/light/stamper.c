@@ -26,9 +26,17 @@
 enum { FIRST_PINGS = 3 };
 
 /* The driver compiles this for any GPU. The offsets are those of struct sample_cell, and the
- * numbers those of enum passage. */
+ * numbers those of enum passage. The least kernel stores a word, since a kernel that has written
+ * takes longer to end. A gate that had to wait lingers for 4 us more, while the device fetches the
+ * launches behind it: larger ones take longer. */
 static const char code[] = ".version 6.0\n.target sm_50\n.address_size 64\n"
-                           ".visible .entry gputape_empty() { ret; }\n"
+                           ".global .u32 word;\n"
+                           ".visible .entry gputape_least() {\n"
+                           "  .reg .u32 one;\n"
+                           "  mov.u32 one, 1;\n"
+                           "  st.global.u32 [word], one;\n"
+                           "  ret;\n"
+                           "}\n"
                            ".visible .entry gputape_stamp(.param .u64 cell) {\n"
                            "  .reg .u64 at, now;\n"
                            "  mov.u64 now, %globaltimer;\n"
@@ -47,12 +55,22 @@ static const char code[] = ".version 6.0\n.target sm_50\n.address_size 64\n"
                            "look:\n"
                            "  ld.volatile.global.u64 open, [at+16];\n"
                            "  setp.ne.u64 stop, open, 0;\n"
-                           "  @stop bra pass;\n"
+                           "  @stop bra opened;\n"
                            "  mov.u64 passage, 1;\n"
                            "  mov.u64 now, %globaltimer;\n"
                            "  setp.ge.u64 stop, now, until;\n"
                            "  @!stop bra look;\n"
                            "  mov.u64 passage, 2;\n"
+                           "  bra pass;\n"
+                           "opened:\n"
+                           "  setp.eq.u64 stop, passage, 0;\n"
+                           "  @stop bra pass;\n"
+                           "  mov.u64 until, %globaltimer;\n"
+                           "  add.u64 until, until, 4000;\n"
+                           "linger:\n"
+                           "  mov.u64 now, %globaltimer;\n"
+                           "  setp.ge.u64 stop, now, until;\n"
+                           "  @!stop bra linger;\n"
                            "pass:\n"
                            "  st.global.u64 [at+24], passage;\n"
                            "  mov.u64 now, %globaltimer;\n"
@@ -184,7 +202,7 @@ static CUresult load(struct stamper *stamper)
     CUresult result = cuda.cuModuleLoadData(&module, code);
     result = result ? result : cuda.cuModuleGetFunction(&stamper->gate, module, "gputape_gate");
     result = result ? result : cuda.cuModuleGetFunction(&stamper->stamp, module, "gputape_stamp");
-    result = result ? result : cuda.cuModuleGetFunction(&stamper->empty, module, "gputape_empty");
+    result = result ? result : cuda.cuModuleGetFunction(&stamper->least, module, "gputape_least");
     result = result ? result : share_memory(stamper);
     result = result ? result : cuda.cuCtxGetStreamPriorityRange(&least, &greatest);
     result = result ? result

@@ -41,7 +41,7 @@ struct sample {
     uint64_t launch, hash;
 };
 
-/* The latest times between the stamps around an empty kernel. */
+/* The latest times between the stamps around the least kernel. */
 struct calibration {
     uint32_t count;
     int64_t usual_ns, intervals_ns[CALIBRATIONS_KEPT];
@@ -52,7 +52,7 @@ enum stamper_state { STAMPER_NEW, STAMPER_BUSY, STAMPER_READY, STAMPER_UNABLE };
 struct stamper {
     _Atomic uint8_t state;
     bool launches_block; /* as under CUDA_LAUNCH_BLOCKING */
-    CUfunction gate, stamp, empty;
+    CUfunction gate, stamp, least;
     CUdeviceptr device_memory;
     struct stamper_memory *memory;
     _Atomic uint32_t sample_count;
@@ -103,9 +103,9 @@ CUresult stamper_add_stamp(const struct stamper *stamper, CUgraph graph, const C
 /* Ties the device's clock to the host's, if that has not been done lately. */
 void stamper_pair_clock(struct context *context);
 
-/* How long an empty kernel runs, by the reckoning of CUPTI and the tools on it. In a graph, they
+/* How long the least kernel runs, by the reckoning of CUPTI and the tools on it. In a graph, they
  * find each kernel an eighth of a hop longer than the room that it takes. */
-static inline int64_t empty_kernel_ns(int64_t hop_ns)
+static inline int64_t least_kernel_ns(int64_t hop_ns)
 {
     return hop_ns + hop_ns / 8;
 }

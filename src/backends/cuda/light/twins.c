@@ -294,7 +294,7 @@ static void report_nodes(const struct twin *twin, struct stamp_place *places)
 {
     const struct stamping *stamping = &twin->stamping;
     const volatile uint64_t *cells = stamping->cells;
-    int64_t hop_ns = hop_in(twin), empty_ns = empty_kernel_ns(hop_ns);
+    int64_t hop_ns = hop_in(twin), least_ns = least_kernel_ns(hop_ns);
     uint32_t reported = 0;
     for (const struct stamp_edge *edge = stamping->edges;
          edge < stamping->edges + stamping->edge_count; edge++) {
@@ -305,8 +305,8 @@ static void report_nodes(const struct twin *twin, struct stamp_place *places)
         *to = (struct stamp_place){from.offset_ns, from.hops, from.after, before};
         if (!edge->has_node)
             continue;
-        int64_t length_ns = (int64_t)(cells[edge->to] - before) - 2 * hop_ns + empty_ns;
-        length_ns = GREATER(length_ns, edge->position == NO_POSITION ? 0 : empty_ns / 2);
+        int64_t length_ns = (int64_t)(cells[edge->to] - before) - 2 * hop_ns + least_ns;
+        length_ns = GREATER(length_ns, edge->position == NO_POSITION ? 0 : least_ns / 2);
         to->offset_ns += length_ns;
         to->hops++;
         if (edge->position == NO_POSITION)
