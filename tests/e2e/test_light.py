@@ -2,10 +2,23 @@
 
 import contextlib
 import re
+import urllib.request
 
 import pytest
 from support.cuda import PROGRAM, assert_whole, notes, properties
-from support.harness import BUILD, DEPS, ROOT, gputape, need, operations, record, run
+from support.harness import (
+    BUILD,
+    DEPS,
+    GPUTAPE,
+    ROOT,
+    eventually,
+    gputape,
+    need,
+    operations,
+    record,
+    run,
+    start,
+)
 from support.light import LightOnAnyDriver, is_timed, kernels
 
 STANDINS = BUILD / "tests" / "cuda-standins"
@@ -29,6 +42,31 @@ def gpu_to_itself():
 class TestLight(LightOnAnyDriver):
     env = driver()
     cupti = "libcupti.so.13"
+
+
+def test_top_and_the_metrics_count_each_node_of_a_running_program(tape):
+    steps = "device", "capture=layer0", "replay=500", "sync", "hold"
+    command = "record", "-q", "-o", tape, "--light", "--metrics", 0, "--", need(PROGRAM), *steps
+    with start(GPUTAPE, *command, env=driver()) as recorder:
+        address = re.search(r"http://127\.0\.0\.1:\d+/metrics", recorder.stderr.readline())[0]
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        counted = re.compile(rb"^gputape_kernel_runs_total.* 12000$", re.MULTILINE)
+        eventually(lambda: counted.search(direct.open(address).read()))
+        assert " 12,000 " in gputape("top", tape).stdout
+        recorder.communicate("\n")
+
+
+def test_equal_ranks_time_the_same_launches(tmp_path):
+    """Their budgets run out at unlike times, so the one that times fewer has some of the other's."""
+    timed = []
+    for rank in range(2):
+        tape = tmp_path / f"{rank}.tape"
+        record_light(tape, "pairs=15000", "sync", env={**driver(), "RANK": rank})
+        rows = sorted(operations(tape), key=lambda row: row["launch_id"])[30000:]
+        timed.append({position for position, row in enumerate(rows) if is_timed(row)})
+    fewer, more = sorted(timed, key=len)
+    assert len(more) < 15000 / 4
+    assert len(fewer & more) > len(fewer) / 2
 
 
 def test_each_device_has_its_own_stamps(tape):

@@ -17,6 +17,9 @@ from support.vulkan import (
     record_unchanged,
 )
 
+# Drawing on a GPU that CUDA programs keep busy can lose the device.
+pytestmark = pytest.mark.usefixtures("alone")
+
 
 @pytest.mark.parametrize("scene", EXPECTED)
 def test_scene(tape, scene):
@@ -71,9 +74,8 @@ def test_the_clock_holds_for_seconds(tape):
     [(PLAIN_WEBGPU_EXAMPLE, "vulkan"), (WEBGPU_EXAMPLE, "vulkan"), (WEBGPU_EXAMPLE, "webgpu")],
     ids=["unmodified", "layer", "header"],
 )
-def test_fourfold_work_takes_four_times_as_long(tape, gpu_to_itself, program, api):
-    with gpu_to_itself():
-        record_unchanged(tape, program, 50)
+def test_fourfold_work_takes_four_times_as_long(tape, program, api):
+    record_unchanged(tape, program, 50)
     rows = [row for row in operations(tape) if row["api"] == api]
     print(f"heavy / light: {heavy_to_light(rows):.3f}")
     assert heavy_to_light(rows) == pytest.approx(4, rel=0.15)
