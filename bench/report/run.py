@@ -1,4 +1,4 @@
-"""How fast `report` reads: beside another build, beside DuckDB, and with more operations or ranks."""
+"""How fast `report` reads: beside another build and DuckDB, and with more operations or ranks."""
 
 import argparse
 import importlib.util
