@@ -202,7 +202,7 @@ def test_a_flight_recorder_s_segments_read_as_one_tape_on_every_route(tmp_path):
     record(f"{kept}/", SCENES, "launch", "gemm", 100000, flags=["--keep", "256KB"])
     segments = sorted(kept.glob("*.segment"))
     count = read(kept)[0]
-    assert read(segments[-2])[0] < count == read(*segments[::-1])[0]
+    assert read(segments[-1])[0] < count == read(*segments[::-1])[0]
     assert python("print(len(list(tape.table('operations'))))", kept) == f"{count}\n"
     make(kept / "saved" / "001" / "stretch.tape", 5)
     assert read(kept)[0] == count

@@ -167,6 +167,19 @@ def test_hosts_are_linked_through_others_and_by_any_of_their_ranks(tmp_path):
     assert 0 < rows[2]["clock_error_ns"] < rows[4]["clock_error_ns"] < MS
 
 
+def test_more_collectives_than_are_kept_in_memory_are_all_matched(tmp_path):
+    ranks = [Rank(i, f"host{i}") for i in range(3)]
+    noise = random.Random(7)
+    for step in range(1, 12_001):
+        for rank in ranks:
+            rank.now += 3 * MS if rank.number == 1 else MS
+        meet(ranks, Rank.mpi, "world", step, noise)
+    rows = report(write(tmp_path, ranks))["ranks"]
+    assert [(row["matched"], row["late"]) for row in rows] == [(12_000, i == 1) for i in range(3)]
+    assert rows[0]["waiting_ns"] == pytest.approx(12_000 * 2 * MS, rel=0.02)
+    assert report(tmp_path, "--view=all")["ranks"] == rows
+
+
 def test_equal_ranks_have_no_late_one(tmp_path):
     ranks, noise = [Rank(i) for i in range(4)], random.Random(3)
     ranks[1].now += 5 * SECOND  # a slow start is no finding
