@@ -236,21 +236,35 @@ RUNS = {
     "other hosts": (ranks(2, 0, 100, host="a") + ranks(2, 9 * SECOND, 7, host="b"), 14),
     "a launcher on each of two nodes, twice": (
         [
-            dict(kernels=kernels, at=at + node * MS, host=node, workers=(2 * node, 2 * node + 1))
+            {
+                "kernels": kernels,
+                "at": at + node * MS,
+                "host": node,
+                "workers": (2 * node, 2 * node + 1),
+            }
             for at, kernels in ((0, 100), (9 * SECOND, 7))
             for node in (0, 1)
         ],
         28,
     ),
     "a launcher in a batch script, twice": (
-        [dict(kernels=n, at=at, rank=0, workers=(0, 1)) for at, n in ((0, 100), (9 * SECOND, 7))],
+        [
+            {"kernels": n, "at": at, "rank": 0, "workers": (0, 1)}
+            for at, n in ((0, 100), (9 * SECOND, 7))
+        ],
         14,
     ),
-    "a year apart": ([dict(kernels=100), dict(kernels=7, at=365 * DAY)], 7),
-    "one long run": ([dict(kernels=100, length=3 * DAY), dict(kernels=7, at=2 * DAY)], 107),
-    "one rank after another": ([dict(kernels=7, at=r * 9 * SECOND, rank=r) for r in range(3)], 21),
+    "a year apart": ([{"kernels": 100}, {"kernels": 7, "at": 365 * DAY}], 7),
+    "one long run": ([{"kernels": 100, "length": 3 * DAY}, {"kernels": 7, "at": 2 * DAY}], 107),
+    "one rank after another": (
+        [{"kernels": 7, "at": r * 9 * SECOND, "rank": r} for r in range(3)],
+        21,
+    ),
     "local ranks of two hosts": (ranks(2, 0, 100, host="a") + ranks(2, MS, 7, host="b"), 214),
-    "the stages of a script": ([dict(kernels=7, at=n * 9 * SECOND, rank=0) for n in range(2)], 14),
+    "the stages of a script": (
+        [{"kernels": 7, "at": n * 9 * SECOND, "rank": 0} for n in range(2)],
+        14,
+    ),
 }
 
 
