@@ -78,7 +78,9 @@ static void apply(struct stage *stage, const struct change *change)
                              change->property.value);
         break;
     case CHANGE_PROCESS_END:
-        change->process_end.process->ended_ns = change->process_end.time_ns;
+        /* A second end would be seen sooner or later with how far reading has run ahead. */
+        if (change->process_end.process->ended_ns == INT64_MAX)
+            change->process_end.process->ended_ns = change->process_end.time_ns;
         break;
     case CHANGE_NOTE:
         add_note(stage, change->note.level, change->note.text);

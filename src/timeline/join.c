@@ -273,11 +273,12 @@ static void take_process_end(struct join *join, struct thread_state *thread,
     struct process *process =
         thread ? bindings_get(&join->bindings, FIELD_PROCESS, thread->process->id) : NULL;
     join->stage->outlived += record->outlived != 0;
+    /* Events before the horizon may have gone on already, as those of a living process. */
+    int64_t time_ns =
+        GREATER(tracker_time(&join->tracker, record->time), tracker_horizon_ns(&join->tracker));
     if (process && !record->outlived)
-        stage_change(
-            join->stage,
-            (struct change){CHANGE_PROCESS_END,
-                            .process_end = {process, tracker_time(&join->tracker, record->time)}});
+        stage_change(join->stage,
+                     (struct change){CHANGE_PROCESS_END, .process_end = {process, time_ns}});
     tracker_take(&join->tracker, thread, &record->header);
 }
 
