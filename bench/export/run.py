@@ -97,6 +97,17 @@ def cost_of_tables(form: str, build: Path, tape: Path) -> Figures:
         shutil.rmtree(folder)
 
 
+def size_as_sqlite(tape: Path) -> int:
+    with tempfile.NamedTemporaryFile(dir=tape.parent, suffix=".db") as file:
+        subprocess.run([GPUTAPE, "export", tape, "-o", file.name], check=True)
+        return os.path.getsize(file.name)
+
+
+def cost_of_zeros(size: int, folder: Path) -> Figures:
+    with tempfile.NamedTemporaryFile(dir=folder) as file:
+        return cost("dd", "if=/dev/zero", f"of={file.name}", "bs=4M", f"count={size >> 22}")
+
+
 def compare_tables(
     folder: Path, operations: int, forms: list[str], peer: Path | None, rounds: int
 ) -> None:
@@ -108,6 +119,10 @@ def compare_tables(
             "gputape": partial(cost_of_tables, form, BUILD, whole),
             "gputape, a tenth as many": partial(cost_of_tables, form, BUILD, tenth),
         }
+        if form == "SQLite":
+            contenders["a file of zeros as large"] = partial(
+                cost_of_zeros, 10 * size_as_sqlite(tenth), folder
+            )
         if peer:
             contenders["the peer"] = partial(cost_of_tables, form, peer, whole)
         print(f"\n{form}, of {operations:,} operations")
