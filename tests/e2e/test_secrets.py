@@ -74,7 +74,10 @@ def test_a_command_and_a_source_line_are_masked_before_they_enter_the_tape(tape,
     assert [each["command"] for each in dump(tape, "process")] == [
         f"{sys.executable} {program} {MASKED}"
     ]
-    assert report(tape, "--view", "lines")["lines"][0]["source"] == 'launch("fast", 0) or dict(api_key="***")'
+    assert (
+        report(tape, "--view", "lines")["lines"][0]["source"]
+        == 'launch("fast", 0) or dict(api_key="***")'
+    )
 
 
 def test_a_recording_from_inside_is_masked_too(tape):

@@ -117,7 +117,7 @@ static void any_text_keeps_its_lines(void **state)
         "token",    "--password", "=",  ":",     " ",     "\n",
         "'",        "\"",         "\\", "'\\''", "://",   "@",
         "Bearer ",  "-c",         "-u", "b",     ",",     "hf_",
-        RANDOM,     "?",          "",   "]",     "login", "-----BEGIN PRIVATE KEY-----",
+        (RANDOM),   "?",          "",   "]",     "login", "-----BEGIN PRIVATE KEY-----",
         "-----END", ": str =",
     };
     (void)state;
