@@ -1,6 +1,6 @@
 """What the collector spends under --keep on a server that makes a name, a thread or a process for
 each request, beside ten times as many requests at the same rate. The shorter run must be long
-enough to fill the process's table of names, or it would measure a collector that is still growing."""
+enough to fill the process's table of names, or its collector would still be growing."""
 
 import argparse
 import subprocess

@@ -57,7 +57,7 @@ def test_top_and_the_metrics_count_each_node_of_a_running_program(tape):
 
 
 def test_equal_ranks_time_the_same_launches(tmp_path):
-    """Their budgets run out at unlike times, so the one that times fewer has some of the other's."""
+    """Their budgets run out at unlike times, so one times only some of what the other does."""
     timed = []
     for rank in range(2):
         tape = tmp_path / f"{rank}.tape"

@@ -70,8 +70,12 @@ def test_scopes_past_1024_deep_are_counted_as_dropped(tape, depth):
 
 
 def test_a_kernel_has_its_name_after_a_million_others(tape):
-    steps = ["launch", "early", 1, "wait", "names", 1_000_500, "launch", "late", 1]
-    record(tape, SCENES, *steps, flags=["-q", "--buffer", "64MiB"], preexec_fn=caps)
+    # Each lot fits the shared memory, however slow the collector is.
+    lots = [("names", first, 40_020, "flush", 0, 60_000) for first in range(0, 1_000_500, 40_020)]
+    names = [word for lot in lots for word in lot]
+    steps = ["launch", "early", 1, "wait", *names, "launch", "late", 1]
+    run(SCENES, "start", tape, *steps, "stop", 0, 60_000, preexec_fn=caps)
+    assert count_records(tape, "mark") == 1_000_500
     assert view(tape, "health")["dropped"] == 0
     assert kernels(tape) == {"early": 1, "late": 1}
 

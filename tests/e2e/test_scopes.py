@@ -41,7 +41,7 @@ def test_a_name_past_the_limit_is_cut_and_marked(tape):
 
 
 def test_more_names_than_the_process_remembers_all_arrive(tape):
-    record(tape, SCENES, "names", 150000)
+    record(tape, SCENES, "names", 1, 150000)
     assert count_records(tape, "mark") == 150000
     assert len({name["text"] for name in dump(tape, "name")}) > 150000
     assert not tallies(tape)

@@ -1,4 +1,4 @@
-"""Secrets reach neither a tape nor what is made from one, and --redact leaves what can be public."""
+"""Secrets reach neither a tape nor what is made from one, and --redact leaves what is public."""
 
 import gzip
 import json

@@ -19,7 +19,7 @@ def test_forked_children_neither_crash_nor_double_a_record(tape):
 
 
 def test_a_fork_that_runs_no_handlers_is_a_process_of_its_own(tape):
-    record(tape, SCENES, "names", 1, "raw-fork", "names", 1)
+    record(tape, SCENES, "names", 1, 1, "raw-fork", "names", 1, 1)
     pids = [(mark["name"], mark["on_thread"]["process"]["pid"]) for mark in dump(tape, "mark")]
     assert sorted(name for name, _ in pids) == ["name 1", "name 1", "raw child"]
     assert len(set(pids)) == len({pid for _, pid in pids}) == 2

@@ -100,9 +100,10 @@ static void nest(void)
 
 static void distinct_names(void)
 {
+    long first = number();
     for (long left = number(); left > 0; left--) {
         char name[32];
-        snprintf(name, sizeof name, "name %ld", left);
+        snprintf(name, sizeof name, "name %ld", first++);
         gputape_mark(name);
     }
 }
