@@ -51,7 +51,7 @@ def test_our_threads_do_not_keep_a_program_alive(tape):
 
 
 def test_a_dead_collector_does_not_harm_the_program(tape):
-    steps = "launch kept 5 wait meet scopes 2000000 launch lost 100000 names 200000 wait meet"
+    steps = "launch kept 5 wait meet scopes 2000000 launch lost 100000 names 1 200000 wait meet"
     with recording(tape, *steps.split()) as process:
         meet(process)
         eventually(lambda: report(tape)["health"]["operations"] == 5)
