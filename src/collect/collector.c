@@ -94,7 +94,8 @@ void collector_end_process(struct collector *collector, struct traced_process *t
             recording_finish(recording);
 }
 
-static void serve_clients(struct collector *collector)
+/* Returns whether none is left waiting. */
+static bool serve_clients(struct collector *collector)
 {
     int64_t began_ns = host_clock_now_ns(&collector->clock);
     for (int i = 0; i < LISTENER_SOCKETS; i++) {
@@ -112,6 +113,7 @@ static void serve_clients(struct collector *collector)
         client_serve(collector, client);
     if (accepted_all)
         collector->all_served_ns = began_ns;
+    return accepted_all;
 }
 
 static void watch(struct collector *collector, int descriptor)
@@ -159,13 +161,18 @@ static bool is_awaited(const struct collector *collector, const struct recording
     return false;
 }
 
+static void end_dead_processes(struct collector *collector)
+{
+    LIST_EACH (struct traced_process, traced, &collector->processes)
+        if (!traced_process_is_alive(traced))
+            collector_end_process(collector, traced, false);
+}
+
 void collector_step(struct collector *collector, int descriptor)
 {
     wait_for_news(collector, descriptor);
     serve_clients(collector);
-    LIST_EACH (struct traced_process, traced, &collector->processes)
-        if (!traced_process_is_alive(traced))
-            collector_end_process(collector, traced, false);
+    end_dead_processes(collector);
     forget_unused_definitions(collector, collector_drain(collector));
 
     int64_t now_ns = host_clock_now_ns(&collector->clock);
@@ -182,7 +189,10 @@ void collector_step(struct collector *collector, int descriptor)
 
 void collector_release_processes(struct collector *collector, size_t orphans)
 {
-    serve_clients(collector);
+    /* Enough for the longest queue of a socket, but not for ever if clients stay. */
+    enum { MOST_ROUNDS = 256 };
+    for (int round = 0; round < MOST_ROUNDS && !serve_clients(collector); round++)
+        end_dead_processes(collector);
     listener_close(&collector->listener);
     LIST_EACH (struct client, client, &collector->clients)
         client_end(collector, client);

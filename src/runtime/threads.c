@@ -192,7 +192,7 @@ static struct thread *bind_thread(uint32_t epoch)
             return NULL;
         reset(thread, false);
         this_thread = thread;
-        pthread_once(&once, make_exit_key);
+        run_once(&once, make_exit_key);
         if (has_exit_key)
             pthread_setspecific(exit_key, thread);
     } else if (LOAD(thread->generation) != generation) {
