@@ -13,12 +13,12 @@ enum standing {
     STANDING_LAUNCHER,  /* a package's command, or code with no file */
     STANDING_PACKAGE,
     STANDING_USER,
-    STANDING_CHOSEN,
 };
 
 struct choice {
     const struct frame *frame;
     enum standing standing;
+    bool chosen;
 };
 
 struct chooser {
@@ -27,7 +27,6 @@ struct chooser {
     const char *own;
     bool own_matched;
     VECTOR(struct choice) by_frame;
-    VECTOR(uint8_t) standing_by_stack;
     struct map by_place;
 };
 
@@ -104,14 +103,12 @@ static bool is_chosen(const char *own, const char *path)
     return false;
 }
 
-static enum standing standing_of(const char *own, const struct frame *frame)
+static enum standing standing_of(const struct frame *frame)
 {
     const char *path = frame->path->text, *installed = strstr(path, "-packages/");
     const char *base_name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
     if (contains_any(path, profiler_parts))
         return STANDING_PROFILER;
-    if (is_chosen(own, path))
-        return STANDING_CHOSEN;
     if (installed)
         return starts_with_any(strchr(installed, '/') + 1, framework_packages) ? STANDING_FRAMEWORK
                                                                                : STANDING_PACKAGE;
@@ -128,8 +125,10 @@ static enum standing standing_of(const char *own, const struct frame *frame)
 
 static void rate_frame(struct chooser *chooser, const struct frame *frame)
 {
-    struct choice choice = {frame, standing_of(chooser->own, frame)};
-    chooser->own_matched |= choice.standing == STANDING_CHOSEN;
+    struct choice choice = {frame, standing_of(frame)};
+    choice.chosen =
+        choice.standing > STANDING_PROFILER && is_chosen(chooser->own, frame->path->text);
+    chooser->own_matched |= choice.chosen;
     if (frame->line) {
         uint64_t place = (uint64_t)frame->path->index << 32 | frame->line;
         if (!map_get(&chooser->by_place, place))
@@ -139,17 +138,27 @@ static void rate_frame(struct chooser *chooser, const struct frame *frame)
     VECTOR_PUSH(&chooser->by_frame, choice);
 }
 
+static const struct choice *choice_of(const struct chooser *chooser, const struct frame *frame)
+{
+    return &chooser->by_frame.items[frame ? frame->index : 0];
+}
+
 /* Its parent has a lower index, and so has been rated. */
 static void rate_stack(struct chooser *chooser, const struct stack *stack)
 {
-    uint32_t parent = stack->parent ? stack->parent->index : 0;
-    struct choice outer = {chooser->own_code.line_by_stack.items[parent],
-                           chooser->standing_by_stack.items[parent]};
-    struct choice inner = chooser->by_frame.items[stack->frame->index];
-    struct choice best =
-        inner.standing >= outer.standing && inner.standing > STANDING_PROFILER ? inner : outer;
-    VECTOR_PUSH(&chooser->own_code.line_by_stack, best.frame);
-    VECTOR_PUSH(&chooser->standing_by_stack, (uint8_t)best.standing);
+    struct stack_lines lines =
+        chooser->own_code.by_stack.items[stack->parent ? stack->parent->index : 0];
+    const struct choice *last = choice_of(chooser, stack->frame);
+    if (last->standing > STANDING_PROFILER) {
+        if (last->standing >= choice_of(chooser, lines.usual)->standing)
+            lines.usual = last->frame;
+        if (last->chosen || !choice_of(chooser, lines.own)->chosen)
+            lines.own = last->chosen ? last->frame : lines.usual;
+        if (last->standing > STANDING_LAUNCHER ||
+            last->standing >= choice_of(chooser, lines.inner)->standing)
+            lines.inner = last->frame;
+    }
+    VECTOR_PUSH(&chooser->own_code.by_stack, lines);
 }
 
 static void rate_what_is_new(void *state)
@@ -158,14 +167,15 @@ static void rate_what_is_new(void *state)
     const struct timeline *timeline = chooser->timeline;
     while (chooser->by_frame.count <= timeline_count(timeline, FIELD_FRAME))
         rate_frame(chooser, timeline_frame(timeline, (uint32_t)chooser->by_frame.count));
-    while (chooser->standing_by_stack.count <= timeline_count(timeline, FIELD_STACK))
-        rate_stack(chooser, timeline_stack(timeline, (uint32_t)chooser->standing_by_stack.count));
+    while (chooser->own_code.by_stack.count <= timeline_count(timeline, FIELD_STACK))
+        rate_stack(chooser, timeline_stack(timeline, (uint32_t)chooser->own_code.by_stack.count));
 }
 
 bool own_code_is_plumbing(const struct own_code *own_code, const struct frame *frame)
 {
     const struct chooser *chooser = (const struct chooser *)own_code;
-    return chooser->by_frame.items[frame->index].standing <= STANDING_FRAMEWORK;
+    const struct choice *choice = choice_of(chooser, frame);
+    return choice->standing <= STANDING_FRAMEWORK && !choice->chosen;
 }
 
 bool own_code_missed(const struct own_code *own_code)
@@ -239,15 +249,13 @@ static void open_own_code(void *state, struct analysis *analysis)
     chooser->timeline = analysis->timeline;
     chooser->own = analysis->options.own;
     VECTOR_PUSH(&chooser->by_frame, (struct choice){0});
-    VECTOR_PUSH(&chooser->own_code.line_by_stack, NULL);
-    VECTOR_PUSH(&chooser->standing_by_stack, STANDING_PROFILER);
+    VECTOR_PUSH(&chooser->own_code.by_stack, (struct stack_lines){0});
 }
 
 static void close_own_code(void *state)
 {
     struct chooser *chooser = state;
-    VECTOR_FREE(&chooser->own_code.line_by_stack);
-    VECTOR_FREE(&chooser->standing_by_stack);
+    VECTOR_FREE(&chooser->own_code.by_stack);
     VECTOR_FREE(&chooser->by_frame);
     map_free(&chooser->by_place);
 }
