@@ -1,7 +1,7 @@
 #include "analysis/gaps.h"
 
 #include "analysis/busy.h"
-#include "analysis/hints.h"
+#include "analysis/frameworks.h"
 #include "analysis/host_activity.h"
 #include "analysis/own_code.h"
 #include "analysis/phases.h"
@@ -46,12 +46,11 @@ const char *idle_cause_phrase(enum idle_cause cause)
     return causes[cause].phrase;
 }
 
-static bool awaits_requests(const struct gap *gap, const struct stack *sampled)
+static bool awaits_requests(const struct gap *gap, const struct meaning *sampled)
 {
     if (gap->ns < MILLISECOND_NS || gap->running_ns * 2 > gap->sampled_ns)
         return false;
-    enum hint hint = hint_of_stack(sampled);
-    return hint == HINT_EVENTS || gap->between_requests_ns * 2 >= gap->ns;
+    return sampled->awaits_events || gap->between_requests_ns * 2 >= gap->ns;
 }
 
 static void blame_call(struct gap *gap, enum idle_cause cause, const struct call_clue *clue)
@@ -77,16 +76,17 @@ static bool drained_queue(const struct gap *gap, const struct call_clue *clue)
 }
 
 /* Loading data is what a user would call the cause, even straight after a wait. */
-static bool is_loading_data(const struct gap *gap, const struct host_activity *activity)
+static bool is_loading_data(const struct frameworks *frameworks, const struct gap *gap,
+                            const struct host_activity *activity)
 {
     const struct sample_clue *sample = host_activity_main_sample(activity);
     if (gap->ns < MILLISECOND_NS)
         return false;
     if (sample && sample->stack && activity->sampled_ns * 3 >= gap->ns &&
-        hint_of_stack(sample->stack) == HINT_DATA)
+        meaning_of(frameworks, sample->stack)->phases & PHASE_BIT(PHASE_DATA))
         return true;
     return activity->scope.idle_ns * 2 >= gap->ns &&
-           hint_of_scope(activity->scope.path->label->text) == HINT_DATA;
+           phase_of_scope_name(activity->scope.path->label->text) == PHASE_DATA;
 }
 
 static bool blame_calls(struct gap *gap, const struct host_activity *activity, unsigned traits)
@@ -107,7 +107,8 @@ static bool blame_calls(struct gap *gap, const struct host_activity *activity, u
     return true;
 }
 
-static void blame_host_code(struct gap *gap, const struct host_activity *activity, bool starting)
+static void blame_host_code(const struct frameworks *frameworks, struct gap *gap,
+                            const struct host_activity *activity, bool starting)
 {
     const struct sample_clue *sample = host_activity_main_sample(activity);
     if (activity->scope.idle_ns * 2 >= gap->ns)
@@ -116,7 +117,8 @@ static void blame_host_code(struct gap *gap, const struct host_activity *activit
     bool launching = gap->sampled_frame && gap->sampled_frame == gap->frame;
     if (gap->sampled_frame)
         gap->frame = gap->sampled_frame;
-    bool resting = !starting && !launching && awaits_requests(gap, sample ? sample->stack : NULL);
+    bool resting = !starting && !launching &&
+                   awaits_requests(gap, meaning_of(frameworks, sample ? sample->stack : NULL));
     gap->cause = resting ? IDLE_NO_REQUESTS : IDLE_NO_LAUNCH;
 }
 
@@ -157,7 +159,7 @@ static void explain(struct gap_finder *finder, struct gap *gap, const struct ope
         gap->sampled_ns = activity->sampled_ns;
         gap->running_ns = activity->running_ns;
         gap->between_requests_ns = LESSER(activity->between_requests_ns, host_ns);
-        gap->loads_data = is_loading_data(gap, activity);
+        gap->loads_data = is_loading_data(finder->watch.frameworks, gap, activity);
         if (blame_calls(gap, activity, traits))
             return;
     }
@@ -167,7 +169,8 @@ static void explain(struct gap_finder *finder, struct gap *gap, const struct ope
     else if (activity && !gap->loads_data && drained_queue(gap, &activity->calls[IDLE_HOST_WAIT]))
         blame_call(gap, IDLE_HOST_WAIT, &activity->calls[IDLE_HOST_WAIT]);
     else if (host_ns > latency_ns)
-        blame_host_code(gap, activity ? activity : &no_activity, traits & TRAIT_NEW);
+        blame_host_code(finder->watch.frameworks, gap, activity ? activity : &no_activity,
+                        traits & TRAIT_NEW);
 }
 
 static void note_rest(struct gap_finder *finder, const struct event *event)
@@ -249,6 +252,7 @@ static void open_finder(void *state, struct analysis *analysis)
     finder->own_code = analysis_require(analysis, &own_code_fold);
     analysis_require(analysis, &scope_paths_fold);
     finder->watch = (struct host_watch){analysis->timeline, finder->own_code};
+    finder->watch.frameworks = analysis_require(analysis, &frameworks_fold);
     finder->tracing.timeline = analysis->timeline;
 }
 

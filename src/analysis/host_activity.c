@@ -1,6 +1,6 @@
 #include "analysis/host_activity.h"
 
-#include "analysis/hints.h"
+#include "analysis/frameworks.h"
 #include "analysis/histogram.h"
 
 #include <string.h>
@@ -91,7 +91,8 @@ bool host_watch_is_between_requests(const struct host_watch *watch,
                                     const struct host_sample_record *sample)
 {
     return sample->cpu_ns < sample->period_ns / 2 &&
-           hint_of_stack(timeline_stack(watch->timeline, sample->stack)) == HINT_REQUESTS;
+           phase_of_stack(watch->frameworks, timeline_stack(watch->timeline, sample->stack)) ==
+               PHASE_NO_REQUESTS;
 }
 
 static void note_sample(struct host_watch *watch, struct watched_device *device,

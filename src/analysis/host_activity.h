@@ -57,6 +57,7 @@ struct watched_queue {
 struct host_watch {
     const struct timeline *timeline;
     struct own_code *own_code;
+    const struct frameworks *frameworks;
     VECTOR(struct watched_device) devices;
     VECTOR(struct watched_process) processes;
     VECTOR(struct watched_queue) queues;

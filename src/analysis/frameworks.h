@@ -1,0 +1,80 @@
+/* What a stack or a scope means, by the exact modules and functions in frameworks.def. The names of
+ * a user's own functions say nothing. */
+#ifndef GPUTAPE_ANALYSIS_FRAMEWORKS_H
+#define GPUTAPE_ANALYSIS_FRAMEWORKS_H
+
+#include "analysis/analysis.h"
+
+enum phase {
+    PHASE_OTHER,   /* nothing that we know */
+    PHASE_STARTUP, /* starting a driver, making or loading a model */
+    PHASE_IMPORT,
+    PHASE_COMPILATION, /* with autotuning */
+    PHASE_DATA,
+    PHASE_FORWARD,
+    PHASE_BACKWARD,
+    PHASE_OPTIMIZER,
+    PHASE_EVALUATION,
+    PHASE_CHECKPOINT,
+    PHASE_GENERATION, /* of tokens, where the stack does not say which of the next two */
+    PHASE_PREFILL,
+    PHASE_DECODE,
+    PHASE_LOGGING,
+    PHASE_COMMUNICATION,
+    PHASE_NO_REQUESTS, /* a server's own wait; heed it only for a thread that is not running */
+    /* No stack means these. */
+    PHASE_SHUTDOWN,
+    PHASE_NOT_RECORDED,
+    PHASE_COUNT
+};
+
+#define PHASE_BIT(phase) (1u << (phase))
+
+/* What else a function tells. */
+enum role {
+    ROLE_NONE,
+    ROLE_UPDATE, /* an optimiser's step */
+    ROLE_SERVER, /* it waits for the next request, if it calls nothing but the next two */
+    ROLE_WAIT,   /* it only waits, for whatever its caller wants */
+    ROLE_EVENTS, /* likewise, for events: a server does that, but so may a client */
+    ROLE_CHILD,  /* it waits for another process of the program's */
+};
+
+struct meaning {
+    /* The frame that gave `phase`: the framework's entry, whose parent is the line that called. */
+    const struct stack *entry;
+    uint32_t phases;    /* the PHASE_BITs of all its frames, such as data inside an evaluation */
+    uint8_t phase;      /* enum phase: the one that its time counts for */
+    bool updates;       /* it is in an optimiser's step, and not in a closure that this calls */
+    bool awaits_events; /* see ROLE_EVENTS. That may label time, and never removes any. */
+};
+
+/* Only looked up while folds run: it learns of new stacks between batches. */
+struct frameworks {
+    VECTOR(struct meaning) by_stack;
+};
+
+extern const struct fold frameworks_fold;
+
+/* `stack` may be NULL. */
+static inline const struct meaning *meaning_of(const struct frameworks *frameworks,
+                                               const struct stack *stack)
+{
+    return &frameworks->by_stack.items[stack ? stack->index : 0];
+}
+
+static inline enum phase phase_of_stack(const struct frameworks *frameworks,
+                                        const struct stack *stack)
+{
+    return meaning_of(frameworks, stack)->phase;
+}
+
+/* For the scopes that frameworks open themselves. It compares texts, so keep the answer. */
+enum phase phase_of_scope_name(const char *name);
+
+/* The phase of time spent in `inner`, which `outer` called. */
+enum phase phase_within(enum phase outer, enum phase inner);
+
+const char *phase_name(enum phase phase); /* as in JSON */
+
+#endif
