@@ -19,6 +19,7 @@ HOST, PAGEABLE, PINNED, DEVICE = 1, 2, 3, 4
 USER, MODULE, OPERATOR, BACKWARD, OPTIMISER, AUTOTUNE, KERNEL = range(7)
 ENCLOSES, INVALID, REPLAYED = 1, 2, 32
 GARBAGE_COLLECTION, QUEUE_WAIT = 8, 9
+PROFILED, KNOWS_QUEUE, KNOWS_GIL, HOLDS_GIL = 1, 2, 4, 8
 SCRIPT = "/home/me/train.py"
 
 
@@ -103,6 +104,35 @@ class Program:
             stack = self.stack(line, function)
             self.thread.emit("host_sample", stack=stack, time=time, thread=self.thread.id, **sample)
         self.now += duration
+
+    def started(self, age, worker=False):
+        """The process began `age` ago."""
+        fields = {"process": self.thread.process, "age_ns": age, "worker": int(worker)}
+        self.thread.emit("process_start", time=self.now, **fields)
+
+    def profile(self, duration, line, function="train", state="running", **options):
+        """The host profile of the next `duration`, which passes unless it is another `thread`'s.
+
+        `state` is running, queued, gil or blocked. `holder` is a thread and its line. With
+        `late`, it is instead the `duration` that ended so long ago, as start-up is told."""
+        thread, late = options.get("thread", self.thread), options.get("late")
+        fields = {"thread": thread.id, "stack": self.stack(line, function)}
+        fields["flags"] = PROFILED | KNOWS_QUEUE | KNOWS_GIL | HOLDS_GIL * (state == "running")
+        if "holder" in options:
+            holder, place = options["holder"]
+            fields |= {"holder": holder.id, "holder_stack": self.stack(place, "hold")}
+        spent = {"running": "cpu_ns", "queued": "queued_ns", "gil": "gil_ns"}.get(state)
+        tick = options.get("tick", 250 * MS if state == "blocked" else 2 * MS)
+        for start in range(0, duration, tick):
+            end = min(start + tick, duration)
+            span = {"period_ns": end - start} | ({spent: end - start} if spent else {})
+            if late is None:
+                span["time"] = self.now + end
+            else:
+                span |= {"time": self.now, "late_ns": late + duration - end}
+            self.thread.emit("host_sample", **span, **fields)
+        if late is None and thread is self.thread:
+            self.now += duration
 
     def memory(self, action, address, size=0, line=None, kind=DEVICE):
         self.now += US

@@ -1,0 +1,57 @@
+/* How to read `host_sample` records.
+ *
+ * With SAMPLE_PROFILED, a thread's spans follow each other without a hole or an overlap, from its
+ * start until about its end, except while the recording is paused. Without it, as in tapes of
+ * release 0.1, only launching threads were sampled, and only after 2 ms without a call.
+ *
+ * A thread that has run since the last look gets a span at each look: every 2 to 10 ms, and more
+ * rarely under --light or among many busy threads. Its times are measured, but its stack is that of
+ * one moment, the span's end. Looks are independent of the program, so the samples that end inside
+ * short gaps are a fair draw of what fills such gaps, though most single ones have no sample.
+ *
+ * A thread that has not run at all gets one span for up to SAMPLE_LONGEST_REST_NS. That ends at the
+ * last look before it woke, so it comes before whatever the thread then does.
+ *
+ * `late_ns` is 0, except for what a process did before it was known to use a GPU or to be a worker.
+ * Those spans all come at that moment, after its `process_start`, each thread's oldest first. */
+#ifndef GPUTAPE_FORMAT_HOST_SAMPLE_H
+#define GPUTAPE_FORMAT_HOST_SAMPLE_H
+
+#include "format/events.h"
+
+#define SAMPLE_LONGEST_REST_NS 250000000
+
+/* These numbers are stored in tapes. Time that is not known to be either wait counts as blocked. */
+enum sample_flag {
+    SAMPLE_PROFILED = 1,
+    SAMPLE_KNOWS_QUEUE = 2, /* without it, a `queued_ns` of 0 means not known */
+    SAMPLE_KNOWS_GIL = 4,   /* and the same for `gil_ns` */
+    SAMPLE_HOLDS_GIL = 8,   /* at the span's end */
+};
+
+/* A span whose parts add up, whatever the record says. */
+struct host_span {
+    int64_t start_ns, end_ns;
+    int64_t cpu_ns, queued_ns, gil_ns, blocked_ns;
+};
+
+static inline int64_t host_span_take(int64_t *left_ns, uint32_t wanted_ns)
+{
+    int64_t taken_ns = wanted_ns < *left_ns ? wanted_ns : *left_ns;
+    *left_ns -= taken_ns;
+    return taken_ns;
+}
+
+static inline struct host_span host_span_of(const struct host_sample_record *sample)
+{
+    const uint64_t latest_ns = (uint64_t)1 << 56;
+    struct host_span span = {.blocked_ns = sample->period_ns};
+    span.end_ns = sample->time - (int64_t)(sample->late_ns < latest_ns ? sample->late_ns : 0);
+    span.start_ns = span.end_ns - sample->period_ns;
+    span.cpu_ns = host_span_take(&span.blocked_ns, sample->cpu_ns);
+    span.queued_ns = host_span_take(&span.blocked_ns, sample->queued_ns);
+    span.gil_ns = host_span_take(&span.blocked_ns, sample->gil_ns);
+    return span;
+}
+
+#endif
