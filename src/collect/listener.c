@@ -2,8 +2,11 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/hash.h"
 #include "base/memory.h"
 
+#include <dirent.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/random.h>
 #include <sys/stat.h>
@@ -21,6 +24,38 @@ static int listen_at(const char *path, bool abstract)
     return listener;
 }
 
+/* A socket of another type is refused by a living one too, but for that reason, and unseen. */
+static bool is_abandoned(const char *path, pid_t owner)
+{
+    struct stat status;
+    if (kill(owner, 0) == 0 || lstat(path, &status) != 0 || !S_ISSOCK(status.st_mode) ||
+        status.st_uid != geteuid())
+        return false;
+    /* The owner may live in another namespace of pids. */
+    struct sockaddr_un address;
+    socklen_t size = collector_address(path, false, &address);
+    int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    bool abandoned = connect(probe, (struct sockaddr *)&address, size) && errno == ECONNREFUSED;
+    close(probe);
+    return abandoned;
+}
+
+/* A collector that is killed leaves its socket, so the next one removes it. */
+static void remove_abandoned(const char *folder, const char *prefix)
+{
+    DIR *entries = opendir(folder);
+    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+        if (strncmp(entry->d_name, prefix, strlen(prefix)) != 0)
+            continue;
+        char *path = path_join(folder, entry->d_name);
+        if (is_abandoned(path, (pid_t)strtol(entry->d_name + strlen(prefix), NULL, 10)))
+            unlink(path);
+        free(path);
+    }
+    if (entries)
+        closedir(entries);
+}
+
 bool listener_open(struct listener *listener, struct error *error)
 {
     uint64_t random = (uint64_t)clock_monotonic_ns();
@@ -28,8 +63,13 @@ bool listener_open(struct listener *listener, struct error *error)
     const char *folder = getenv("TMPDIR");
     if (!folder || folder[0] != '/' || strlen(folder) > sizeof(struct sockaddr_un) / 2)
         folder = "/tmp";
+    /* In a folder that hosts share, another's socket would look abandoned. */
+    char host[256] = "", prefix[32];
+    gethostname(host, sizeof host - 1);
+    snprintf(prefix, sizeof prefix, "gputape-%08x-", (unsigned)hash_bytes(0, host, strlen(host)));
+    remove_abandoned(folder, prefix);
     listener->address =
-        text_format("%s/gputape-%d-%016llx", folder, (int)getpid(), (unsigned long long)random);
+        text_format("%s/%s%d-%016llx", folder, prefix, (int)getpid(), (unsigned long long)random);
     listener->sockets[1] = listen_at(listener->address, false);
     listener->sockets[0] = listen_at(listener->address, true);
     if (listener->sockets[0] >= 0 || listener->sockets[1] >= 0)
