@@ -83,12 +83,11 @@ void collector_end_process(struct collector *collector, struct traced_process *t
     LIST_EACH (struct recording, recording, &collector->recordings)
         mishaps_note_death(recording, traced->pid, signal);
     list_remove(&collector->processes, &traced->link);
-    traced_process_drain(traced, host_clock_now_ns(&collector->clock));
-    collector->saw_device |= traced->has_device;
+    bool had_device = traced_process_close(traced, outlived, host_clock_now_ns(&collector->clock));
+    collector->saw_device |= had_device;
     LIST_EACH (struct recording, recording, &collector->recordings)
-        if (outlived && traced->has_device && !recording->process)
+        if (outlived && had_device && !recording->process)
             mishaps_note_left_running(recording);
-    traced_process_close(traced, outlived, host_clock_now_ns(&collector->clock));
     LIST_EACH (struct recording, recording, &collector->recordings)
         if (process && recording->process == process)
             recording_finish(recording);

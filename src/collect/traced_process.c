@@ -376,7 +376,7 @@ bool traced_process_is_alive(const struct traced_process *traced)
     return !traced->pid || kill(traced->pid, 0) == 0 || errno != ESRCH;
 }
 
-void traced_process_close(struct traced_process *traced, bool outlived, int64_t now_ns)
+bool traced_process_close(struct traced_process *traced, bool outlived, int64_t now_ns)
 {
     traced_process_set_state(traced, CHANNEL_CLOSED, now_ns);
     traced_process_drain(traced, now_ns);
@@ -393,5 +393,7 @@ void traced_process_close(struct traced_process *traced, bool outlived, int64_t 
     process_ids_free(&traced->ids);
     VECTOR_FREE(&traced->copy);
     free(traced->chunk_read);
+    bool had_device = traced->has_device;
     free(traced);
+    return had_device;
 }

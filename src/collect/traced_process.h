@@ -60,7 +60,8 @@ void traced_process_set_state(struct traced_process *traced, enum channel_state 
 void traced_process_tell_stalled(struct traced_process *traced);
 bool traced_process_is_alive(const struct traced_process *traced);
 
-/* Drains it a last time, says that it has ended or is being left, and frees it. */
-void traced_process_close(struct traced_process *traced, bool outlived, int64_t now_ns);
+/* Drains it a last time, says that it has ended or is being left, and frees it. Returns whether
+ * it had a device. */
+bool traced_process_close(struct traced_process *traced, bool outlived, int64_t now_ns);
 
 #endif
