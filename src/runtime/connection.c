@@ -1,5 +1,6 @@
 /* Attaches this process image to a collector, and follows what that wants. */
 #include "base/files.h"
+#include "base/once.h"
 #include "base/rank.h"
 #include "gputape/gputape.h"
 #include "runtime/state.h"
@@ -8,7 +9,6 @@
 #include "runtime/tools/taps.h"
 
 #include <limits.h>
-#include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -44,15 +44,6 @@ static void forget_process(void)
     __atomic_store_n(&gputape_active, 1, __ATOMIC_RELAXED);
 }
 
-void run_once(pthread_once_t *once, void (*run)(void))
-{
-    sigset_t all, old;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &old);
-    pthread_once(once, run);
-    pthread_sigmask(SIG_SETMASK, &old, NULL);
-}
-
 static void prepare_for_forks(void)
 {
     madvise(&this_process, sizeof this_process, MADV_WIPEONFORK);
@@ -65,7 +56,7 @@ uint32_t gtrt_generation(void)
     if (LIKELY(generation))
         return generation;
     BE_A_GUEST;
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static struct once once;
     run_once(&once, prepare_for_forks);
     atomic_store(&this_process.pid, getpid());
     atomic_compare_exchange_strong(&this_process.generation, &generation,

@@ -1,4 +1,5 @@
 /* Recordings that the program starts itself. Each is one more tape of the process's collector. */
+#include "base/once.h"
 #include "gputape/gputape.h"
 #include "runtime/state.h"
 #include "runtime/status.h"
@@ -80,7 +81,7 @@ static void stop_at_exit(void)
 static int start(struct exchange *exchange, const char *path, const char *const *options,
                  gputape_recording **recording)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static struct once once;
     struct recording_slot *slot = slot_of(0);
     if (!slot)
         return status_set(GPUTAPE_REFUSED, "at most %d recordings can run at once", MAX_RECORDINGS);
@@ -103,7 +104,7 @@ static int start(struct exchange *exchange, const char *path, const char *const 
     while (*(text += strlen(text) + 1))
         settings_add(text);
     backends_update();
-    pthread_once(&once, stop_at_exit);
+    run_once(&once, stop_at_exit);
     late_attach();
     *recording = (gputape_recording *)slot->handle;
     return GPUTAPE_OK;

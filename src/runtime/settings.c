@@ -1,5 +1,6 @@
 /* A recording's settings. They are copied from the environment on loading, before the program can
  * change it, and a recording started from inside adds its own. */
+#include "base/once.h"
 #include "runtime/state.h"
 
 #include <stdlib.h>
@@ -48,8 +49,8 @@ static void copy_environment(void)
 /* Another library's constructor may reach us before ours has run. */
 __attribute__((constructor)) static void load_settings(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, copy_environment);
+    static struct once once;
+    run_once(&once, copy_environment);
 }
 
 const char *gtrt_setting(const char *variable)

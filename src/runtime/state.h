@@ -91,9 +91,6 @@ static inline int64_t ticks_now(void)
                : ticks_now_slowly();
 }
 
-/* With signals blocked, since a handler that came back to the same `once` would wait for itself. */
-void run_once(pthread_once_t *once, void (*run)(void));
-
 /* Until the end of the block, keeps errno and holds off the thread's cancellation. */
 #define BE_A_GUEST                                                                                 \
     __attribute__((cleanup(guest_leave))) struct guest_visit guest_visit_ = guest_enter()

@@ -1,6 +1,8 @@
 /* Gives threads their state and their chunks, and takes both back when they end. */
 #include "runtime/threads.h"
 
+#include "base/once.h"
+
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -184,7 +186,7 @@ static void reset(struct thread *thread, bool forked)
 
 static struct thread *bind_thread(uint32_t epoch)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static struct once once;
     uint32_t generation = gtrt_generation();
     struct thread *thread = this_thread;
     if (!thread) {

@@ -2,10 +2,11 @@ add_library(fake_gpu STATIC fake_gpu.c)
 gputape_use_internals(fake_gpu)
 target_link_libraries(fake_gpu PUBLIC gputape_runtime)
 
-foreach(program awkward churn metronome scenes tool_scenes tool_stress)
+foreach(program awkward churn first_scope metronome scenes tool_scenes tool_stress)
     gputape_program(tests ${program} ${program}.c)
     target_link_libraries(tests-${program} PRIVATE fake_gpu)
 endforeach()
+set_target_properties(tests-first_scope PROPERTIES ENABLE_EXPORTS ON)
 
 # The same source as a tool of each awkward sort.
 foreach(sort plain too_new declining failing stuck)

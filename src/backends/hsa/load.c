@@ -5,6 +5,7 @@
 #include "backends/hsa/signal_times.h"
 #include "backends/rocm/kernels.h"
 #include "backends/rocm/route.h"
+#include "base/once.h"
 #include "format/counters.h"
 #include "runtime/in_flight.h"
 #include "runtime/tool_hooks.h"
@@ -103,8 +104,8 @@ bool OnLoad(struct rocr_tables *tables, uint64_t major, uint64_t failed_count,
     tools_hook();
     counters_hook();
     rocr_is_hooked = true;
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, register_backend);
+    static struct once once;
+    run_once(&once, register_backend);
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/macros.h"
+#include "base/once.h"
 #include "runtime/handle_map.h"
 
 #include <inttypes.h>
@@ -53,11 +54,11 @@ static uint64_t hash_members(const struct mpi_queries *mpi, mpi_word handle, int
 
 struct communicator *communicator_find(const struct mpi_queries *mpi, mpi_word handle)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static struct once once;
     static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
     struct communicator *communicator = NULL;
     int found = 0, is_inter = 0;
-    pthread_once(&once, create_key);
+    run_once(&once, create_key);
     if (!has_key || mpi->get_attribute(handle, attribute_key, &communicator, &found) != 0 || found)
         return communicator;
     if (mpi->is_inter(handle, &is_inter) != 0 || is_inter)

@@ -1,5 +1,6 @@
 #include "backends/mpi/library.h"
 
+#include "base/once.h"
 #include "runtime/runtime.h"
 
 #include <dlfcn.h>
@@ -107,7 +108,7 @@ static void find_queries(void)
 
 const struct mpi_queries *mpi_queries(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, find_queries);
+    static struct once once;
+    run_once(&once, find_queries);
     return queries.world ? &queries : NULL;
 }

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/macros.h"
+#include "base/once.h"
 #include "base/utf8_encode.h"
 #include "runtime/handle_map.h"
 
@@ -77,10 +78,10 @@ static void choose_default_domain(void)
 
 const struct domain *domain_of(nvtxDomainHandle_t handle)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static struct once once;
     if (handle)
         return (const struct domain *)handle;
-    pthread_once(&once, choose_default_domain);
+    run_once(&once, choose_default_domain);
     return &default_domain;
 }
 

@@ -1,6 +1,7 @@
 #include "backends/opencl/reporting.h"
 
 #include "base/clock.h"
+#include "base/once.h"
 #include "runtime/counter_options.h"
 
 #include <errno.h>
@@ -219,6 +220,6 @@ static void register_backend(void)
 
 void reporting_start(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, register_backend);
+    static struct once once;
+    run_once(&once, register_backend);
 }

@@ -1,5 +1,6 @@
 #include "backends/rocm/counter_choice.h"
 
+#include "base/once.h"
 #include "base/spelling.h"
 #include "format/counters.h"
 
@@ -14,7 +15,7 @@ enum { NAME_BYTES = 128, SUGGESTIONS = 3, USUAL_DISPATCH_LIMIT = 1000 };
 /* The L2 cache is called TCC on data-centre GPUs, and GL2C on the others. */
 static const char default_names[] = "SQ_WAVES,TCC_HIT,TCC_MISS,GL2C_HIT,GL2C_MISS";
 
-static pthread_once_t selection_once = PTHREAD_ONCE_INIT;
+static struct once selection_once;
 static regex_t pattern;
 static bool has_pattern;
 static uint64_t dispatch_limit;
@@ -45,13 +46,13 @@ static void read_selection(void)
 
 bool counters_match_kernel(const char *symbol)
 {
-    pthread_once(&selection_once, read_selection);
+    run_once(&selection_once, read_selection);
     return !has_pattern || regexec(&pattern, symbol, 0, NULL, 0) == 0;
 }
 
 bool counters_take_dispatch(void)
 {
-    pthread_once(&selection_once, read_selection);
+    run_once(&selection_once, read_selection);
     uint64_t earlier = dispatches_offered++;
     if (earlier == dispatch_limit)
         gtrt_note(NOTE_INFO,
@@ -62,7 +63,7 @@ bool counters_take_dispatch(void)
 
 bool counters_limit_is_reached(void)
 {
-    pthread_once(&selection_once, read_selection);
+    run_once(&selection_once, read_selection);
     return dispatches_offered >= dispatch_limit;
 }
 

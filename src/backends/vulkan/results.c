@@ -1,6 +1,7 @@
 /* The back end's hooks: they collect what has run, keep the clocks calibrated, and report. */
 #include "backends/vulkan/submission.h"
 #include "base/clock.h"
+#include "base/once.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -205,8 +206,8 @@ static void register_backend(void)
 
 void results_add_device(struct device *device)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, register_backend);
+    static struct once once;
+    run_once(&once, register_backend);
     results_prepare_exit();
     pthread_mutex_lock(&devices_lock);
     device->next_device = devices;

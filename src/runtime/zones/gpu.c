@@ -3,6 +3,7 @@
 #include <gputape/gpu.h>
 
 #include "base/macros.h"
+#include "base/once.h"
 #include "runtime/in_flight.h"
 #include "runtime/zones/batch.h"
 
@@ -112,7 +113,7 @@ static void free_gpu(struct gputape_gpu *gpu)
 
 struct gputape_gpu *gputape_gpu_create(const struct gputape_gpu_options *options)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static struct once once;
     struct gputape_gpu_options chosen;
     if (!read_options(options, &chosen)) {
         errno = EINVAL;
@@ -132,7 +133,7 @@ struct gputape_gpu *gputape_gpu_create(const struct gputape_gpu_options *options
     }
     /* The runtime's own fork handlers come first, so that locks are taken in one order. */
     gtrt_attached();
-    pthread_once(&once, guard_forks);
+    run_once(&once, guard_forks);
     take_lock();
     gpu->number = ++gpus_made;
     gpu->next = gpus;

@@ -1,5 +1,6 @@
 #include "callers.h"
 
+#include "base/once.h"
 #include "runtime/runtime.h"
 
 #include <stdlib.h>
@@ -43,8 +44,8 @@ static struct caller *reuse_or_add(void)
 
 struct caller *caller_claim(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, create_release_key);
+    static struct once once;
+    run_once(&once, create_release_key);
     this_caller = reuse_or_add();
     if (this_caller && has_release_key)
         pthread_setspecific(release_key, this_caller);

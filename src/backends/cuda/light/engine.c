@@ -2,6 +2,7 @@
 #include "backends/cuda/engine.h"
 
 #include "base/clock.h"
+#include "base/once.h"
 #include "entries.h"
 #include "samples.h"
 #include "twins.h"
@@ -56,10 +57,10 @@ bool light_engine_fits(struct refusal *refusal)
 
 static bool start(bool cuda_is_running, struct refusal *refusal)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static struct once once;
     if (!light_engine_fits(refusal))
         return false;
-    pthread_once(&once, prepare_for_forks);
+    run_once(&once, prepare_for_forks);
     bool was_inside = enter();
     light.has_missed_launches = cuda_is_running;
     light.open_captures = 0;

@@ -1,6 +1,7 @@
 #include "launcher.h"
 
 #include "base/hash.h"
+#include "base/once.h"
 #include "budget.h"
 
 #include <stdlib.h>
@@ -46,10 +47,10 @@ static void create_release_key(void)
 
 struct launcher *launcher_self(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static struct once once;
     if (LIKELY(thread.launcher))
         return thread.launcher;
-    pthread_once(&once, create_release_key);
+    run_once(&once, create_release_key);
     if (has_release_key && (thread.launcher = calloc(1, sizeof *thread.launcher))) {
         thread.launcher->stack_credit = STACK_CREDIT;
         pthread_setspecific(release_key, thread.launcher);

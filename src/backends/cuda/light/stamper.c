@@ -2,6 +2,7 @@
 
 #include "backends/cuda/engine.h"
 #include "base/clock.h"
+#include "base/once.h"
 #include "budget.h"
 #include "queues.h"
 #include "samples.h"
@@ -297,12 +298,12 @@ static void finish_at_exit(void)
 
 bool stamper_prepare(struct context *context)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static struct once once;
     struct stamper *stamper = &context->stamper;
     struct visit visit;
     if (stamper->state == STAMPER_UNABLE)
         return false;
-    pthread_once(&once, finish_at_exit);
+    run_once(&once, finish_at_exit);
     pthread_mutex_lock(&stamper->lock);
     if (stamper->state < STAMPER_READY && clock_monotonic_ns() >= stamper->retry_at_ns &&
         context_enter(context, &visit)) {

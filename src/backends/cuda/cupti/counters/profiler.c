@@ -1,5 +1,7 @@
 #include "backends/cuda/cupti/counters/profiler.h"
 
+#include "base/once.h"
+
 #include <dlfcn.h>
 #include <stdio.h>
 
@@ -24,8 +26,8 @@ static void load(void)
 
 void profiler_load(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load);
+    static struct once once;
+    run_once(&once, load);
 }
 
 static const char *advice_for(CUptiResult result)
