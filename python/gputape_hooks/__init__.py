@@ -1,4 +1,4 @@
-"""Records what only Python knows of a program: its packages, collections, Triton and PyTorch.
+"""Records what only Python knows of a program: its packages, collections, compilers and PyTorch.
 
 `gputape record` loads this into every interpreter as it starts, and `gputape.record()` when it is
 called. So it imports nearly nothing, and each part waits until the program imports its library.
@@ -14,15 +14,22 @@ from .imports import after_import, run_hook
 # Which function of ours runs after which module of theirs.
 HOOKS = {
     "IPython.core.compilerop": ("notebooks", "watch_cells"),
+    "cupy.cuda.compiler": ("kernel_compilers", "watch_cupy"),
+    "jax._src.pjit": ("jax_compiling", "watch_jit"),
+    "numba.core.dispatcher": ("kernel_compilers", "watch_numba"),
+    "numba.cuda.dispatcher": ("kernel_compilers", "watch_numba_kernels"),
     "torch.cuda": ("torch_hooks", "record_versions_with_cuda"),
-    "torch._dynamo.convert_frame": ("inductor", "time_tracing"),
+    "torch.distributed.checkpoint.state_dict_saver": ("in_use", "watch_saving"),
+    "torch.utils.data.dataloader": ("in_use", "watch_loaders"),
+    "torch._dynamo.convert_frame": ("dynamo", "watch_tracing"),
     "torch._inductor.codecache": ("inductor", "watch_loading"),
     "torch._inductor.compile_fx": ("inductor", "time_compiling"),
+    "torch._inductor.cudagraph_utils": ("in_use", "watch_skipped_graphs"),
     "torch._inductor.runtime.benchmarking": ("inductor", "set_benchmarks_apart"),
     "torch._inductor.runtime.triton_heuristics": ("inductor", "set_autotuning_apart"),
     "triton.compiler.compiler": ("triton_hooks", "describe_launches"),
     "triton.runtime.autotuner": ("triton_hooks", "set_autotuning_apart"),
-    "triton.runtime.jit": ("triton_hooks", "time_compiling"),
+    "triton.runtime.jit": ("kernel_compilers", "watch_triton"),
     "wgpu.backends.wgpu_native._helpers": ("wgpu_hooks", "show_labels"),
 }
 
@@ -37,6 +44,8 @@ def recording_started(torch: bool) -> None:
         after_import("torch", "torch_hooks", "update")
     if sys.modules.get("torch._inductor.codecache"):
         run_hook("torch._inductor.codecache", "inductor", "describe_loaded_code")
+    if in_use := sys.modules.get(f"{__name__}.in_use"):
+        in_use.repeat()
     if sys.modules.get("IPython"):
         run_hook("IPython", "notebooks", "describe_earlier_cells")
 

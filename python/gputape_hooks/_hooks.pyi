@@ -6,16 +6,20 @@ _Description = tuple[str, dict[str, Any]]
 KERNEL: int
 AUTOTUNING: int
 COMPILATION: int
+OBSERVED: int
 
 @final
 class Traced:
-    """Records each call of a function. A callable description gets the positional arguments."""
+    """Records each call of a function. A callable description gets the positional arguments.
+
+    With OBSERVED it is called afterwards instead, with a tuple of those and the result.
+    """
 
     def __new__(
         cls,
         function: Callable[..., Any],
         kind: int,
-        description: _Description | Callable[..., _Description],
+        description: _Description | Callable[..., _Description | None],
         /,
     ) -> Traced: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
@@ -31,6 +35,12 @@ def inform(text: str, /) -> None:
 
 def warn(text: str, /) -> None:
     """Puts a warning in the tape."""
+
+def set_property(key: str, value: str, /) -> None:
+    """Of this process."""
+
+def describe_compilation(attributes: dict[str, Any], /) -> None:
+    """Adds to the one that this thread is in, if there is one."""
 
 def line_origin(
     file: str, first: int, last: int, depth: int, origin_file: str, line: int, function: str, /

@@ -92,10 +92,6 @@ def watch_loading(codecache: Any) -> None:
     codecache.PyCodeCache.load_by_key_path = classmethod(watched)
 
 
-def time_tracing(convert_frame: Any) -> None:
-    convert_frame._compile = Traced(convert_frame._compile, COMPILATION, ("torch.compile", {}))
-
-
 def time_compiling(compile_fx: Any) -> None:
     """A backward graph is compiled at its first use, long after tracing."""
     inner = compile_fx._compile_fx_inner

@@ -1,4 +1,4 @@
-"""Triton's launches with their configuration and metadata, its autotuning and its compiling.
+"""Triton's launches with their configuration and metadata, and its autotuning.
 
 Triton's own launch hooks are not used: with one set, Inductor gives up its faster launcher.
 """
@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ._hooks import AUTOTUNING, COMPILATION, KERNEL, Traced, warn
+from ._hooks import AUTOTUNING, KERNEL, Traced, warn
 
 Description = tuple[str, dict[str, Any]]
 
@@ -110,8 +110,3 @@ def describe_launches(compiler: Any) -> None:
 def set_autotuning_apart(autotuner: Any) -> None:
     tuner = autotuner.Autotuner
     tuner._bench = Traced(tuner._bench, AUTOTUNING, ("autotune", {}))
-
-
-def time_compiling(jit: Any) -> None:
-    if compiler := getattr(jit.JITFunction, "_do_compile", None):
-        jit.JITFunction._do_compile = Traced(compiler, COMPILATION, ("triton.compile", {}))

@@ -52,19 +52,19 @@ struct scope_attribute attribute_of(PyObject *key, PyObject *value)
     return attribute_by(gtrt_name_sized, key, value);
 }
 
-void attribute_emit(const struct scope_attribute *attribute)
+void attribute_emit(enum attribute_target target, const struct scope_attribute *attribute)
 {
     if (attribute->text)
-        gtrt_attribute_text(ATTRIBUTE_OF_SCOPE, attribute->key, attribute->text);
+        gtrt_attribute_text(target, attribute->key, attribute->text);
     else
-        gtrt_attribute_number(ATTRIBUTE_OF_SCOPE, attribute->key, attribute->number);
+        gtrt_attribute_number(target, attribute->key, attribute->number);
 }
 
-void attributes_emit(PyObject *attributes)
+void attributes_emit(enum attribute_target target, PyObject *attributes)
 {
     PyObject *key, *value;
     for (Py_ssize_t position = 0; PyDict_Next(attributes, &position, &key, &value);) {
         struct scope_attribute attribute = attribute_by(gtrt_passing_name_sized, key, value);
-        attribute_emit(&attribute);
+        attribute_emit(target, &attribute);
     }
 }

@@ -4,7 +4,7 @@
 
 #include <Python.h>
 
-#include <stdint.h>
+#include "format/vocabulary.h"
 
 /* The id of a str, or 0. */
 uint32_t name_of_text(PyObject *text);
@@ -19,8 +19,8 @@ struct scope_attribute {
 /* A real number stays one, and anything else becomes its str(). */
 struct scope_attribute attribute_of(PyObject *key, PyObject *value);
 
-/* These give attributes to the innermost scope; the second takes a dict. */
-void attribute_emit(const struct scope_attribute *attribute);
-void attributes_emit(PyObject *attributes);
+/* The second takes a dict. */
+void attribute_emit(enum attribute_target target, const struct scope_attribute *attribute);
+void attributes_emit(enum attribute_target target, PyObject *attributes);
 
 #endif

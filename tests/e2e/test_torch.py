@@ -173,6 +173,8 @@ def test_triton_launches_keep_their_metadata_and_configuration(tape, python):
     assert [text.partition(",")[0] for text in warnings(tape)] == [
         "The launch_metadata of curious is left out"
     ]
-    assert sum(row["name"] == "triton.compile" for row in table(tape, "calls")) == 5
+    compiled = [row for row in table(tape, "calls") if row["name"] == "triton.compile"]
+    reasons = [row["attributes"].get("reason") for row in compiled]
+    assert Counter(reasons) == {None: 4, "the constexpr 'BLOCK' went from 64 to 128": 1}
     properties = table(tape, "processes")[0]["properties"]
     assert {"package.torch", "package.triton"} <= properties.keys()

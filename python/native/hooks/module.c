@@ -23,6 +23,25 @@ static PyObject *warn(PyObject *Py_UNUSED(module), PyObject *arguments)
     return note(NOTE_WARNING, arguments);
 }
 
+static PyObject *set_property(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    const char *key, *value;
+    if (!PyArg_ParseTuple(arguments, "ss", &key, &value))
+        return NULL;
+    gtrt_property(GTRT_THIS_PROCESS, key, "%s", value);
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *describe_compilation(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *attributes;
+    if (!PyArg_ParseTuple(arguments, "O!", &PyDict_Type, &attributes))
+        return NULL;
+    if (traced_is_compiling())
+        attributes_emit(ATTRIBUTE_OF_CALL, attributes);
+    return Py_NewRef(Py_None);
+}
+
 static PyObject *line_origin(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *file, *origin_file, *function;
@@ -92,6 +111,8 @@ static PyMethodDef functions[] = {
     {"record_versions", interpreter_record_versions, METH_NOARGS},
     {"inform", inform, METH_VARARGS},
     {"warn", warn, METH_VARARGS},
+    {"set_property", set_property, METH_VARARGS},
+    {"describe_compilation", describe_compilation, METH_VARARGS},
     {"line_origin", line_origin, METH_VARARGS},
     {"cell", cell, METH_VARARGS},
     {"module_begin", module_begin, METH_O},

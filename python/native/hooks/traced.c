@@ -1,16 +1,24 @@
-/* Traced: a stand-in for a callable, which records each call of it as a scope or a compilation.
+/* Traced: a stand-in for a callable, which records each call of it as a scope or a compilation,
+ * or only tells an observer what it was given and gave.
  *
  * It has no Python frame, so it shows in no stack or traceback and torch.compile never sees it. */
 #include "../attributes.h"
 #include "hooks.h"
 
-enum traced_kind { TRACED_KERNEL, TRACED_AUTOTUNING, TRACED_COMPILATION, TRACED_KIND_COUNT };
+enum traced_kind {
+    TRACED_KERNEL,
+    TRACED_AUTOTUNING,
+    TRACED_COMPILATION,
+    TRACED_OBSERVED,
+    TRACED_KIND_COUNT
+};
 
 enum { ATTRIBUTES_KEPT = 4 };
 
 struct traced {
     PyObject_HEAD PyObject *function;
-    PyObject *description; /* (name, attributes), or a callable that makes that of the arguments */
+    /* (name, attributes), or a callable that makes that of the arguments; or the observer. */
+    PyObject *description;
     enum traced_kind kind;
     /* A fixed description as ids, since it is part of every launch. */
     uint32_t generation, name, attribute_count;
@@ -83,10 +91,12 @@ static void keep_description(struct traced *traced, uint32_t name, PyObject *att
 /* False, with an exception set, if there is no description to be had. */
 static bool describe_and_begin(struct traced *traced, PyObject *arguments)
 {
+    enum attribute_target target =
+        traced->kind == TRACED_COMPILATION ? ATTRIBUTE_OF_CALL : ATTRIBUTE_OF_SCOPE;
     if (traced->generation == gtrt_generation()) {
         begin(traced->kind, traced->name);
         for (uint32_t i = 0; i < traced->attribute_count; i++)
-            attribute_emit(&traced->attributes[i]);
+            attribute_emit(target, &traced->attributes[i]);
         return true;
     }
 
@@ -101,25 +111,44 @@ static bool describe_and_begin(struct traced *traced, PyObject *arguments)
         if (is_fixed)
             keep_description(traced, name, attributes);
         begin(traced->kind, name);
-        attributes_emit(attributes);
+        attributes_emit(target, attributes);
     }
     Py_XDECREF(description);
     return described;
 }
 
+/* False if the exception is the program's, as a KeyboardInterrupt is. */
+static bool forgive_failure(void)
+{
+    if (!PyErr_ExceptionMatches(PyExc_Exception))
+        return false;
+    PyErr_Clear();
+    gtrt_count("Python calls that could not be described", 1);
+    return true;
+}
+
+static PyObject *call_and_tell(struct traced *traced, PyObject *arguments, PyObject *keywords)
+{
+    PyObject *result = PyObject_Call(traced->function, arguments, keywords);
+    if (!result)
+        return NULL;
+    PyObject *told = PyObject_CallFunctionObjArgs(traced->description, arguments, result, NULL);
+    if (!told && !forgive_failure())
+        Py_CLEAR(result);
+    Py_XDECREF(told);
+    return result;
+}
+
 static PyObject *traced_call(PyObject *self, PyObject *arguments, PyObject *keywords)
 {
     struct traced *traced = (struct traced *)self;
+    if (traced->kind == TRACED_OBSERVED)
+        return call_and_tell(traced, arguments, keywords);
     bool *is_inside = &inside[traced->kind];
     if (*is_inside || !gtrt_attached())
         return PyObject_Call(traced->function, arguments, keywords);
-    if (!describe_and_begin(traced, arguments)) {
-        if (!PyErr_ExceptionMatches(PyExc_Exception))
-            return NULL; /* a KeyboardInterrupt is the program's */
-        PyErr_Clear();
-        gtrt_count("Python calls that could not be described", 1);
-        return PyObject_Call(traced->function, arguments, keywords);
-    }
+    if (!describe_and_begin(traced, arguments))
+        return forgive_failure() ? PyObject_Call(traced->function, arguments, keywords) : NULL;
 
     *is_inside = true;
     PyObject *result = PyObject_Call(traced->function, arguments, keywords);
@@ -198,7 +227,8 @@ int traced_add_type(PyObject *module)
     bool failed = !type || PyModule_AddObjectRef(module, "Traced", type) ||
                   PyModule_AddIntConstant(module, "KERNEL", TRACED_KERNEL) ||
                   PyModule_AddIntConstant(module, "AUTOTUNING", TRACED_AUTOTUNING) ||
-                  PyModule_AddIntConstant(module, "COMPILATION", TRACED_COMPILATION);
+                  PyModule_AddIntConstant(module, "COMPILATION", TRACED_COMPILATION) ||
+                  PyModule_AddIntConstant(module, "OBSERVED", TRACED_OBSERVED);
     Py_XDECREF(type);
     return failed ? -1 : 0;
 }

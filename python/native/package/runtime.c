@@ -25,7 +25,7 @@ static PyObject *begin(PyObject *Py_UNUSED(module), PyObject *const *arguments, 
     uint64_t range =
         is_recorded ? gtrt_range_begin(passing_name_of_text(arguments[0]), SCOPE_USER) : 0;
     if (range)
-        attributes_emit(arguments[1]);
+        attributes_emit(ATTRIBUTE_OF_SCOPE, arguments[1]);
     return PyLong_FromUnsignedLongLong(range);
 }
 
