@@ -27,6 +27,7 @@ HOOKS = {
     "torch._inductor.cudagraph_utils": ("in_use", "watch_skipped_graphs"),
     "torch._inductor.runtime.benchmarking": ("inductor", "set_benchmarks_apart"),
     "torch._inductor.runtime.triton_heuristics": ("inductor", "set_autotuning_apart"),
+    "transformers.generation.utils": ("in_use", "watch_generation"),
     "triton.compiler.compiler": ("triton_hooks", "describe_launches"),
     "triton.runtime.autotuner": ("triton_hooks", "set_autotuning_apart"),
     "triton.runtime.jit": ("kernel_compilers", "watch_triton"),

@@ -70,3 +70,14 @@ def watch_skipped_graphs(utilities: Any) -> None:
 
     if log := getattr(utilities, "log_cudagraph_skip_and_bump_counter", None):
         utilities.log_cudagraph_skip_and_bump_counter = Traced(log, OBSERVED, note_skip)
+
+
+def watch_generation(generation: Any) -> None:
+    """Not the cache's own class, whose methods Dynamo may have to trace."""
+
+    def note_cache(*_: object) -> None:
+        note("transformers.cache", "static")
+
+    mixin = getattr(generation, "GenerationMixin", None)
+    if mixin and (prepare := getattr(mixin, "_prepare_static_cache", None)):
+        mixin._prepare_static_cache = Traced(prepare, OBSERVED, note_cache)

@@ -157,6 +157,8 @@ static struct meaning interpret(const struct interpreter *interpreter, const str
         meaning.entry = stack;
     }
     meaning.phases |= PHASE_BIT(row->phase);
+    meaning.roles |= ROLE_BIT(row->role);
+    meaning.role = (uint8_t)row->role;
     meaning.updates =
         meaning.phase == PHASE_OPTIMIZER && (meaning.updates || row->role == ROLE_UPDATE);
     interpret_wait(interpreter, stack, &meaning);

@@ -38,12 +38,23 @@ enum role {
     ROLE_WAIT,   /* it only waits, for whatever its caller wants */
     ROLE_EVENTS, /* likewise, for events: a server does that, but so may a client */
     ROLE_CHILD,  /* it waits for another process of the program's */
+    ROLE_ASKS,   /* it waits for what its caller asked for, such as a future or a download */
+    ROLE_INBOX,  /* as the innermost frame, it waits for work to be handed to its thread */
+    ROLE_ENGINE, /* as the innermost frame, it waits while other threads do its work */
+    /* A data loader: */
+    ROLE_FETCHES, /* reads and collates a batch */
+    ROLE_AWAITS_WORKERS,
+    ROLE_STARTS_WORKERS, /* or stops them */
 };
+
+#define ROLE_BIT(role) (1u << (role))
 
 struct meaning {
     /* The frame that gave `phase`: the framework's entry, whose parent is the line that called. */
     const struct stack *entry;
     uint32_t phases;    /* the PHASE_BITs of all its frames, such as data inside an evaluation */
+    uint32_t roles;     /* the ROLE_BITs of all its frames */
+    uint8_t role;       /* enum role, of the innermost frame */
     uint8_t phase;      /* enum phase: the one that its time counts for */
     bool updates;       /* it is in an optimiser's step, and not in a closure that this calls */
     bool awaits_events; /* see ROLE_EVENTS. That may label time, and never removes any. */
