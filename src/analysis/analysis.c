@@ -1,6 +1,5 @@
 #include "analysis/analysis.h"
 
-#include "base/clock.h"
 #include "base/spelling.h"
 #include "base/workers.h"
 
@@ -18,7 +17,6 @@ struct running_fold {
     struct buffer *column;             /* likewise */
     struct buffer columns[LAGS];
     uint32_t part;
-    int64_t took_ns; /* for the last batch */
 };
 
 struct analysis_folds {
@@ -97,7 +95,6 @@ static void take_batch(struct task *task)
     struct running_fold *running = CONTAINER_OF(task, struct running_fold, task);
     const struct fold *fold = running->fold;
     const struct batch *batch = running->annotated->batch;
-    int64_t start_ns = clock_monotonic_ns();
     if (running->part != batch->part && fold->end_part)
         fold->end_part(running->state);
     running->part = batch->part;
@@ -109,7 +106,6 @@ static void take_batch(struct task *task)
     } else {
         add_events(fold, running->state, batch);
     }
-    running->took_ns = clock_monotonic_ns() - start_ns;
 }
 
 static struct running_fold *start_fold(struct analysis *analysis, const struct fold *fold)
@@ -168,8 +164,8 @@ static size_t place_at_lag(const struct analysis_folds *folds, size_t lag)
 
 static int compare_costs(const void *left, const void *right)
 {
-    return COMPARE((*(struct running_fold *const *)right)->took_ns,
-                   (*(struct running_fold *const *)left)->took_ns);
+    return COMPARE((*(struct running_fold *const *)right)->task.took_ns,
+                   (*(struct running_fold *const *)left)->task.took_ns);
 }
 
 /* The slowest go first, so that no core is left waiting for one of those. */

@@ -16,18 +16,33 @@
 #define SPIN_NS (400 * MICROSECOND_NS)
 /* After this, any other thread that wants the core has it first. */
 #define YIELD_AFTER_NS (20 * MICROSECOND_NS)
+/* A task this short is left to a thread that is at work anyway. */
+#define BRIEF_NS (10 * MICROSECOND_NS)
 enum { SPINS_A_LOOK = 128 };
+
+/* An idle one watches only its own line of the cache, so a start disturbs no other. */
+struct worker {
+    struct workers *pool;
+    pthread_t thread;
+    pthread_cond_t wake;
+    struct link link; /* among the idle */
+    bool is_idle;
+    atomic_bool is_called;
+    struct task *task; /* that it is called for, unless a waiter has taken that meanwhile */
+    char apart[CACHE_LINE_BYTES];
+};
 
 struct workers {
     size_t jobs;
-    pthread_mutex_t lock; /* for the rest, and for changing a task's state */
-    pthread_cond_t started, done;
-    struct list queue, drivers;
-    atomic_size_t queued, queued_drivers; /* their counts, for those who spin */
-    size_t thread_count, starts;
-    size_t free_count; /* threads with no task */
-    atomic_bool closing;
-    pthread_t threads[];
+    atomic_size_t queued; /* the queue's count, for waiters who spin */
+    char apart[CACHE_LINE_BYTES];
+    pthread_mutex_t lock; /* for the rest, for each worker, and for changing a task's state */
+    pthread_cond_t done;
+    struct list queue, drivers; /* of tasks for which no worker is called */
+    struct list idle;           /* the last became so last */
+    size_t count;
+    bool closing;
+    struct worker all[];
 };
 
 static size_t cores_in_quota(void)
@@ -75,20 +90,28 @@ static void unlock(struct workers *workers)
     pthread_mutex_unlock(&workers->lock);
 }
 
-/* Whether there is a task to take up, or the one that is awaited, if any, is done. */
-static bool has_news(const struct workers *workers, const struct task *awaited)
+struct waiting {
+    const struct workers *workers;
+    const struct task *task;
+};
+
+static bool has_news(const void *subject)
 {
-    if (awaited)
-        return workers->queued || awaited->state == TASK_IDLE;
-    return workers->queued || workers->queued_drivers || workers->closing;
+    const struct waiting *waiting = subject;
+    return waiting->workers->queued || waiting->task->state == TASK_IDLE;
 }
 
-static void spin_for_news(const struct workers *workers, const struct task *awaited)
+static bool is_called(const void *worker)
+{
+    return ((const struct worker *)worker)->is_called;
+}
+
+static void spin_until(bool (*holds)(const void *), const void *subject)
 {
     for (int64_t began_ns = clock_monotonic_ns(), spun_ns = 0; spun_ns < SPIN_NS;
          spun_ns = clock_monotonic_ns() - began_ns) {
         for (int i = 0; i < SPINS_A_LOOK; i++) {
-            if (has_news(workers, awaited))
+            if (holds(subject))
                 return;
             relax();
         }
@@ -97,35 +120,55 @@ static void spin_for_news(const struct workers *workers, const struct task *awai
     }
 }
 
-/* From here to first_queued(), each is entered and left with the lock held. */
-static void await_news(struct workers *workers, const struct task *awaited)
+/* From here to take_up(), each is entered and left with the lock held. */
+static void await(struct workers *workers, bool (*holds)(const void *), const void *subject,
+                  pthread_cond_t *signal)
 {
-    size_t starts = workers->starts;
     unlock(workers);
-    spin_for_news(workers, awaited);
+    spin_until(holds, subject);
     lock(workers);
-    /* While tasks keep coming, one that has lost them to others goes on spinning. */
-    if (workers->starts != starts || has_news(workers, awaited))
-        return;
-    pthread_cond_wait(awaited ? &workers->done : &workers->started, &workers->lock);
+    if (!holds(subject))
+        pthread_cond_wait(signal, &workers->lock);
 }
 
-static void count_queued(struct workers *workers)
+static struct list *list_of(struct workers *workers, const struct task *task)
 {
-    workers->queued = workers->queue.count;
-    workers->queued_drivers = workers->drivers.count;
+    return task->drives ? &workers->drivers : &workers->queue;
+}
+
+static struct task *first_in(const struct list *list)
+{
+    return list_item(list->first, offsetof(struct task, link));
 }
 
 static void dequeue(struct workers *workers, struct task *task, enum task_state state)
 {
-    list_remove(task->drives ? &workers->drivers : &workers->queue, &task->link);
-    count_queued(workers);
+    struct worker *worker = task->worker ? &workers->all[task->worker - 1] : NULL;
+    if (worker && worker->task == task) {
+        worker->task = NULL;
+    } else {
+        list_remove(list_of(workers, task), &task->link);
+        workers->queued = workers->queue.count;
+    }
     task->state = state;
 }
 
-static void run_task(void *task)
+static void call(struct worker *worker, struct task *task)
 {
-    ((struct task *)task)->run(task);
+    if (worker->is_idle)
+        list_remove(&worker->pool->idle, &worker->link);
+    worker->is_idle = false;
+    worker->task = task;
+    worker->is_called = true;
+    pthread_cond_signal(&worker->wake);
+}
+
+static void run_task(void *argument)
+{
+    struct task *task = argument;
+    int64_t start_ns = clock_monotonic_ns();
+    task->run(task);
+    task->took_ns = GREATER(clock_monotonic_ns() - start_ns, 1);
 }
 
 static void take_up(struct workers *workers, struct task *task)
@@ -138,40 +181,53 @@ static void take_up(struct workers *workers, struct task *task)
     pthread_cond_broadcast(&workers->done);
 }
 
-static struct task *first_queued(const struct workers *workers)
-{
-    const struct list *list = workers->queue.count ? &workers->queue : &workers->drivers;
-    return list_item(list->first, offsetof(struct task, link));
-}
-
 static void *serve(void *argument)
 {
-    struct workers *workers = argument;
+    struct worker *self = argument;
+    struct workers *workers = self->pool;
     lock(workers);
     while (!workers->closing) {
-        if (!first_queued(workers)) {
-            await_news(workers, NULL);
+        struct task *task = self->task             ? self->task
+                            : workers->queue.count ? first_in(&workers->queue)
+                                                   : first_in(&workers->drivers);
+        self->is_called = false;
+        if (task) {
+            take_up(workers, task);
             continue;
         }
-        workers->free_count--;
-        take_up(workers, first_queued(workers));
-        workers->free_count++;
+        self->is_idle = true;
+        list_append(&workers->idle, &self->link);
+        while (!self->is_called)
+            await(workers, is_called, self, &self->wake);
     }
     unlock(workers);
     return NULL;
 }
 
 /* If none can be had, those who wait do the work. */
-static void add_thread(struct workers *workers)
+static struct worker *add_worker(struct workers *workers)
 {
+    if (workers->count + 1 >= workers->jobs || workers->closing)
+        return NULL;
+    struct worker *worker = &workers->all[workers->count];
     sigset_t all, old;
+    worker->pool = workers;
+    worker->wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &old);
-    if (pthread_create(&workers->threads[workers->thread_count], NULL, serve, workers) == 0) {
-        workers->thread_count++;
-        workers->free_count++;
-    }
+    bool has_started = pthread_create(&worker->thread, NULL, serve, worker) == 0;
     pthread_sigmask(SIG_SETMASK, &old, NULL);
+    workers->count += has_started;
+    return has_started ? worker : NULL;
+}
+
+/* The one that it had last has its state in the cache. Of the rest, the latest is still awake. */
+static struct worker *find_worker(struct workers *workers, const struct task *task)
+{
+    if (task->worker && workers->all[task->worker - 1].is_idle)
+        return &workers->all[task->worker - 1];
+    struct worker *latest = list_item(workers->idle.last, offsetof(struct worker, link));
+    return latest ? latest : add_worker(workers);
 }
 
 static void stop_threads(void *owner)
@@ -179,10 +235,11 @@ static void stop_threads(void *owner)
     struct workers *workers = owner;
     lock(workers);
     workers->closing = true;
-    pthread_cond_broadcast(&workers->started);
+    LIST_EACH (struct worker, worker, &workers->idle)
+        call(worker, NULL);
     unlock(workers);
-    for (size_t i = 0; i < workers->thread_count; i++)
-        pthread_join(workers->threads[i], NULL);
+    for (size_t i = 0; i < workers->count; i++)
+        pthread_join(workers->all[i].thread, NULL);
 }
 
 struct workers *workers_open(size_t jobs)
@@ -191,10 +248,9 @@ struct workers *workers_open(size_t jobs)
     jobs = LESSER(jobs, WORKERS_MOST_JOBS);
     if (jobs < 2)
         return NULL;
-    struct workers *workers = memory_zeroed(1, sizeof *workers + jobs * sizeof *workers->threads);
+    struct workers *workers = memory_zeroed(1, sizeof *workers + jobs * sizeof *workers->all);
     workers->jobs = jobs;
     pthread_mutex_init(&workers->lock, NULL);
-    pthread_cond_init(&workers->started, NULL);
     pthread_cond_init(&workers->done, NULL);
     ledger_enter_threads(workers, stop_threads);
     return workers;
@@ -204,10 +260,9 @@ void workers_close(struct workers *workers)
 {
     if (!workers)
         return;
-    assert(!first_queued(workers));
+    assert(!workers->queue.count && !workers->drivers.count);
     ledger_strike(workers);
     stop_threads(workers);
-    pthread_cond_destroy(&workers->started);
     pthread_cond_destroy(&workers->done);
     pthread_mutex_destroy(&workers->lock);
     free(workers);
@@ -226,13 +281,15 @@ void task_start(struct workers *workers, struct task *task)
     if (!workers)
         return;
     lock(workers);
-    list_append(task->drives ? &workers->drivers : &workers->queue, &task->link);
-    if (workers->queue.count + workers->drivers.count > workers->free_count &&
-        workers->thread_count + 1 < workers->jobs && !workers->closing)
-        add_thread(workers);
-    workers->starts++;
-    count_queued(workers);
-    pthread_cond_signal(&workers->started);
+    bool is_brief = task->took_ns && task->took_ns < BRIEF_NS;
+    struct worker *worker = is_brief ? NULL : find_worker(workers, task);
+    if (worker) {
+        task->worker = (size_t)(worker - workers->all) + 1;
+        call(worker, task);
+    } else {
+        list_append(list_of(workers, task), &task->link);
+        workers->queued = workers->queue.count;
+    }
     unlock(workers);
 }
 
@@ -253,9 +310,9 @@ static void see_out(struct workers *workers, struct task *task, bool wanted)
             if (task->state == TASK_QUEUED)
                 take_up(workers, task);
             else if (workers->queue.count)
-                take_up(workers, first_queued(workers));
+                take_up(workers, first_in(&workers->queue));
             else
-                await_news(workers, task);
+                await(workers, has_news, &(struct waiting){workers, task}, &workers->done);
         }
         unlock(workers);
     }

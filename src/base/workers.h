@@ -11,17 +11,20 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 enum { WORKERS_MOST_JOBS = 1024 };
 
 enum task_state { TASK_IDLE, TASK_QUEUED, TASK_RUNNING };
 
-/* Zero it, and set `run`. */
+/* Zero it, and set `run`. It stays with one pool. */
 struct task {
     void (*run)(struct task *task);
     /* It waits for tasks that it has not started. Inside one of those it would wait for ever, so
      * only a thread with no task takes it up, or whoever waits for it. */
     bool drives;
+    int64_t took_ns; /* the last time that it ran in a pool */
+    size_t worker;   /* the last that was called for it, from 1 */
     struct link link;
     struct ledger *ledger;
     _Atomic enum task_state state;
