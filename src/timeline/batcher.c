@@ -1,5 +1,6 @@
 #include "timeline/batcher.h"
 
+#include "base/prefetch.h"
 #include "base/room.h"
 
 enum { TAKEN_AT_A_TIME = ROOM(512, 4) };
@@ -82,6 +83,7 @@ static void append_events(struct batcher *batcher, struct batch_store *store,
             given_ns = next->time_ns;
         unsigned tag = (uint8_t)next->arrival;
         const void *subject = next->subject;
+        prefetch_to_write(event, sizeof *event);
         set_event(event++, given_ns, subject, tag, operation_count);
         if (UNLIKELY(!(tag & (TAG_OPERATION | TAG_PLAIN_LAUNCH)))) {
             set_event(aside++, given_ns, subject, tag, operation_count);

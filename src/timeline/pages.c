@@ -1,5 +1,7 @@
 #include "timeline/pages.h"
 
+#include "base/prefetch.h"
+
 #include <string.h>
 
 /* Rows begin on a line of their own, since other threads read them while the head changes. */
@@ -30,6 +32,7 @@ struct page *pages_turn(struct pages *pages, struct page *full)
     page->serial = ++pages->serials;
     page->last_scope = NULL;
     page->holders = 1;
+    prefetch_to_write((void *)((uintptr_t)page->next - PREFETCH_BYTES_AHEAD), PREFETCH_BYTES_AHEAD);
     return page;
 }
 

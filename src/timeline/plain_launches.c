@@ -1,8 +1,9 @@
 #include "timeline/plain_launches.h"
 
+#include "base/prefetch.h"
 #include "tracker/calls.h"
 
-enum { FIRST_SLOTS = 512, MOST_SLOTS = 1 << 17, MOST_COLLISIONS = 8 };
+enum { FIRST_SLOTS = 512, MOST_SLOTS = 1 << 17, MOST_COLLISIONS = 8, LAUNCHES_AHEAD = 8 };
 
 struct plain_pair {
     struct call_begin_record begin;
@@ -237,6 +238,9 @@ HOT_LOOP const char *plain_launches_take(struct join *join, struct thread_state 
     int64_t last_ns = thread->last_ns;
     for (; call < last && is_plain_launch(pair, end) && pair->begin.api == api; pair++, call++) {
         uint64_t id = pair->begin.launch;
+        prefetch_to_read(pair, sizeof *pair);
+        prefetch_to_write(call, sizeof *call);
+        prefetch_to_write(event, sizeof *event);
         struct plain_slot *slot =
             launch_table_find(tracked, id) ? NULL : find_slot(join, plain, id);
         if (UNLIKELY(!slot))
@@ -326,6 +330,11 @@ HOT_LOOP const char *plain_operations_take(struct join *join, struct thread_stat
     for (; operation < last && is_plain_operation(record, end) && record->queue == queue_id;
          record++, operation++) {
         struct plain_slot *slot = &plain->ring[record->launch & plain->mask];
+        prefetch_to_read(record, sizeof *record);
+        prefetch_to_read(slot, sizeof *slot);
+        prefetch_to_write(operation, sizeof *operation);
+        prefetch_to_write(event, sizeof *event);
+        __builtin_prefetch(plain->ring[(record->launch + LAUNCHES_AHEAD) & plain->mask].call);
         const struct work *work = bindings_get(&bindings, FIELD_WORK, record->work);
         if (UNLIKELY(slot->id != record->launch || !slot->epoch || !work))
             break;

@@ -65,7 +65,7 @@ CUresult replay_launch(struct replay *replay, const struct driver_call *call, co
 {
     struct graph *graph = replay->graph;
     CUresult result = CUDA_SUCCESS;
-    if (replay->twin && twin_launch(replay->twin, replay->queue, launch)) {
+    if (replay->twin && twin_launch(replay->twin, replay->queue, launch, replay->key.hash)) {
         graph->timed_replays++;
         budget_spend(twin_cost_ns(graph));
     } else {

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* Queueing a launch and a stamp takes about a tenth of this. */
@@ -56,13 +55,19 @@ static bool close_sample(struct stamper *stamper, CUstream stream, struct sample
     return is_queued;
 }
 
+static bool launch_least(const struct stamper *stamper, CUstream stream)
+{
+    return !cuda.cuLaunchKernel(stamper->least, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL);
+}
+
+/* A first launch brings its code and its word into the caches. Cold, it takes up to 1 us more. */
 static struct sample *queue_calibration(struct stamper *stamper, CUstream stream)
 {
-    struct sample *sample = open_sample(stamper, stream, SAMPLE_CALIBRATION);
-    if (!sample)
+    if (!launch_least(stamper, stream))
         return NULL;
-    CUresult result = cuda.cuLaunchKernel(stamper->least, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL);
-    return close_sample(stamper, stream, sample, result == CUDA_SUCCESS) ? sample : NULL;
+    struct sample *sample = open_sample(stamper, stream, SAMPLE_CALIBRATION);
+    return sample && close_sample(stamper, stream, sample, launch_least(stamper, stream)) ? sample
+                                                                                          : NULL;
 }
 
 static bool has_room(struct queue *queue, uint32_t most)
@@ -108,25 +113,6 @@ bool sample_end(struct queue *queue, struct sample *sample, bool has_launched)
 
 /* ---- Reading ---- */
 
-static int by_value(const void *a, const void *b)
-{
-    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
-}
-
-/* The mean of the middle half: another process's turn on the GPU is left out, and a timer that
- * steps once a microsecond still averages out. */
-static void calibrate(struct calibration *calibration, int64_t interval_ns)
-{
-    calibration->intervals_ns[calibration->count++ % CALIBRATIONS_KEPT] = interval_ns;
-    int64_t sorted[CALIBRATIONS_KEPT], total_ns = 0;
-    size_t count = LESSER(calibration->count, CALIBRATIONS_KEPT), skipped = count / 4;
-    memcpy(sorted, calibration->intervals_ns, sizeof sorted);
-    qsort(sorted, count, sizeof *sorted, by_value);
-    for (size_t i = skipped; i < count - skipped; i++)
-        total_ns += sorted[i];
-    calibration->usual_ns = total_ns / (int64_t)(count - 2 * skipped);
-}
-
 /* A gate that gave up tells nothing of the delay, so the nearest way that does stands for it. */
 static int64_t least_interval_ns(const struct stamper *stamper, uint64_t passage)
 {
@@ -169,7 +155,7 @@ static bool read_sample(struct stamper *stamper, struct sample *sample)
     if (sample->kind != SAMPLE_CALIBRATION) {
         report_sample(stamper, sample, start, end, passage);
     } else if (passage < PASSAGE_GAVE_UP && end > start) {
-        calibrate(&stamper->calibrations[passage], (int64_t)(end - start));
+        calibration_add(&stamper->calibrations[passage], (int64_t)(end - start));
     }
     sample->state = end ? SAMPLE_FREE : SAMPLE_STARTED;
     return end;
@@ -244,8 +230,8 @@ bool samples_calibrate(struct stamper *stamper)
         if (!await_sample(stamper, queue_calibration(stamper, stamper->stream)))
             return false;
 
-    /* A sample costs two launches of these three, with cold caches, or holds up a busy device. */
+    /* A sample costs two launches of these four, with cold caches, or holds up a busy device. */
     int64_t device_ns = least_interval_ns(stamper, PASSAGE_OPEN) * 3 / 2;
-    budget_set_sample_cost(GREATER(least_host_ns, device_ns));
+    budget_set_sample_cost(GREATER(least_host_ns * 3 / 4, device_ns));
     return stamper->hop_ns;
 }

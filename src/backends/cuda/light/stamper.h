@@ -7,13 +7,13 @@
 #ifndef GPUTAPE_BACKENDS_CUDA_LIGHT_STAMPER_H
 #define GPUTAPE_BACKENDS_CUDA_LIGHT_STAMPER_H
 
+#include "calibration.h"
 #include "state.h"
 
 enum {
     STAMPER_SAMPLES = 4096,
     STAMPER_TWIN_CELLS = 1 << 14,
     PING_STAMPS = 17,
-    CALIBRATIONS_KEPT = 32,
     PLACED_CLOCK_KEY = 1, /* a device's own is this plus one plus its ordinal */
 };
 
@@ -41,12 +41,6 @@ struct sample {
     uint64_t launch, hash;
 };
 
-/* The latest times between the stamps around the least kernel. */
-struct calibration {
-    uint32_t count;
-    int64_t usual_ns, intervals_ns[CALIBRATIONS_KEPT];
-};
-
 enum stamper_state { STAMPER_NEW, STAMPER_BUSY, STAMPER_READY, STAMPER_UNABLE };
 
 struct stamper {
@@ -68,7 +62,7 @@ struct stamper {
     int64_t pinged_ns;
     int64_t hop_ns; /* from one stamp to the next in a graph */
     uint32_t clock;
-    struct calibration calibrations[PASSAGE_COUNT];
+    struct calibration calibrations[PASSAGE_COUNT]; /* of the stamps around the least kernel */
     struct sample samples[STAMPER_SAMPLES];
 };
 
@@ -104,10 +98,10 @@ CUresult stamper_add_stamp(const struct stamper *stamper, CUgraph graph, const C
 void stamper_pair_clock(struct context *context);
 
 /* How long the least kernel runs, by the reckoning of CUPTI and the tools on it. In a graph, they
- * find each kernel an eighth of a hop longer than the room that it takes. */
+ * find each kernel a sixteenth of a hop longer than the room that it takes. */
 static inline int64_t least_kernel_ns(int64_t hop_ns)
 {
-    return hop_ns + hop_ns / 8;
+    return hop_ns + hop_ns / 16;
 }
 
 /* What the stamps' calibration can be wrong by, in a kernel of this length. */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "budget.h"
+#include "calibration.h"
 #include "stamped_graph.h"
 
 #include <stdlib.h>
@@ -19,6 +20,8 @@ enum {
     BELIEVABLE_FACTOR = 8,
     /* With less free, none is made; with less than half of it, they go. */
     LEAST_FREE_BYTES = 512 << 20,
+    /* With fewer nodes in a chain, the time of a whole replay says too little about one hop. */
+    LEAST_CHAIN = 32,
 };
 
 enum twin_state { TWIN_FREE, TWIN_READY, TWIN_CLAIMED, TWIN_RUNNING };
@@ -31,8 +34,9 @@ struct twin {
     size_t bytes;
     uint32_t first_cell;
     struct stamping stamping;
-    uint64_t launch;
+    uint64_t launch, hash;
     uint32_t queue;
+    struct calibration hops;
 };
 
 /* Where a stamp would be written if stamps took no time, and after how many nodes in a row. */
@@ -54,6 +58,7 @@ static void free_twin(struct twin *twin)
 {
     free(twin->stamping.edges);
     twin->stamping = (struct stamping){0};
+    twin->hops = (struct calibration){0};
     twin->state = TWIN_FREE;
 }
 
@@ -269,10 +274,11 @@ int64_t twin_cost_ns(const struct graph *graph)
     return (graph->plan.node_count + LEADING_STAMPS) * (context ? context->stamper.hop_ns : 0);
 }
 
-bool twin_launch(struct twin *twin, const struct queue *queue, uint64_t launch)
+bool twin_launch(struct twin *twin, const struct queue *queue, uint64_t launch, uint64_t hash)
 {
     twin->stamping.cells[twin->stamping.cell_count - 1] = 0;
     twin->launch = launch;
+    twin->hash = hash;
     twin->queue = queue->id;
     bool is_running = cuda.cuGraphLaunch(twin->executable, queue->stream) == CUDA_SUCCESS;
     twin->state = is_running ? TWIN_RUNNING : TWIN_READY;
@@ -282,7 +288,7 @@ bool twin_launch(struct twin *twin, const struct queue *queue, uint64_t launch)
 /* ---- Reading ---- */
 
 /* A timer that steps coarsely, or other work on the device, would spoil so few stamps. */
-static int64_t hop_in(const struct twin *twin)
+static int64_t leading_hop_ns(const struct twin *twin)
 {
     const volatile uint64_t *cells = twin->stamping.cells;
     int64_t usual_ns = twin->context->stamper.hop_ns;
@@ -290,7 +296,35 @@ static int64_t hop_in(const struct twin *twin)
     return hop_ns >= usual_ns && hop_ns < usual_ns + usual_ns / 4 ? hop_ns : usual_ns;
 }
 
-static void report_nodes(const struct twin *twin, struct stamp_place *places)
+/* What each stamp of a plain chain has added to a replay without them, or 0. */
+static int64_t added_hop_ns(const struct twin *twin)
+{
+    const struct stamping *stamping = &twin->stamping;
+    int64_t total_ns = 0, count = 0, whole_ns = budget_usual_ns(twin->hash);
+    uint32_t last = 0;
+    for (const struct stamp_edge *edge = stamping->edges;
+         edge < stamping->edges + stamping->edge_count; edge++) {
+        if (!edge->has_node)
+            continue;
+        if (count++ && edge->from != last)
+            return 0;
+        total_ns += (int64_t)(stamping->cells[edge->to] - stamping->cells[edge->from]);
+        last = edge->to;
+    }
+    return whole_ns && count >= LEAST_CHAIN ? (total_ns - whole_ns) / count : 0;
+}
+
+/* Stamps in a row can be a tenth slower than those between nodes. So they only check the better
+ * measure, which fails where a graph's time varies or its kernels overlap. */
+static int64_t hop_in(struct twin *twin)
+{
+    int64_t leading_ns = leading_hop_ns(twin), added_ns = added_hop_ns(twin);
+    if (llabs(added_ns - leading_ns) < leading_ns / 4)
+        calibration_add(&twin->hops, added_ns);
+    return twin->hops.count ? twin->hops.usual_ns : leading_ns;
+}
+
+static void report_nodes(struct twin *twin, struct stamp_place *places)
 {
     const struct stamping *stamping = &twin->stamping;
     const volatile uint64_t *cells = stamping->cells;

@@ -25,6 +25,6 @@ bool twins_report(void);
 /* These need the graph's own lock. A claim is followed by a launch, which may fail harmlessly. */
 struct twin *twin_claim(struct graph *graph);
 int64_t twin_cost_ns(const struct graph *graph);
-bool twin_launch(struct twin *twin, const struct queue *queue, uint64_t launch);
+bool twin_launch(struct twin *twin, const struct queue *queue, uint64_t launch, uint64_t hash);
 
 #endif
