@@ -41,8 +41,8 @@ class Worker:
         errors = (self.folder / "errors").read_text()[-2000:]
         raise ChildProcessError(f"{self.process.args!r} gave {self.process.returncode}: {errors}")
 
-    def measure(self) -> Figures:
-        print(file=self.process.stdin, flush=True)
+    def measure(self, request: str = "") -> Figures:
+        print(request, file=self.process.stdin, flush=True)
         return self.answer()
 
     def pin(self) -> None:

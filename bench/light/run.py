@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,9 +20,10 @@ NEEDS_GPU = True
 WORKER = [sys.executable, Path(__file__).with_name("workloads.py")]
 HOST_BOUND = "host-bound", "small ops"
 WORKLOADS = "small decode", "large decode", "GPU-bound", *HOST_BOUND
-CLOSE = "untraced", "light", "stopped"
+CLOSE = "untraced", "light"
+TAPES = TAPE, "exact.tape"
 WARMING_TURNS = 3
-ROUNDS_A_PEER_TURN = 4
+ROUNDS_A_PEER_TURN = 5
 TOP_KERNELS = 10
 LEAST_KERNEL_NS = 2000
 
@@ -31,16 +31,21 @@ LEAST_KERNEL_NS = 2000
 Turns = dict[str, dict[str, list[float]]]
 
 
+def turn_seconds(workload: str) -> float:
+    """The host's speed drifts within seconds."""
+    return 0.08 if workload in HOST_BOUND else 0.25
+
+
 def contenders(workloads: list[str], copies: int) -> dict[str, Command]:
     """Two equal processes differ by a few percent where the host holds them up."""
-    prefixes = {"untraced": [], "light": recorded("--light"), "cupti": recorded(), **nsys()}
-    prefixes["stopped"] = ["env", f"PYTHONPATH={BUILD / 'python'}"]
+    inside: Command = ["env", f"PYTHONPATH={BUILD / 'python'}"]
+    prefixes = {"untraced": [], "light": inside, "stopped": inside, "cupti": recorded(), **nsys()}
     commands = {}
     for workload in workloads:
-        turn = ["env", f"TURN_SECONDS={0.08 if workload in HOST_BOUND else 0.25}"]
+        turn = ["env", f"TURN_SECONDS={turn_seconds(workload)}"]
         for name, prefix in prefixes.items():
             for copy in range(copies if workload in HOST_BOUND and name in CLOSE else 1):
-                mode = [name] if name == "stopped" else []
+                mode = [name] if prefix is inside else []
                 commands[f"{name}#{workload}#{copy}"] = [*turn, *prefix, *WORKER, workload, *mode]
     return commands
 
@@ -81,7 +86,7 @@ def read(tape: Path, figure: str) -> dict[str, Any]:
 
 
 def print_accuracy(
-    light: dict[str, Any], cupti: dict[str, Any], turns: Turns, workload: str, figure: str
+    light: dict[str, Any], cupti: dict[str, Any], turns: Turns, name: str, figure: str
 ) -> None:
     """Times are compared for one launch, since the two took unlike numbers of steps."""
     exact = {row["name"]: row for row in cupti["kernels"]}
@@ -95,56 +100,54 @@ def print_accuracy(
     held = [abs(r["total_ns"] - expected[r["name"]]) <= r["error_ns"] for r in light["kernels"]]
     bounds = statistics.median(r["error_ns"] / r["total_ns"] for r in light["kernels"])
 
-    def busy_ms(found: dict[str, Any], contender: str) -> float:
-        steps = sum(turns[f"{contender}#{workload}#0"][f"steps {figure}"])
-        return float(found["devices"][0]["busy_ns"] / steps / 1e6)
-
-    ours = busy_ms(light, "light") / (step_ms(turns, "light", workload, figure) or 1)
-    truth = min(busy_ms(cupti, "cupti") / (step_ms(turns, "untraced", workload, figure) or 1), 1)
-    steps = sum(turns[f"light#{workload}#0"][f"steps {figure}"])
+    workload, steps = name.split("#")[1], sum(turns[name][f"steps {figure}"])
+    busy_ms = light["devices"][0]["busy_ns"] / steps / 1e6
+    exact_busy_ms = cupti["devices"][0]["busy_ns"] / turns[name][f"exact steps {figure}"][0] / 1e6
+    ours = busy_ms / (step_ms(turns, "light", workload, figure) or 1)
+    truth = min(exact_busy_ms / (step_ms(turns, "untraced", workload, figure) or 1), 1)
     print(
         f"  {sum(row['count'] for row in light['kernels']) / steps:.0f} kernels a step; total"
         f" {total - 1:+.1%} of CUPTI's; top ten {' '.join(f'{e:+.1%}' for e in errors)}\n"
         f"  bounds, typically {bounds:.1%}, held for {sum(held)} of {len(held)};"
-        f" busy {ours:.1%}, untraced {truth:.1%}"
+        f" busy {ours:.1%}, untraced {truth:.1%}",
+        flush=True,
     )
+
+
+def measure(workers: dict[str, Worker], rounds: int) -> Turns:
+    # The first turns use up the credit with which --light times a short run whole.
+    warming = take_turns(workers, WARMING_TURNS)
+    turns = take_turns(workers, rounds)
+    for name, by_figure in warming.items():
+        exact = workers[name].measure("exact") if name.startswith("light") else {}
+        for figure in filter(lambda f: f.startswith("steps"), by_figure):
+            turns[name][figure] += by_figure[figure]
+            turns[name][f"exact {figure}"] = [exact.get(figure, 0)]
+    return turns
+
+
+def print_workload(workers: dict[str, Worker], turns: Turns, workload: str) -> None:
+    names = [name for name in workers if name.startswith(f"light#{workload}#")]
+    figures = [f for f, values in turns[names[0]].items() if values and "steps" not in f]
+    for figure in figures:
+        print_cost(turns, workload, figure)
+        for name in names:
+            light, cupti = (read(workers[name].folder / tape, figure) for tape in TAPES)
+            print_accuracy(light, cupti, turns, name, figure)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=WORKLOADS)
     parser.add_argument("--processes", type=int, default=3, help="for each close contender")
-    parser.add_argument("--rounds", type=int, default=40, help="of a quarter of a second")
+    parser.add_argument("--seconds", type=float, default=10, help="for each of those")
     arguments = parser.parse_args()
     workloads = arguments.only or list(WORKLOADS)
-    turns: Turns = {}
     with tempfile.TemporaryDirectory() as folder:
         commands = contenders(workloads, arguments.processes)
         with started(commands, Path(folder) / "light") as workers:
             for workload in workloads:
                 group = {name: w for name, w in workers.items() if f"#{workload}#" in name}
-                # The first turns use up the credit with which --light times a short run whole.
-                warming = take_turns(group, WARMING_TURNS)
-                turns |= take_turns(group, arguments.rounds)
-                for name, by_figure in warming.items():
-                    for figure in filter(lambda f: f.startswith("steps"), by_figure):
-                        turns[name][figure] += by_figure[figure]
-        figures = [
-            (workload, figure)
-            for workload in workloads
-            for figure, values in turns[f"light#{workload}#0"].items()
-            if values and not figure.startswith("steps")
-        ]
-        with ThreadPoolExecutor() as pool:
-            reports = {
-                (name, workload, figure): pool.submit(
-                    read, workers[f"{name}#{workload}#0"].folder / TAPE, figure
-                )
-                for workload, figure in figures
-                for name in ("light", "cupti")
-            }
-        for workload, figure in figures:
-            print_cost(turns, workload, figure)
-            light, cupti = (reports[name, workload, figure].result() for name in ("light", "cupti"))
-            print_accuracy(light, cupti, turns, workload, figure)
+                rounds = round(arguments.seconds / turn_seconds(workload))
+                print_workload(group, measure(group, rounds), workload)
         print_losses(workers)

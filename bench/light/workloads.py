@@ -1,4 +1,8 @@
-"""A worker that times a workload for each line of its input: workloads.py NAME [stopped]."""
+"""Times a workload for each line of its input: workloads.py NAME [light|stopped].
+
+With a mode it records itself. It stops after its first turn, or at the line `exact`, whose turn it
+then records through CUPTI: one kernel can differ by 4% between two processes.
+"""
 
 import json
 import os
@@ -117,10 +121,10 @@ def take_turn(name: str, step: Step, least_seconds: float) -> dict[str, float]:
 def main(workload: str, mode: str = "") -> None:
     torch.manual_seed(0)
     recording = None
-    if mode == "stopped":
+    if mode:
         import gputape
 
-        recording = gputape.record("stopped.tape", light=True)
+        recording = gputape.record("run.tape", light=True)
     steps = WORKLOADS[workload]()
     for step in steps.values():
         for _ in range(3):
@@ -128,11 +132,15 @@ def main(workload: str, mode: str = "") -> None:
     # Cores differ in speed by more than is to be measured. Only this thread is bound.
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     print(json.dumps({"pid": os.getpid()}), flush=True)
-    for _ in sys.stdin:
+    for line in sys.stdin:
+        is_exact = line.strip() == "exact"
+        if recording and is_exact:
+            recording.stop()
+            recording = gputape.record("exact.tape")
         figures: dict[str, float] = {}
         for name, step in steps.items():
             figures |= take_turn(name, step, TURN_SECONDS / len(steps))
-        if recording:
+        if recording and (is_exact or mode == "stopped"):
             recording.stop()
             recording = None
         print(json.dumps(figures), flush=True)
