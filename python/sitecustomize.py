@@ -1,25 +1,35 @@
-"""Python runs this as it starts under `gputape record`, which puts its folder on PYTHONPATH.
+"""Python runs this as it starts under `gputape record`, or as a child under `gputape.record()`.
 
-It loads our hooks, and then steps aside for the sitecustomize that it hid. Any interpreter must be
-able to run it, Python 2 too.
+Those put its folder on PYTHONPATH. It loads our hooks, and then steps aside for the sitecustomize
+that it hid. Any interpreter must be able to run it, Python 2 too.
 """
 
 import os
 import sys
 
 folder = os.path.dirname(__file__)
+parent = "GPUTAPE_COLLECTOR" not in os.environ and os.environ.get("GPUTAPE_PARENT")
+wants_torch = "\x1fGPUTAPE_TORCH=" in parent if parent else "GPUTAPE_TORCH" in os.environ
+
+
+def runtime():
+    import ctypes
+
+    return ctypes.CDLL(os.path.join(folder, "..", "..", "libgputape.so"))
+
+
 try:
+    if parent:
+        runtime().gtrt_join_parent()
     # Our extension needs the stable ABI of 3.10, which a free-threaded build lacks.
     is_recent = sys.hexversion >= 0x030A0000
     if is_recent and sys.implementation.name == "cpython" and "t" not in sys.abiflags:
         import gputape_hooks
 
-        gputape_hooks.recording_started(torch="GPUTAPE_TORCH" in os.environ)
-    elif "GPUTAPE_TORCH" in os.environ:
-        import ctypes
-
+        gputape_hooks.recording_started(torch=wants_torch)
+    elif wants_torch:
         NOTE_WARNING = 1
-        ctypes.CDLL(os.path.join(folder, "..", "..", "libgputape.so")).gtrt_note(
+        runtime().gtrt_note(
             NOTE_WARNING,
             b"--torch did nothing in one interpreter: use CPython 3.10 or later, with the GIL.",
         )

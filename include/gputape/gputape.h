@@ -59,9 +59,9 @@ enum gputape_status {
 
 typedef struct gputape_recording gputape_recording;
 
-/* Starts recording this process into a file, or into a uniquely named one in a folder. `options`
- * are those of `gputape record`, ending with NULL; it may itself be NULL. Recordings may overlap,
- * also under `gputape record`. One that is still running at exit is stopped. */
+/* Starts recording this process and its children into a file, or into a uniquely named one in a
+ * folder. `options` are those of `gputape record`, ending with NULL; it may itself be NULL.
+ * Recordings may overlap, also under `gputape record`. One still running at exit is stopped. */
 GPUTAPE_API int gputape_start(const char *path, const char *const *options,
                               gputape_recording **recording);
 

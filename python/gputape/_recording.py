@@ -8,6 +8,7 @@ import warnings
 from typing import Any
 
 from . import _runtime
+from ._children import update_environment
 from ._errors import Error
 from ._installation import HOOKS, NVTX_LIBRARY
 from ._options import Option, command_line
@@ -37,6 +38,7 @@ class Recording:
         words = command_line(options)
         self._hooks = _hooks()
         self._handle, tape = _runtime.start(os.fsencode(path), tuple(map(os.fsencode, words)))
+        update_environment()
         self.path = os.fsdecode(tape)
         self._pid = os.getpid()
         self._lock = threading.RLock()
@@ -79,14 +81,17 @@ class Recording:
             if action == _runtime.STOP:
                 self._handle = None
                 self._hooks.recording_stopped(self._torch)
-            missing = _runtime.control(handle, action, timeout_ms)
+            try:
+                missing = _runtime.control(handle, action, timeout_ms)
+            finally:
+                update_environment()
         if missing:
             warnings.warn(f"gputape: {missing}", RuntimeWarning, stacklevel=3)
         return not missing
 
 
 def record(path: str | os.PathLike[str], /, **options: Option) -> Recording:
-    """Starts recording this process into a tape, or into a new one in a folder.
+    """Starts recording this process and its children into a tape, or a new one in a folder.
 
     Keywords are the options of `gputape record`: `torch=True` is --torch, and `graphs="whole"` is
     --graphs=whole.

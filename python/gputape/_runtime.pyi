@@ -17,3 +17,6 @@ def start(path: bytes, options: tuple[bytes, ...], /) -> tuple[object, bytes]:
 
 def control(recording: object, action: int, timeout_ms: int, /) -> str | None:
     """Returns what a flush or a stop gave up on."""
+
+def variable(name: str, /) -> bytes | None:
+    """As the C library has it."""

@@ -16,6 +16,7 @@ HOOKS = {
     "IPython.core.compilerop": ("notebooks", "watch_cells"),
     "cupy.cuda.compiler": ("kernel_compilers", "watch_cupy"),
     "jax._src.pjit": ("jax_compiling", "watch_jit"),
+    "multiprocessing.util": ("worker_ends", "watch"),
     "numba.core.dispatcher": ("kernel_compilers", "watch_numba"),
     "numba.cuda.dispatcher": ("kernel_compilers", "watch_numba_kernels"),
     "torch.cuda": ("torch_hooks", "record_versions_with_cuda"),

@@ -1,6 +1,7 @@
 #include "collect/collector.h"
 
 #include "base/clock.h"
+#include "collect/families.h"
 #include "collect/mishaps.h"
 
 #include <malloc.h>
@@ -68,7 +69,7 @@ void collector_update_states(struct collector *collector)
     LIST_EACH (struct traced_process, traced, &collector->processes) {
         enum channel_state state = CHANNEL_IDLE;
         LIST_EACH (struct recording, recording, &collector->recordings)
-            if (recording->tape && (!recording->process || recording->process == traced->process))
+            if (recording->tape && recording_holds(recording, traced))
                 state = LESSER(state, recording_keeps_work(recording) ? CHANNEL_RECORDING
                                                                       : CHANNEL_PAUSED);
         traced_process_set_state(traced, state, host_clock_now_ns(&collector->clock));
@@ -81,8 +82,10 @@ void collector_end_process(struct collector *collector, struct traced_process *t
     uint32_t process = traced->process;
     int signal = outlived ? 0 : process_fatal_signal(traced->pid, traced->pid_descriptor);
     LIST_EACH (struct recording, recording, &collector->recordings)
-        mishaps_note_death(recording, traced->pid, signal);
+        if (recording_holds(recording, traced))
+            mishaps_note_death(recording, traced->pid, signal);
     list_remove(&collector->processes, &traced->link);
+    bool was_head = families_remove_head(collector, traced);
     bool had_device = traced_process_close(traced, outlived, host_clock_now_ns(&collector->clock));
     collector->saw_device |= had_device;
     LIST_EACH (struct recording, recording, &collector->recordings)
@@ -91,6 +94,8 @@ void collector_end_process(struct collector *collector, struct traced_process *t
     LIST_EACH (struct recording, recording, &collector->recordings)
         if (process && recording->process == process)
             recording_finish(recording);
+    if (was_head)
+        families_regroup(collector);
 }
 
 /* Returns whether none is left waiting. */
@@ -215,6 +220,7 @@ bool collector_close(struct collector *collector, struct error *error)
     LIST_EACH (struct recording, recording, &collector->recordings)
         whole &= recording_close(recording, error);
     splitter_close(collector->splitter);
+    VECTOR_FREE(&collector->heads);
     VECTOR_FREE(&collector->watched);
     free(collector);
     return whole;

@@ -25,6 +25,7 @@ struct collector {
     struct listener listener;
     struct splitter *splitter;
     struct list processes, recordings, clients;
+    VECTOR(struct traced_process *) heads; /* see families.h; the oldest first */
     bool launched;          /* it is `gputape record`, rather than one that a program started */
     uint64_t process_count; /* ever */
     int64_t wall_clock_ns;
@@ -49,7 +50,7 @@ int64_t collector_drain(struct collector *collector);
 /* Tells each process what the recordings now want of it. */
 void collector_update_states(struct collector *collector);
 
-/* It also finishes the recordings that are of this process alone. */
+/* It also finishes the recordings that this process started. */
 void collector_end_process(struct collector *collector, struct traced_process *traced,
                            bool outlived);
 

@@ -43,7 +43,9 @@ struct descendant {
     int64_t born_ns, next_look_ns; /* INT64_MAX once there is no more to learn */
     int64_t drivers_seen_ns;
     uint32_t inherited_drivers;
-    uint64_t round; /* in which it was last there */
+    bool is_attached;
+    struct missed_process suspect; /* has a reason if it is missed unless it attaches */
+    uint64_t round;                /* in which it was last there */
 };
 
 struct descendants {
@@ -61,6 +63,7 @@ struct descendants {
     _Atomic uint32_t foreign_apis;
     pthread_mutex_t lock;
     VECTOR(struct missed_process) missed;
+    VECTOR(pid_t) attached; /* since the last look */
 };
 
 static struct mappings read_mappings(struct descendants *descendants, pid_t pid)
@@ -109,7 +112,9 @@ static const char *why_missed(struct descendants *descendants, const struct desc
 {
     pid_t pid = process->pid;
     if (!descendants->collector)
-        return "a recording started from inside holds one process; `gputape record` holds all";
+        return found->drivers & VULKAN_DRIVERS
+                   ? "Vulkan must be hooked before it starts; run under `gputape record --no-tape`"
+                   : NULL;
     if (is_cut_off(descendants, pid))
         return "it has a network and a temporary folder of its own; run `gputape record` in there";
     if (!found->has_ours && !was_told_of_a_collector(descendants, pid))
@@ -119,6 +124,13 @@ static const char *why_missed(struct descendants *descendants, const struct desc
         return "that did not load gputape: the program may have changed the variables that "
                "`record` sets, or link a driver directly";
     return NULL;
+}
+
+static void report(struct descendants *descendants, const struct missed_process *missed)
+{
+    pthread_mutex_lock(&descendants->lock);
+    VECTOR_PUSH(&descendants->missed, *missed);
+    pthread_mutex_unlock(&descendants->lock);
 }
 
 static void examine(struct descendants *descendants, struct descendant *process, int64_t now_ns)
@@ -139,12 +151,15 @@ static void examine(struct descendants *descendants, struct descendant *process,
     process->drivers_seen_ns = process->drivers_seen_ns ? process->drivers_seen_ns : now_ns;
     struct missed_process missed = {process->pid, process_name(process->pid),
                                     why_missed(descendants, process, &found, now_ns)};
-    if (missed.reason || found.has_back_end)
+    if (missed.reason || found.has_back_end || !descendants->collector)
         process->next_look_ns = INT64_MAX;
-    pthread_mutex_lock(&descendants->lock);
-    if (missed.reason)
-        VECTOR_PUSH(&descendants->missed, missed);
-    pthread_mutex_unlock(&descendants->lock);
+    if (missed.reason) {
+        report(descendants, &missed);
+    } else if (!descendants->collector) {
+        process->suspect = missed;
+        process->suspect.reason = "it began before the recording, lacks its variables, or records "
+                                  "itself; `gputape record` holds all";
+    }
 }
 
 struct process_list {
@@ -183,6 +198,32 @@ static void list_children(struct descendants *descendants, pid_t parent, int64_t
         closedir(threads);
 }
 
+/* After the listing, so that no process is seen to have gone before it is known to have come. */
+static void take_attached(struct descendants *descendants, int64_t now_ns,
+                          struct process_list *list)
+{
+    pthread_mutex_lock(&descendants->lock);
+    VECTOR_EACH (pid, &descendants->attached) {
+        list_child(descendants, (struct descendant){*pid, .born_ns = now_ns}, list);
+        ((struct descendant *)map_get(&descendants->known, (uint64_t)*pid))->is_attached = true;
+    }
+    descendants->attached.count = 0;
+    pthread_mutex_unlock(&descendants->lock);
+}
+
+static void judge_suspects(struct descendants *descendants, int64_t now_ns, bool is_last)
+{
+    MAP_EACH (slot, &descendants->known) {
+        struct descendant *process = slot->value;
+        bool is_due = is_last || process->round != descendants->round ||
+                      now_ns - process->drivers_seen_ns > BACK_END_DUE_NS;
+        if (process->suspect.reason && !process->is_attached && is_due) {
+            report(descendants, &process->suspect);
+            process->suspect.reason = NULL;
+        }
+    }
+}
+
 static void forget_ended(struct descendants *descendants, const struct process_list *living)
 {
     MAP_EACH (slot, &descendants->known)
@@ -205,6 +246,8 @@ static void look(struct descendants *descendants, bool is_last)
             examine(descendants, process, now_ns);
         list_children(descendants, process->pid, now_ns, &list);
     }
+    take_attached(descendants, now_ns, &list);
+    judge_suspects(descendants, now_ns, is_last);
     forget_ended(descendants, &list);
     VECTOR_FREE(&list.processes);
 }
@@ -236,6 +279,15 @@ struct descendants *descendants_watch(pid_t root, const char *collector)
     descendants->stopped = true;
     descendants_free(descendants);
     return NULL;
+}
+
+void descendants_note_attached(struct descendants *descendants, pid_t pid)
+{
+    if (!descendants || descendants->collector)
+        return;
+    pthread_mutex_lock(&descendants->lock);
+    VECTOR_PUSH(&descendants->attached, pid);
+    pthread_mutex_unlock(&descendants->lock);
 }
 
 bool descendants_take_missed(struct descendants *descendants, struct missed_process *missed)
@@ -274,6 +326,7 @@ void descendants_free(struct descendants *descendants)
     map_free(&descendants->known);
     VECTOR_FREE(&descendants->file);
     VECTOR_FREE(&descendants->missed);
+    VECTOR_FREE(&descendants->attached);
     free(descendants->collector);
     free(descendants);
 }

@@ -16,9 +16,12 @@ struct missed_process {
 
 struct descendants;
 
-/* `collector` is the address that they should reach, or NULL if the tape is of `root` alone.
+/* `collector` is the address that they should reach, or NULL if `root` started its collector.
  * Returns NULL, which the functions below accept, if no thread can be started. */
 struct descendants *descendants_watch(pid_t root, const char *collector);
+
+/* Only by this is a child known to have joined a collector that `root` started. */
+void descendants_note_attached(struct descendants *descendants, pid_t pid);
 
 /* Gives each such process once. */
 bool descendants_take_missed(struct descendants *descendants, struct missed_process *missed);

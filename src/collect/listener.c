@@ -1,15 +1,17 @@
 #include "collect/listener.h"
 
 #include "base/clock.h"
-#include "base/files.h"
 #include "base/hash.h"
 #include "base/memory.h"
+#include "collect/process_facts.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static int listen_at(const char *path, bool abstract)
 {
@@ -93,17 +95,9 @@ void listener_close(struct listener *listener)
 /* A server that root starts may hand its work to children of another user. */
 static bool is_descendant(pid_t pid)
 {
-    for (int generations = 0; pid > 1 && generations < 1000; generations++) {
-        char path[64], status[1024];
-        snprintf(path, sizeof path, "/proc/%d/stat", (int)pid);
-        file_read_small(path, status, sizeof status);
-        const char *after_name = strrchr(status, ')');
-        if (!after_name || strlen(after_name) < strlen(") S 1"))
-            return false;
-        pid = (pid_t)strtol(after_name + strlen(") S "), NULL, 10);
-        if (pid == getpid())
+    for (int generations = 0; pid > 1 && generations < 1000; generations++)
+        if ((pid = process_parent(pid)) == getpid())
             return true;
-    }
     return false;
 }
 

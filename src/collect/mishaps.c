@@ -23,7 +23,7 @@ static PRINTF_LIKE(2) void warn(struct recording *recording, const char *format,
     free(text);
 }
 
-/* A tape of one process lacks nothing that it set out to hold. */
+/* A child that a recording from inside lacks may have a tape of its own. */
 static void count(struct recording *recording, const char *what)
 {
     uint32_t name = definitions_text(splitter_definitions(recording->splitter), what);
@@ -41,7 +41,7 @@ static bool is_crash(int signal)
 void mishaps_note_death(struct recording *recording, pid_t pid, int signal)
 {
     bool is_program = pid == recording->program;
-    if (!recording->tape || !signal || (recording->process && !is_program))
+    if (!recording->tape || !signal)
         return;
     if (!is_program && signal == SIGKILL)
         warn(recording,

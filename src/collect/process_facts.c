@@ -8,7 +8,13 @@
 #include <sys/wait.h>
 
 /* Fields of /proc/PID/stat, as proc(5) numbers them. */
-enum { STAT_STATE = 3, STAT_FLAGS = 9, STAT_EXIT_CODE = 52, FLAG_FORKED_WITHOUT_EXEC = 0x40 };
+enum {
+    STAT_STATE = 3,
+    STAT_PARENT = 4,
+    STAT_FLAGS = 9,
+    STAT_EXIT_CODE = 52,
+    FLAG_FORKED_WITHOUT_EXEC = 0x40
+};
 
 /* The first version of the kernel's struct pidfd_info, which older headers lack. */
 struct descriptor_facts {
@@ -52,6 +58,15 @@ static const char *stat_field(struct buffer *stat, int field)
     for (int reached = STAT_STATE - 1; at && reached < field; reached++)
         at = strchr(at + 1, ' ');
     return at ? at + 1 : "";
+}
+
+pid_t process_parent(pid_t pid)
+{
+    struct buffer stat = {0};
+    process_read(pid, "stat", &stat);
+    pid_t parent = (pid_t)strtol(stat_field(&stat, STAT_PARENT), NULL, 10);
+    VECTOR_FREE(&stat);
+    return parent;
 }
 
 bool process_is_bare_fork(pid_t pid)

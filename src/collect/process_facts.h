@@ -16,6 +16,9 @@ struct process_name {
 };
 struct process_name process_name(pid_t pid);
 
+/* 0 if it has gone. */
+pid_t process_parent(pid_t pid);
+
 /* Whether it is a fork that has not been through exec. */
 bool process_is_bare_fork(pid_t pid);
 

@@ -175,8 +175,6 @@ struct recording *recording_open(struct splitter *splitter, const struct recordi
     if (!recording->paused)
         start_duration(recording, plan->start_ns);
     describe(recording, plan);
-    if (plan->program)
-        recording->descendants = descendants_watch(plan->program, NULL);
     split_tape_flush(recording->tape);
     return recording;
 }

@@ -13,7 +13,7 @@
 struct recording {
     struct link link;
     uint32_t number;
-    uint32_t process; /* the one that it is of, or 0 for all */
+    uint32_t process; /* the one that started it, or 0 for `record` */
     char *path;       /* with --keep, the folder */
     char *command;
     struct watchdog *watchdog; /* NULL unless it has something to watch for */

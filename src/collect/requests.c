@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/shell.h"
-#include "collect/collector.h"
+#include "collect/families.h"
 #include "collect/mishaps.h"
 #include "format/notices.h"
 
@@ -45,6 +45,7 @@ static bool attach(struct exchange *exchange)
     if (traced) {
         list_append(&collector->processes, &traced->link);
         collector->process_count++;
+        families_admit(collector, traced);
     }
     return traced;
 }
@@ -95,7 +96,7 @@ static char *command_of(pid_t pid)
     return (char *)buffer_text(&command);
 }
 
-static bool open_recording(struct exchange *exchange, const struct traced_process *traced,
+static bool open_recording(struct exchange *exchange, struct traced_process *traced,
                            const char *folder, const char *path,
                            const struct record_options *options)
 {
@@ -108,18 +109,23 @@ static bool open_recording(struct exchange *exchange, const struct traced_proces
                                   traced->process,
                                   host_clock_now_ns(&collector->clock),
                                   traced->pid};
+    families_add_head(collector, traced);
     struct recording *recording = recording_open(collector->splitter, &plan, &exchange->error);
     free(command);
     free(wanted);
     if (!recording)
         return false;
     list_append(&collector->recordings, &recording->link);
+    recording->descendants =
+        descendants_watch(traced->pid, collector->launched ? collector->listener.address : NULL);
+    LIST_EACH (struct traced_process, other, &collector->processes)
+        descendants_note_attached(recording->descendants, other->pid);
     exchange->reply.tape = recording->number;
     add_to_reply(exchange, recording->path);
     return true;
 }
 
-static bool start(struct exchange *exchange, const struct traced_process *traced)
+static bool start(struct exchange *exchange, struct traced_process *traced)
 {
     VECTOR(char *) words = {0};
     for (size_t at = 0; at < exchange->text_bytes; at += strlen(exchange->request.text + at) + 1)
@@ -150,13 +156,14 @@ static bool start(struct exchange *exchange, const struct traced_process *traced
 /* A tape of many processes runs while any of them has its profiler started. */
 static bool switch_profiler(struct collector *collector, struct traced_process *traced, bool on)
 {
-    bool any_on = traced->profiler_started = on;
-    LIST_EACH (struct traced_process, other, &collector->processes)
-        any_on |= other->profiler_started;
-    LIST_EACH (struct recording, recording, &collector->recordings)
-        if (!recording->process || recording->process == traced->process)
-            recording_set_paused(recording, recording->process ? !on : !any_on,
-                                 host_clock_now_ns(&collector->clock));
+    traced->profiler_started = on;
+    LIST_EACH (struct recording, recording, &collector->recordings) {
+        bool any_on = false;
+        LIST_EACH (struct traced_process, other, &collector->processes)
+            any_on |= other->profiler_started && recording_holds(recording, other);
+        if (recording_holds(recording, traced))
+            recording_set_paused(recording, !any_on, host_clock_now_ns(&collector->clock));
+    }
     return true;
 }
 
@@ -169,18 +176,20 @@ static bool control(struct exchange *exchange, const struct traced_process *trac
         if (recording->number == exchange->request.tape && recording->process == traced->process &&
             recording->tape)
             found = recording;
-    if (!found || kind > REQUEST_STOP)
+    if (!found || (kind > REQUEST_STOP && kind != REQUEST_AWAITED))
         return error_set(&exchange->error, "the collector has no such recording");
 
+    struct client *client = exchange->client;
+    int64_t until_ns = tick_scale_time_ns(traced->scale, exchange->request.ticks);
     if (kind == REQUEST_PAUSE || kind == REQUEST_RESUME) {
         recording_set_paused(found, kind == REQUEST_PAUSE, host_clock_now_ns(&collector->clock));
     } else if (kind == REQUEST_STOPPING) {
         found->over = true;
         split_tape_stop_keeping(found->tape);
+    } else if (kind == REQUEST_AWAITED) {
+        client->unfinished = split_tape_unfinished(found->tape, until_ns, traced->process);
     } else {
-        struct client *client = exchange->client;
-        client->unfinished = split_tape_unfinished(
-            found->tape, tick_scale_time_ns(traced->scale, exchange->request.ticks));
+        client->unfinished = split_tape_unfinished(found->tape, until_ns, 0);
         if (kind == REQUEST_STOP)
             recording_finish(found);
         else
@@ -191,11 +200,23 @@ static bool control(struct exchange *exchange, const struct traced_process *trac
     return true;
 }
 
+/* The asker need not be attached. */
+static bool count_awaited(struct exchange *exchange)
+{
+    const struct traced_process *traced =
+        traced_process_of(exchange->collector, (pid_t)exchange->request.pid);
+    if (traced)
+        exchange->client->unfinished =
+            splitter_unfinished(exchange->collector->splitter, traced->process,
+                                tick_scale_time_ns(traced->scale, exchange->request.ticks));
+    return true;
+}
+
 static bool trigger(struct exchange *exchange, const struct traced_process *traced)
 {
     bool saving = error_set(&exchange->error, "no recording of this process is running");
     LIST_EACH (struct recording, recording, &exchange->collector->recordings)
-        if (recording->tape && (!recording->process || recording->process == traced->process))
+        if (recording->tape && recording_holds(recording, traced))
             saving |= watchdog_save(recording->watchdog, exchange->request.text, &exchange->error);
     return saving;
 }
@@ -254,10 +275,12 @@ static bool grant(struct exchange *exchange)
 
     /* What it appended before it asked comes under the old rules. */
     collector_drain(collector);
-    if (kind >= REQUEST_CONTROL_LIST)
+    if (kind >= REQUEST_CONTROL_LIST && kind <= REQUEST_CONTROL_SAVE)
         return exchange->client->same_user
                    ? control_from_outside(exchange)
                    : error_set(&exchange->error, "only its own user can control a recording");
+    if (kind == REQUEST_AWAITED && !exchange->request.tape)
+        return count_awaited(exchange);
     struct traced_process *traced = traced_process_of(collector, exchange->client->pid);
     if (!traced || !traced->process)
         return error_set(&exchange->error, "the collector does not know this process");

@@ -108,6 +108,7 @@ static uint32_t define_process(struct traced_process *traced, struct process_rec
     traced->process = splitter_define(traced->splitter, &process->header);
     traced->default_thread = splitter_define(
         traced->splitter, RECORD(thread, .process = traced->process, .tid = process->pid));
+    splitter_set_head(traced->splitter, traced->process, traced->head, 0, 0);
     return traced->process;
 }
 
@@ -384,6 +385,7 @@ bool traced_process_close(struct traced_process *traced, bool outlived, int64_t 
         placer_close(traced->placer, now_ns);
     splitter_append(traced->splitter, default_thread(traced),
                     RECORD(process_end, .outlived = outlived, .time = now_ns));
+    splitter_set_head(traced->splitter, traced->process, 0, 0, now_ns);
     frame_resolver_close(traced->resolver);
     munmap(traced->channel, channel_bytes(traced->shape));
     if (traced->pid_descriptor >= 0)

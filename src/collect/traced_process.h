@@ -24,7 +24,9 @@ struct traced_process {
     bool profiler_started;
     bool has_device;
     int32_t rank;
-    uint32_t process; /* its definition, once that has been read */
+    uint32_t process;        /* its definition, once that has been read */
+    uint32_t head;           /* see families.h; 0 for none */
+    uint32_t default_thread; /* a thread to which its ring's records are put down */
 
     /* The rest is traced_process.c's own. */
     struct splitter *splitter;
@@ -33,7 +35,6 @@ struct traced_process {
     struct tick_scale scale;
     struct frame_resolver *resolver;
     uint32_t serial;
-    uint32_t default_thread; /* a thread to which its ring's records are put down */
     struct process_ids ids;
     struct placer *placer; /* NULL unless only some of its work is timed */
     uint64_t ring_read;

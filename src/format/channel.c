@@ -4,7 +4,7 @@
 
 uint64_t channel_layout_version(void)
 {
-    enum { REVISION = 1 }; /* of the rules in channel.h and requests.h */
+    enum { REVISION = 2 }; /* of the rules in channel.h and requests.h */
     uint64_t version = hash_mix(REVISION, sizeof(struct channel) * CHUNK_BYTES);
     for (unsigned kind = 0; kind < RECORD_KINDS; kind++) {
         const struct record_layout *layout = record_layout(kind);

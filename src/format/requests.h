@@ -33,6 +33,9 @@ enum request_kind {
     REQUEST_CONTROL_PAUSE,
     REQUEST_CONTROL_RESUME,
     REQUEST_CONTROL_SAVE,
+    /* From a process again: how many launches of its tape's other processes, or with no tape of
+     * the process `pid`, have yet to report their work. */
+    REQUEST_AWAITED,
 };
 
 struct request {
@@ -45,6 +48,7 @@ struct request {
     uint32_t ticks_are_counter;
     /* To flush or stop: launches until then are asked about. */
     int64_t ticks;
+    uint64_t pid;
     char text[MESSAGE_TEXT_BYTES]; /* only the used part is sent */
 };
 

@@ -140,7 +140,7 @@ void level_maker_end_scope(struct level_maker *maker, uint32_t thread, const str
 void level_maker_end_open_scopes(struct level_maker *maker, int64_t end_ns)
 {
     LIST_EACH (struct process_state, process, &maker->tracker->processes) {
-        if (maker->process && process->id != maker->process)
+        if (maker->head && (uintptr_t)map_get(maker->heads, process->id) != maker->head)
             continue;
         LIST_EACH (struct thread_state, thread, &process->threads)
             VECTOR_EACH (open, &thread->scopes)

@@ -17,7 +17,8 @@ struct level_maker {
     struct levels levels;
     int64_t origin_ns;       /* the stream's time at the tape's time 0 */
     int64_t scopes_since_ns; /* a scope that began earlier begins then */
-    uint32_t process;        /* not 0 if the tape has only this one's threads */
+    uint32_t head;           /* not 0 if the tape has only the processes with this head */
+    const struct map *heads; /* by process */
 
     struct dictionary tracks_by_ids;
     struct recent_track {

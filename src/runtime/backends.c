@@ -119,6 +119,13 @@ bool backends_flush(int64_t deadline_ns)
     return complete;
 }
 
+void gtrt_flush_before_exit(void)
+{
+    BE_A_GUEST;
+    if (gtrt_connected())
+        backends_flush(clock_monotonic_ns() + EXIT_FLUSH_NS);
+}
+
 static void poll_all(void)
 {
     bool stalled = gtrt_connected() && atomic_exchange(&mapped.channel->stalled, 0);

@@ -190,13 +190,25 @@ static int start_own_collector(void)
                : GPUTAPE_OK;
 }
 
+static bool find_collector(void)
+{
+    if (this_process.own_collector[0] || gtrt_setting(COLLECTOR_VARIABLE))
+        return true;
+    /* Tools are served for as long as the process lives, which its parent may not. */
+    if (gtrt_has_tools())
+        return start_own_collector() == GPUTAPE_OK;
+    const char *offered = this_process.records_itself ? NULL : inheritance_collector();
+    if (offered)
+        snprintf(this_process.parents_collector, sizeof this_process.parents_collector, "%s",
+                 offered);
+    return offered;
+}
+
 static void connect_process(void)
 {
     struct channel_shape shape = {0};
     int descriptor = -1;
-    /* With no launcher, a forked child has tools but not its parent's collector. */
-    bool wanted = this_process.own_collector[0] || gtrt_setting(COLLECTOR_VARIABLE) ||
-                  (gtrt_has_tools() && start_own_collector() == GPUTAPE_OK);
+    bool wanted = find_collector();
     struct channel *channel = wanted ? make_channel(&shape, &descriptor) : NULL;
     bool made = wanted && introduce(channel, shape, descriptor);
     if (descriptor >= 0)
@@ -265,6 +277,8 @@ bool gtrt_recording(void)
 
 int connection_ensure(void)
 {
+    gtrt_generation();
+    this_process.records_itself = true;
     if (gtrt_attached())
         return GPUTAPE_OK;
     if (!begin_connecting())

@@ -35,9 +35,6 @@ static bool attach_backend(const char *relative)
 
 void late_attach(void)
 {
-    /* Under `record` every back end is in place already. */
-    if (!this_process.own_collector[0])
-        return;
     for (const struct late_api *api = apis; api < apis + COUNT_OF(apis); api++) {
         if ((api->backend && attach_backend(api->backend)) ||
             !dl_iterate_phdr(has_name, (void *)api->library))

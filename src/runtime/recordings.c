@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 #define ANSWER_LIMIT_NS (10 * SECOND_NS)
+#define ONE_POLL_NS (250 * MILLISECOND_NS)
+#define ASK_EVERY_NS (10 * MILLISECOND_NS)
 
 enum { EXIT_TIMEOUT_MS = 2000, MAX_REASON_BYTES = 1000 };
 
@@ -42,12 +44,17 @@ static struct recording_slot *slot_of(uintptr_t handle)
     return NULL;
 }
 
-int gtrt_own_recordings(void)
+static int count_recordings(void)
 {
     int count = 0;
     for (size_t i = 0; i < MAX_RECORDINGS; i++)
         count += this_process.recordings[i].handle != 0;
-    return this_process.own_collector[0] ? count : -1;
+    return count;
+}
+
+int gtrt_own_recordings(void)
+{
+    return collector_from_inside() ? count_recordings() : -1;
 }
 
 static bool lock_recordings(void)
@@ -101,11 +108,16 @@ static int start(struct exchange *exchange, const char *path, const char *const 
     const char *text = exchange->reply.text;
     *slot = (struct recording_slot){atomic_fetch_add(&last_handle, 1) + 1, exchange->reply.tape,
                                     strdup(text)};
-    while (*(text += strlen(text) + 1))
-        settings_add(text);
+    const char *settings = text + strlen(text) + 1;
+    for (const char *setting = settings; *setting; setting += strlen(setting) + 1)
+        settings_add(setting);
     backends_update();
     run_once(&once, stop_at_exit);
-    late_attach();
+    /* Under `record` every back end is in place already, also for children. */
+    if (collector_from_inside()) {
+        late_attach();
+        inheritance_offer(collector_from_inside(), settings);
+    }
     *recording = (gputape_recording *)slot->handle;
     return GPUTAPE_OK;
 }
@@ -144,6 +156,8 @@ static uint32_t tape_of(gputape_recording *recording, bool release)
     if (slot && release) {
         free(slot->path);
         *slot = (struct recording_slot){0};
+        if (!count_recordings())
+            inheritance_withdraw();
     }
     pthread_mutex_unlock(&this_process.recordings_lock);
     return tape;
@@ -155,6 +169,32 @@ static int order(struct exchange *exchange, enum request_kind kind)
     return ask(exchange);
 }
 
+/* Of the request's tape or process, launched by its time. Their back ends report at their pace.
+ * `limit_ns` is for each answer. */
+static bool await_others(struct exchange *exchange, int64_t deadline_ns, int64_t limit_ns)
+{
+    exchange->request.kind = REQUEST_AWAITED;
+    while (request_send(&exchange->request, 0, -1, &exchange->reply, limit_ns) == 0 &&
+           exchange->reply.unfinished) {
+        if (clock_monotonic_ns() >= deadline_ns)
+            return false;
+        clock_sleep_ns(ASK_EVERY_NS);
+    }
+    return true;
+}
+
+void gtrt_await_work_of(uint32_t pid)
+{
+    BE_A_GUEST;
+    struct exchange *exchange = calloc(1, sizeof *exchange);
+    if (!exchange)
+        return;
+    exchange->request.pid = pid;
+    exchange->request.ticks = ticks_now();
+    await_others(exchange, clock_monotonic_ns() + ONE_POLL_NS, ONE_POLL_NS);
+    free(exchange);
+}
+
 static int settle(struct exchange *exchange, enum request_kind kind, int timeout_ms)
 {
     int64_t timeout_ns = timeout_ns_of(timeout_ms);
@@ -163,6 +203,8 @@ static int settle(struct exchange *exchange, enum request_kind kind, int timeout
     int status = kind == REQUEST_STOP ? order(exchange, REQUEST_STOPPING) : GPUTAPE_OK;
     exchange->request.ticks = ticks_now();
     bool complete = backends_flush(deadline_ns);
+    if (status == GPUTAPE_OK)
+        complete &= await_others(exchange, deadline_ns, ANSWER_LIMIT_NS);
     if (status != GPUTAPE_OK || (status = order(exchange, kind)) != GPUTAPE_OK)
         return status;
     if (!exchange->reply.unfinished)

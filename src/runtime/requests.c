@@ -66,12 +66,18 @@ static int receive_reply(int connection, struct reply *reply, int64_t limit_ns)
     }
 }
 
+const char *collector_from_inside(void)
+{
+    return this_process.own_collector[0]       ? this_process.own_collector
+           : this_process.parents_collector[0] ? this_process.parents_collector
+                                               : NULL;
+}
+
 int request_send(struct request *request, size_t text_bytes, int descriptor, struct reply *reply,
                  int64_t limit_ns)
 {
-    const char *path = this_process.own_collector[0] ? this_process.own_collector
-                                                     : gtrt_setting(COLLECTOR_VARIABLE);
-    if (!path)
+    const char *path = collector_from_inside();
+    if (!path && !(path = gtrt_setting(COLLECTOR_VARIABLE)))
         return ENOENT;
     int connection = connect_to(path, true);
     if (connection < 0 && (connection = connect_to(path, false)) < 0)

@@ -33,6 +33,18 @@ GTRT_EXPORT bool gtrt_recording(void);
 /* How many recordings the program itself has running, or -1 under `gputape record`. */
 GTRT_EXPORT int gtrt_own_recordings(void);
 
+/* In a child of a process that records itself, readies the back ends as gputape_start() does. */
+GTRT_EXPORT void gtrt_join_parent(void);
+
+/* For a process that is about to end without running its exit handlers. */
+GTRT_EXPORT void gtrt_flush_before_exit(void);
+
+/* Before another process is ended, gives its back ends one poll's time, if they hold any work. */
+GTRT_EXPORT void gtrt_await_work_of(uint32_t pid);
+
+/* Like setenv(), which may free the list under another thread's getenv(). This does not. */
+GTRT_EXPORT void gtrt_variable_set(const char *name, const char *value);
+
 /* Changes when earlier ids become void. */
 GTRT_EXPORT uint32_t gtrt_generation(void);
 

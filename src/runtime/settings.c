@@ -44,6 +44,7 @@ static void copy_environment(void)
     for (char **entry = environ; entry && *entry; entry++)
         if (strncmp(*entry, "GPUTAPE_", strlen("GPUTAPE_")) == 0)
             settings_add(*entry);
+    inheritance_take();
 }
 
 /* Another library's constructor may reach us before ours has run. */

@@ -49,7 +49,9 @@ struct this_process {
     _Atomic bool serves_tools; /* likewise */
     _Atomic bool has_device;
     pid_t collector_pid;
-    char own_collector[sizeof(struct sockaddr_un)]; /* one that this process started */
+    char own_collector[sizeof(struct sockaddr_un)];     /* one that this process started */
+    char parents_collector[sizeof(struct sockaddr_un)]; /* or else one that an ancestor did */
+    _Atomic bool records_itself;
 
     alignas(CACHE_LINE_BYTES) pthread_mutex_t connection_lock;
     _Atomic uint32_t early_drops[RECORD_KINDS]; /* while connecting */
@@ -151,10 +153,22 @@ void connection_refresh(bool collector_gone);
 int request_send(struct request *request, size_t text_bytes, int descriptor, struct reply *reply,
                  int64_t limit_ns);
 bool collector_is_alive(void);
+/* The address of this process's collector, unless that is `gputape record`: then NULL. */
+const char *collector_from_inside(void);
 
 /* ---- settings.c ---- */
 
 void settings_add(const char *entry);
+
+/* ---- inheritance.c ---- */
+
+/* Takes what a parent left in the environment. */
+void inheritance_take(void);
+/* The address of the collector that an ancestor offers, or NULL. */
+const char *inheritance_collector(void);
+/* To children from now on. Each setting ends with 0, and an empty one is the last. */
+void inheritance_offer(const char *collector, const char *settings);
+void inheritance_withdraw(void);
 
 /* ---- ring.c ---- */
 

@@ -31,6 +31,7 @@ struct splitter {
     struct definitions definitions;
     struct instances instances;
     struct tracker tracker;
+    struct map heads; /* by process */
     struct split_tape *tapes[SPLITTER_MAX_TAPES];
     uint32_t open, running, ranged, observed; /* sets of tapes */
     int64_t latest_start_ns;                  /* of operations whose queue has no clock */
@@ -55,6 +56,7 @@ void splitter_close(struct splitter *splitter)
     tracker_finish(&splitter->tracker, true);
     arena_free(&splitter->instances.arena);
     definitions_free(&splitter->definitions);
+    map_free(&splitter->heads);
     VECTOR_FREE(&splitter->scratch);
     free(splitter);
 }
@@ -122,10 +124,16 @@ static const struct record *shifted(struct split_tape *tape, const struct record
     return copy;
 }
 
+static uint32_t head_of(const struct splitter *splitter, uint32_t process)
+{
+    return (uint32_t)(uintptr_t)map_get(&splitter->heads, process);
+}
+
 static bool is_of_other_process(const struct split_tape *tape, uint32_t thread)
 {
     return UNLIKELY(tape->process) && thread &&
-           tracker_process_of(&tape->splitter->tracker, thread) != tape->process;
+           head_of(tape->splitter, tracker_process_of(&tape->splitter->tracker, thread)) !=
+               tape->process;
 }
 
 static void write_record(void *context, uint32_t thread, const struct record *record)
@@ -355,6 +363,21 @@ void splitter_visit_warnings(const struct splitter *splitter, void (*visit)(cons
     }
 }
 
+void splitter_set_head(struct splitter *splitter, uint32_t process, uint32_t head, uint32_t thread,
+                       int64_t time_ns)
+{
+    uint32_t former = head_of(splitter, process);
+    for (uint32_t left = former && former != head && thread ? splitter->open : 0; left;) {
+        struct split_tape *tape = take_tape(splitter, &left);
+        if (tape->process == former)
+            write_record(tape, thread, RECORD(process_end, .time = time_ns));
+    }
+    if (head)
+        map_put(&splitter->heads, process, (void *)(uintptr_t)head);
+    else
+        map_remove(&splitter->heads, process);
+}
+
 void splitter_end_scopes(struct splitter *splitter, uint32_t process_id, int64_t time_ns)
 {
     const struct process_state *process = map_get(&splitter->tracker.processes_by_id, process_id);
@@ -460,7 +483,7 @@ struct split_tape *splitter_add_tape(struct splitter *splitter, struct tape_sink
         .levels = {&splitter->tracker, &splitter->definitions, level_maker_first_levels(),
                    .origin_ns = options->start_ns,
                    .scopes_since_ns = options->start_ns ? options->start_ns : INT64_MIN,
-                   .process = options->process},
+                   .head = options->process, .heads = &splitter->heads},
     };
     splitter->open |= tape->bit;
     splitter->ranged |= options->range ? tape->bit : 0;
@@ -500,16 +523,31 @@ bool split_tape_keeps(const struct split_tape *tape, const struct open_call *cal
     return call->outputs & tape->bit && !is_of_other_process(tape, call->thread);
 }
 
-uint64_t split_tape_unfinished(const struct split_tape *tape, int64_t time_ns)
+/* Those that `tape` keeps, other than the process's; or with no tape, the process's. */
+static uint64_t count_unfinished(const struct splitter *splitter, const struct split_tape *tape,
+                                 uint32_t process, int64_t time_ns)
 {
-    const struct tracker *tracker = &tape->splitter->tracker;
+    const struct tracker *tracker = &splitter->tracker;
     const struct list *lists[] = {&tracker->overdue, &tracker->awaited};
     uint64_t count = 0;
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        LIST_EACH (struct open_call, launch, lists[i])
-            count += split_tape_keeps(tape, launch) && launch->start_ns <= time_ns &&
-                     launch_is_unfinished(launch);
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        LIST_EACH (struct open_call, launch, lists[i]) {
+            bool is_its_own = process && tracker_process_of(tracker, launch->thread) == process;
+            bool is_asked = tape ? !is_its_own && split_tape_keeps(tape, launch) : is_its_own;
+            count += is_asked && launch->start_ns <= time_ns && launch_is_unfinished(launch);
+        }
+    }
     return count;
+}
+
+uint64_t splitter_unfinished(const struct splitter *splitter, uint32_t process, int64_t time_ns)
+{
+    return count_unfinished(splitter, NULL, process, time_ns);
+}
+
+uint64_t split_tape_unfinished(const struct split_tape *tape, int64_t time_ns, uint32_t except)
+{
+    return count_unfinished(tape->splitter, tape, except, time_ns);
 }
 
 /* Another tape may take this one's place in the sets. */

@@ -21,8 +21,16 @@ void splitter_append(struct splitter *splitter, uint32_t thread, const struct re
 void splitter_note(struct splitter *splitter, enum note_level level, const char *text);
 void splitter_visit_warnings(const struct splitter *splitter, void (*visit)(const char *text));
 
+/* From now on the tapes of `head`, unless that is 0, keep the process, and it has ended for those
+ * of its former head. `thread` is any of its own, or 0 if they have been told of its end. */
+void splitter_set_head(struct splitter *splitter, uint32_t process, uint32_t head, uint32_t thread,
+                       int64_t time_ns);
+
 /* Ends the scopes, though not the ranges, that a process has open. */
 void splitter_end_scopes(struct splitter *splitter, uint32_t process, int64_t time_ns);
+
+/* A process's launches whose work has not reported, among those begun by this time. */
+uint64_t splitter_unfinished(const struct splitter *splitter, uint32_t process, int64_t time_ns);
 
 /* Later segments no longer restate this thread's name. */
 void splitter_forget_thread_name(struct splitter *splitter, uint32_t thread);
@@ -51,7 +59,7 @@ const struct tracker *splitter_tracker(const struct splitter *splitter);
 struct split_tape_options {
     int64_t start_ns;  /* the stream's time at the tape's origin */
     const char *range; /* keep only calls inside a scope of this name, or NULL */
-    uint32_t process;  /* keep only this one's records, or with 0 all */
+    uint32_t process;  /* keep only the processes that have this head, or with 0 all */
     bool paused;
     /* If either is not 0, segments are this long or large instead of as suits reading. */
     int64_t segment_ns, segment_bytes;
@@ -81,8 +89,9 @@ void split_tape_make_end(struct split_tape *tape, struct buffer *block);
 
 bool split_tape_keeps(const struct split_tape *tape, const struct open_call *call);
 
-/* The launches that it keeps whose work has not reported, among those begun by this time. */
-uint64_t split_tape_unfinished(const struct split_tape *tape, int64_t time_ns);
+/* The launches that it keeps whose work has not reported, among those begun by this time, and
+ * not by the process `except`. */
+uint64_t split_tape_unfinished(const struct split_tape *tape, int64_t time_ns, uint32_t except);
 
 void split_tape_close(struct split_tape *tape);
 

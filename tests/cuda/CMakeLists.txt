@@ -44,6 +44,14 @@ foreach(program cuda_program cuda_program_linked)
     cuda_link_standin(tests-${program} driver cuda)
 endforeach()
 
+# The same, for Python to call.
+add_library(cuda_steps MODULE program.c program_changes.c program_graphs.c program_guest.c)
+target_include_directories(cuda_steps PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(cuda_steps PRIVATE cuda_headers gputape_runtime ${CMAKE_DL_LIBS})
+cuda_link_standin(cuda_steps driver cuda)
+set_target_properties(cuda_steps PROPERTIES
+    C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
 # Like PyTorch, this one has CUPTI's functions bound before we arrive.
 cuda_link_standin(tests-cuda_program_linked cupti12 cupti)
 target_compile_definitions(tests-cuda_program_linked PRIVATE LINKED_WITH_CUPTI)

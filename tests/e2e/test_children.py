@@ -126,38 +126,6 @@ def test_a_nested_recorder_is_named_if_it_took_gpu_work(tmp_path, tape, inner):
     assert ["nested" in text for text in missed(tape).values()] == [True] * (inner == LAUNCH)
 
 
-POOL = """
-import multiprocessing, os, sys, time
-import gputape
-
-def start_opencl():
-    import pyopencl
-    return pyopencl.create_some_context(False)
-
-def work(uses_gpu):
-    context = uses_gpu and start_opencl()
-    time.sleep(2)
-    return os.getpid()
-
-if __name__ == "__main__":
-    tape, method, user = sys.argv[1:]
-    with gputape.record(tape):
-        context = user == "parent" and start_opencl()
-        with multiprocessing.get_context(method).Pool(1) as pool:
-            print(pool.apply(work, [user == "worker"]))
-"""
-
-
-@pytest.mark.parametrize("user", ["worker", "parent"])
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_a_pool_under_a_recording_from_inside_is_named_if_it_uses_a_gpu(tape, method, user):
-    script = tape.with_name("pool.py")
-    script.write_text(POOL)
-    env = {"PYTHONPATH": BUILD / "python"}
-    pid = int(run(sys.executable, script, tape, method, user, env=env).stdout)
-    assert list(missed(tape)) == ([pid] if user == "worker" else [])
-
-
 @pytest.mark.parametrize(
     ("variables", "rank"),
     [

@@ -14,6 +14,7 @@ from support.cuda import (
     notes,
     properties,
 )
+from support.cuda_pools import PoolsOnAnyDriver
 from support.harness import BUILD, dump, gputape, need, operations, record, report
 
 STANDINS = BUILD / "tests" / "cuda-standins"
@@ -51,6 +52,10 @@ class TestCupti13(OnAnyDriver):
         steps = ("sleep=200000", "device=1", "sleep=700000", "kernels=5", "sync")
         self.record(tape, *steps, flags=["--delay", "1300ms"], env={"STANDIN_CONTEXT_MS": 700})
         assert_whole(tape, operations=5)
+
+
+class TestPools(PoolsOnAnyDriver):
+    env = standins(CUPTI_13)
 
 
 class TestCupti12(OnAnyDriver):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from support.cuda import OnAnyDriver, assert_whole, properties
+from support.cuda_pools import PoolsOnAnyDriver
 from support.harness import BUILD, dump, gputape, operations, record, report
 
 
@@ -35,6 +36,10 @@ class TestFoundCupti(OnAnyDriver):
 
 
 @pytest.mark.skipif(not cupti_12(), reason="there is no CUPTI 12")
+class TestPools(PoolsOnAnyDriver):
+    pass
+
+
 class TestCupti12(OnAnyDriver):
     flags = ("--library", f"cuda={cupti_12()}")
     test_two_builds_of_one_name_are_variants = None  # it does not tell them apart

@@ -106,6 +106,25 @@ static PyObject *observe_torch(PyObject *Py_UNUSED(module), PyObject *on)
     return Py_NewRef(Py_None);
 }
 
+static PyObject *flush(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    PyThreadState *thread = PyEval_SaveThread();
+    gtrt_flush_before_exit();
+    PyEval_RestoreThread(thread);
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *await_work_of(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    unsigned pid;
+    if (!PyArg_ParseTuple(arguments, "I", &pid))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    gtrt_await_work_of(pid);
+    PyEval_RestoreThread(thread);
+    return Py_NewRef(Py_None);
+}
+
 static PyMethodDef functions[] = {
     {"on_collection", (PyCFunction)(void (*)(void))interpreter_on_collection, METH_FASTCALL},
     {"record_versions", interpreter_record_versions, METH_NOARGS},
@@ -113,6 +132,8 @@ static PyMethodDef functions[] = {
     {"warn", warn, METH_VARARGS},
     {"set_property", set_property, METH_VARARGS},
     {"describe_compilation", describe_compilation, METH_VARARGS},
+    {"flush", flush, METH_NOARGS},
+    {"await_work_of", await_work_of, METH_VARARGS},
     {"line_origin", line_origin, METH_VARARGS},
     {"cell", cell, METH_VARARGS},
     {"module_begin", module_begin, METH_O},

@@ -115,6 +115,12 @@ static PyObject *start(PyObject *Py_UNUSED(module), PyObject *arguments)
     return result;
 }
 
+static PyObject *variable(PyObject *Py_UNUSED(module), PyObject *name)
+{
+    const char *text = PyUnicode_AsUTF8AndSize(name, NULL);
+    return text ? Py_BuildValue("y", getenv(text)) : NULL;
+}
+
 enum action { PAUSE, RESUME, FLUSH, STOP };
 
 static int act(gputape_recording *recording, enum action action, int timeout_ms)
@@ -165,6 +171,7 @@ static PyMethodDef functions[] = {
     {"pc_sampling", pc_sampling, METH_O, "Turns a recording's --pc-sampling on or off."},
     {"start", start, METH_VARARGS},
     {"control", control, METH_VARARGS},
+    {"variable", variable, METH_O},
     {0},
 };
 

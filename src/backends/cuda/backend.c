@@ -220,9 +220,9 @@ static bool driver_is_running(void)
  * Only if the driver will call another tool in our place do we come at once. */
 void gputape_backend_attach(void)
 {
-    bool awaited = !driver_is_running() && variables_await_driver();
-    /* Another thread may have started it meanwhile. */
-    bool is_running = driver_is_running();
+    /* First, since another thread may start it at any moment. Children need it in any case. */
+    bool will_call = variables_await_driver();
+    bool is_running = driver_is_running(), awaited = will_call && !is_running;
     if (is_running || !awaited)
         start(is_running);
     if ((awaited && !wants_light()) || cupti_engine_admits_clients())

@@ -2,43 +2,22 @@
 
 #include "base/macros.h"
 #include "format/cuda_entry_points.h"
+#include "runtime/runtime.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-/* setenv() may free the list under another thread's getenv(), so this leaves the old one be. */
-static void set_variable(const char *name, const char *value)
-{
-    const char *current = getenv(name);
-    if (current && strcmp(current, value) == 0)
-        return;
-    size_t count = 0, kept = 1, prefix = strlen(name) + 1;
-    char **old = environ;
-    while (old && old[count])
-        count++;
-    char **fresh = calloc(count + 2, sizeof *fresh);
-    if (!fresh || asprintf(&fresh[0], "%s=%s", name, value) < 0) {
-        free(fresh);
-        return;
-    }
-    for (size_t i = 0; i < count && old[i]; i++)
-        if (strncmp(old[i], fresh[0], prefix) != 0)
-            fresh[kept++] = old[i];
-    __atomic_store_n(&environ, fresh, __ATOMIC_RELEASE);
-}
 
 static void set_to_neighbour(const char *name, const char *file)
 {
     Dl_info self;
     const char *slash;
     char *path;
-    if (!dladdr(set_variable, &self) || !(slash = strrchr(self.dli_fname, '/')) ||
+    if (!dladdr(set_to_neighbour, &self) || !(slash = strrchr(self.dli_fname, '/')) ||
         asprintf(&path, "%.*s/%s", (int)(slash - self.dli_fname), self.dli_fname, file) < 0)
         return;
-    set_variable(name, path);
+    gtrt_variable_set(name, path);
     free(path);
 }
 

@@ -36,7 +36,7 @@ static void list_self_in(const char *variable)
     if (!dladdr((const void *)list_self_in, &self) || (old && strstr(old, self.dli_fname)) ||
         asprintf(&list, "%s%s%s", old ? old : "", old && *old ? ":" : "", self.dli_fname) < 0)
         return;
-    setenv(variable, list, true);
+    gtrt_variable_set(variable, list);
     free(list);
 }
 
