@@ -11,7 +11,6 @@ struct known {
 static const struct known known[] = {
 #define KNOWN(module, functions, phase, role) {module, functions, PHASE_##phase, ROLE_##role},
 #include "analysis/frameworks.def"
-#undef KNOWN
 };
 
 static const struct known unknown;

@@ -1,24 +1,29 @@
 #include "analysis/own_code.h"
 
-#include "analysis/scope_paths.h"
+#include "analysis/frame_rating.h"
+#include "analysis/funnels.h"
 #include "base/map.h"
+#include "timeline/signature.h"
 
-#include <ctype.h>
 #include <string.h>
 
-/* The innermost frame of the highest standing is a stack's own line. */
-enum standing {
-    STANDING_PROFILER,
-    STANDING_FRAMEWORK, /* also generated code, and the language's own library */
-    STANDING_LAUNCHER,  /* a package's command, or code with no file */
-    STANDING_PACKAGE,
-    STANDING_USER,
+enum {
+    RANK_FIRST = (STANDING_USER + 1) * WORTH_COUNT, /* above every standing */
+    MOST_FUNNEL_ROUNDS = 4,
+    LEAST_LINES_ENTERED = 3, /* of packages, under an own line that only enters them */
 };
 
-struct choice {
-    const struct frame *frame;
-    enum standing standing;
-    bool chosen;
+/* A file's line, or with no line a function. */
+struct place {
+    const struct frame *frame; /* the first */
+    struct frame_rating rating;
+    bool chosen, is_funnel;
+    const struct frame *entered[LEAST_LINES_ENTERED];
+};
+
+/* Where in a stack each of its lines is. */
+struct picks {
+    const struct stack *at[LINE_INNER + 1];
 };
 
 struct chooser {
@@ -26,139 +31,117 @@ struct chooser {
     const struct timeline *timeline;
     const char *own;
     bool own_matched;
-    VECTOR(struct choice) by_frame;
-    struct map by_place;
+    VECTOR(struct place *) by_frame;
+    VECTOR(struct picks) picks;
+    struct dictionary by_line;
+    struct kernel_sets kernels;
+    struct arena arena;
 };
 
-static const char *const framework_packages[] = {
-    "torch/", "triton/",   "functorch/", "jax/",    "jaxlib/", "tensorflow/", "cupy/",
-    "numba/", "pyopencl/", "pycuda/",    "nvidia/", "cuda/",   "nvtx/",       NULL,
-};
-
-static const char *const framework_parts[] = {
-    "/torch/nn/",        "/torch/_",          "/torch/autograd/", "/torch/optim/",
-    "/torch/cuda/",      "/torch/utils/",     "/torch/fx/",       "/torch/amp/",
-    "/torch/functional", "/torch/include/",   "/aten/src/ATen/",  "/triton/runtime/",
-    "/triton/backends/", "/triton/compiler/", "/.triton/",        "/torchinductor_",
-    "/inductor_cache/",  "/lib/python3",      "/lib64/python3",   NULL,
-};
-
-static const char *const framework_prefixes[] = {
-    "/usr/include/", "/usr/lib/gcc/", "/usr/local/cuda", "/opt/rocm", "/rustc/",
-    "../sysdeps/",   "./nptl/",       "../csu/",         "./csu/",    NULL,
-};
-
-/* Any other file in angle brackets is generated, or part of the interpreter. */
-static const char *const typed_prefixes[] = {"<string>", "<stdin>", "<ipython-input",
-                                             "<python-input", NULL};
-
-static const char *const profiler_parts[] = {
-    "-packages/gputape/", "/python/gputape/", "/gputape_hooks/", "libgputape", NULL,
-};
-
-static bool contains_any(const char *text, const char *const *parts)
+static struct place *place_of(const struct chooser *chooser, const struct frame *frame)
 {
-    while (*parts && !strstr(text, *parts))
-        parts++;
-    return *parts != NULL;
+    return chooser->by_frame.items[frame->index];
 }
 
-static bool starts_with_any(const char *text, const char *const *prefixes)
+/* A template's instances are one function. */
+static struct dictionary_entry *enter_line(struct chooser *chooser, const struct frame *frame)
 {
-    while (*prefixes && strncmp(text, *prefixes, strlen(*prefixes)) != 0)
-        prefixes++;
-    return *prefixes != NULL;
-}
-
-/* Inductor names its files by a long hash, wherever its cache is. */
-static bool is_generated(const char *base_name)
-{
-    size_t hash_length = strspn(base_name, "abcdefghijklmnopqrstuvwxyz234567");
-    return hash_length >= 48 && strcmp(base_name + hash_length, ".py") == 0;
-}
-
-/* Whether a package, dotted or not, or a folder or file, makes up whole parts of a path. */
-static bool path_has(const char *path, const char *wanted, size_t length)
-{
-    for (const char *at = path; length && *at; at++) {
-        size_t same = 0;
-        while (same < length &&
-               (at[same] == wanted[same] || (at[same] == '/' && wanted[same] == '.')))
-            same++;
-        if (same == length && (at == path || at[-1] == '/') &&
-            (!at[same] || at[same] == '/' || at[same] == '.' || wanted[length - 1] == '/'))
-            return true;
-    }
-    return false;
-}
-
-static bool is_chosen(const char *own, const char *path)
-{
-    for (; own && *own; own += strspn(own, ", ")) {
-        size_t length = strcspn(own, ",");
-        if (path_has(path, own, length))
-            return true;
-        own += length;
-    }
-    return false;
-}
-
-static enum standing standing_of(const struct frame *frame)
-{
-    const char *path = frame->path->text, *installed = strstr(path, "-packages/");
-    const char *base_name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-    if (contains_any(path, profiler_parts))
-        return STANDING_PROFILER;
-    if (installed)
-        return starts_with_any(strchr(installed, '/') + 1, framework_packages) ? STANDING_FRAMEWORK
-                                                                               : STANDING_PACKAGE;
-    if (!*path || (*path == '<' && !starts_with_any(path, typed_prefixes)) ||
-        contains_any(path, framework_parts) || is_generated(base_name) ||
-        starts_with_any(path, framework_prefixes) || starts_with_any(path, framework_packages))
-        return STANDING_FRAMEWORK;
+    struct buffer key = {0};
+    buffer_printf(&key, "%u %u ", frame->path->index, frame->line);
     if (!frame->line)
-        return strstr(base_name, ".so") ? STANDING_FRAMEWORK : STANDING_LAUNCHER;
-    bool is_command =
-        base_name - path >= 5 && strncmp(base_name - 5, "/bin/", 5) == 0 && !strchr(base_name, '.');
-    return is_command || strcmp(path, "<string>") == 0 ? STANDING_LAUNCHER : STANDING_USER;
+        function_name_append(&key, frame->function->text, frame->function->length);
+    struct dictionary_entry *entry = dictionary_enter(&chooser->by_line, key.items, key.count);
+    VECTOR_FREE(&key);
+    return entry;
 }
 
-static void rate_frame(struct chooser *chooser, const struct frame *frame)
+/* Two functions may share a line and yet rate differently, as a launch stub and its kernel do. */
+static void add_frame(struct chooser *chooser, const struct frame *frame)
 {
-    struct choice choice = {frame, standing_of(frame)};
-    choice.chosen =
-        choice.standing > STANDING_PROFILER && is_chosen(chooser->own, frame->path->text);
-    chooser->own_matched |= choice.chosen;
-    if (frame->line) {
-        uint64_t place = (uint64_t)frame->path->index << 32 | frame->line;
-        if (!map_get(&chooser->by_place, place))
-            map_put(&chooser->by_place, place, (void *)frame);
-        choice.frame = map_get(&chooser->by_place, place);
+    struct frame_rating rating = frame_rate(frame);
+    struct dictionary_entry *entry = enter_line(chooser, frame);
+    struct place *first = entry->value, *place = first;
+    if (!first || first->rating.standing != rating.standing ||
+        first->rating.worth != rating.worth) {
+        place = ARENA_NEW(&chooser->arena, struct place);
+        *place = (struct place){first ? first->frame : frame, rating};
+        place->chosen = rating.standing > STANDING_PROFILER && frame_is_within(frame, chooser->own);
+        chooser->own_matched |= place->chosen;
+        entry->value = first ? first : place;
     }
-    VECTOR_PUSH(&chooser->by_frame, choice);
+    VECTOR_PUSH(&chooser->by_frame, place);
 }
 
-static const struct choice *choice_of(const struct chooser *chooser, const struct frame *frame)
+/* A stack's line is its innermost frame of the highest rank. */
+static int rank_of(const struct chooser *chooser, const struct stack *stack, enum line_kind kind)
 {
-    return &chooser->by_frame.items[frame ? frame->index : 0];
+    const struct place *place = stack ? place_of(chooser, stack->frame) : NULL;
+    if (!place || place->rating.standing == STANDING_PROFILER)
+        return -1;
+    int worth = place->is_funnel ? WORTH_WRAPPER : (int)place->rating.worth;
+    bool comes_first =
+        kind == LINE_OWN ? place->chosen : kind == LINE_INNER && place->rating.tells && worth;
+    return (comes_first ? RANK_FIRST : (int)place->rating.standing * WORTH_COUNT) + worth;
 }
 
-/* Its parent has a lower index, and so has been rated. */
-static void rate_stack(struct chooser *chooser, const struct stack *stack)
+static const struct stack *pick_of(const struct chooser *chooser, const struct stack *stack,
+                                   enum line_kind kind)
 {
-    struct stack_lines lines =
-        chooser->own_code.by_stack.items[stack->parent ? stack->parent->index : 0];
-    const struct choice *last = choice_of(chooser, stack->frame);
-    if (last->standing > STANDING_PROFILER) {
-        if (last->standing >= choice_of(chooser, lines.usual)->standing)
-            lines.usual = last->frame;
-        if (last->chosen || !choice_of(chooser, lines.own)->chosen)
-            lines.own = last->chosen ? last->frame : lines.usual;
-        if (last->standing > STANDING_LAUNCHER ||
-            last->standing >= choice_of(chooser, lines.inner)->standing)
-            lines.inner = last->frame;
+    return chooser->picks.items[stack ? stack->index : 0].at[kind];
+}
+
+/* The next line outwards that is as good as this one, or NULL. */
+static const struct stack *caller_of(const struct chooser *chooser, const struct stack *pick,
+                                     enum line_kind kind)
+{
+    const struct stack *caller = pick_of(chooser, pick->parent, kind);
+    return rank_of(chooser, caller, kind) >= rank_of(chooser, pick, kind) ? caller : NULL;
+}
+
+/* A package's binding to an API is a folder, such as backends/opencl/, or else one file. */
+static const struct stack *leave_binding(const struct chooser *chooser, const struct stack *binding,
+                                         enum line_kind kind)
+{
+    const struct name *path = binding->frame->path;
+    const char *slash = strrchr(path->text, '/');
+    bool by_folder =
+        slash && place_of(chooser, binding->frame)->rating.standing == STANDING_PACKAGE;
+    const struct stack *outside_file = NULL;
+    for (const struct stack *at = binding; (at = caller_of(chooser, at, kind));) {
+        const struct name *other = at->frame->path;
+        if (other != path &&
+            (!by_folder || strncmp(other->text, path->text, (size_t)(slash + 1 - path->text)) != 0))
+            return at;
+        if (other != path && !outside_file)
+            outside_file = at;
     }
-    VECTOR_PUSH(&chooser->own_code.by_stack, lines);
+    return outside_file ? outside_file : binding;
+}
+
+/* Its parent has a lower index, and so has its lines. */
+static void choose_lines(struct chooser *chooser, const struct stack *stack)
+{
+    struct picks picks = chooser->picks.items[stack->parent ? stack->parent->index : 0];
+    for (enum line_kind kind = 0; kind <= LINE_INNER; kind++)
+        if (rank_of(chooser, stack, kind) >= GREATER(rank_of(chooser, picks.at[kind], kind), 0))
+            picks.at[kind] = place_of(chooser, stack->frame)->rating.binds
+                                 ? leave_binding(chooser, stack, kind)
+                                 : stack;
+    if (picks.at[LINE_USUAL] && picks.at[LINE_INNER]->depth < picks.at[LINE_USUAL]->depth)
+        picks.at[LINE_INNER] = picks.at[LINE_USUAL];
+    *VECTOR_AT(&chooser->picks, stack->index) = picks;
+
+    struct stack_lines *lines = VECTOR_AT(&chooser->own_code.by_stack, stack->index);
+    for (enum line_kind kind = 0; kind <= LINE_INNER; kind++)
+        lines->frames[kind] =
+            picks.at[kind] ? place_of(chooser, picks.at[kind]->frame)->frame : NULL;
+    lines->frames[LINE_SHOWN] = lines->frames[LINE_OWN];
+}
+
+static void choose_lines_from(struct chooser *chooser, size_t first)
+{
+    for (size_t i = first; i <= timeline_count(chooser->timeline, FIELD_STACK); i++)
+        choose_lines(chooser, timeline_stack(chooser->timeline, (uint32_t)i));
 }
 
 static void rate_what_is_new(void *state)
@@ -166,16 +149,85 @@ static void rate_what_is_new(void *state)
     struct chooser *chooser = state;
     const struct timeline *timeline = chooser->timeline;
     while (chooser->by_frame.count <= timeline_count(timeline, FIELD_FRAME))
-        rate_frame(chooser, timeline_frame(timeline, (uint32_t)chooser->by_frame.count));
-    while (chooser->own_code.by_stack.count <= timeline_count(timeline, FIELD_STACK))
-        rate_stack(chooser, timeline_stack(timeline, (uint32_t)chooser->own_code.by_stack.count));
+        add_frame(chooser, timeline_frame(timeline, (uint32_t)chooser->by_frame.count));
+    choose_lines_from(chooser, chooser->picks.count);
+}
+
+static HOT_LOOP void note_kernels(void *state, const struct annotated_batch *annotated)
+{
+    struct chooser *chooser = state;
+    const struct batch *batch = annotated->batch;
+    for (size_t i = 0, count = batch->operation_count; i < count; i++)
+        kernel_sets_add(&chooser->kernels, batch_operation(batch, i));
+}
+
+/* ---- At the end ---- */
+
+static bool mark_funnels(struct chooser *chooser, enum line_kind kind)
+{
+    struct launch_sites sites = {0};
+    for (uint32_t i = 1; i < LESSER(chooser->kernels.by_stack.count, chooser->picks.count); i++) {
+        struct launch_site site = {chooser->kernels.by_stack.items[i]};
+        const struct stack *at = site.kernels ? chooser->picks.items[i].at[kind] : NULL;
+        for (size_t level = 0; at && level < FUNNEL_LEVELS; at = caller_of(chooser, at, kind))
+            site.lines[level++] = place_of(chooser, at->frame)->frame->index;
+        if (site.lines[0])
+            VECTOR_PUSH(&sites, site);
+    }
+    struct funnel_lines funnels = funnels_find(&sites);
+    bool found = false;
+    VECTOR_EACH (line, &funnels) {
+        found |= !chooser->by_frame.items[*line]->is_funnel;
+        chooser->by_frame.items[*line]->is_funnel = true;
+    }
+    VECTOR_FREE(&funnels);
+    VECTOR_FREE(&sites);
+    return found;
+}
+
+static void note_entered(struct place *own, const struct frame *inner)
+{
+    for (size_t i = 0; i < LEAST_LINES_ENTERED; i++) {
+        if (!own->entered[i])
+            own->entered[i] = inner;
+        if (own->entered[i] == inner)
+            return;
+    }
+}
+
+static void choose_shown_lines(struct chooser *chooser)
+{
+    struct stack_lines *all = chooser->own_code.by_stack.items;
+    for (size_t i = 1; i < LESSER(chooser->kernels.by_stack.count, chooser->picks.count); i++) {
+        const struct frame *own = all[i].frames[LINE_OWN], *inner = all[i].frames[LINE_INNER];
+        if (chooser->kernels.by_stack.items[i] && own && !place_of(chooser, own)->chosen &&
+            place_of(chooser, inner)->rating.standing == STANDING_PACKAGE)
+            note_entered(place_of(chooser, own), inner);
+    }
+    VECTOR_EACH (lines, &chooser->own_code.by_stack) {
+        const struct frame *own = lines->frames[LINE_OWN];
+        if (own && place_of(chooser, own)->entered[LEAST_LINES_ENTERED - 1])
+            lines->frames[LINE_SHOWN] = lines->frames[LINE_INNER];
+    }
+}
+
+static void finish_own_code(void *state)
+{
+    struct chooser *chooser = state;
+    const struct kernel_sets *left_out = timeline_kernels_left_out(chooser->timeline);
+    if (left_out)
+        kernel_sets_merge(&chooser->kernels, left_out);
+    for (enum line_kind kind = LINE_USUAL; kind <= LINE_INNER; kind++)
+        for (int round = 0; round < MOST_FUNNEL_ROUNDS && mark_funnels(chooser, kind); round++)
+            choose_lines_from(chooser, 1);
+    choose_shown_lines(chooser);
 }
 
 bool own_code_is_plumbing(const struct own_code *own_code, const struct frame *frame)
 {
-    const struct chooser *chooser = (const struct chooser *)own_code;
-    const struct choice *choice = choice_of(chooser, frame);
-    return choice->standing <= STANDING_FRAMEWORK && !choice->chosen;
+    const struct place *place = place_of((const struct chooser *)own_code, frame);
+    return place->rating.worth == WORTH_WRAPPER ||
+           (place->rating.standing <= STANDING_FRAMEWORK && !place->chosen);
 }
 
 bool own_code_missed(const struct own_code *own_code)
@@ -184,71 +236,13 @@ bool own_code_missed(const struct own_code *own_code)
     return chooser->own && !chooser->own_matched;
 }
 
-void frame_append_place(struct buffer *buffer, const struct frame *frame)
-{
-    const struct name *name =
-        frame->line || !frame->function->length ? frame->file : frame->function;
-    buffer_append(buffer, name->text, name->length);
-    if (frame->line)
-        buffer_printf(buffer, ":%u", frame->line);
-}
-
-void row_set_place(struct row *row, size_t column, const struct frame *frame)
-{
-    if (!frame)
-        return;
-    struct buffer place = {0};
-    frame_append_place(&place, frame);
-    row_set_bytes(row, column, buffer_text(&place), place.count);
-    VECTOR_FREE(&place);
-}
-
-void row_set_source(struct row *row, size_t column, const struct frame *frame)
-{
-    if (!frame || !frame->source->length)
-        return;
-    const char *text = frame->source->text, *end = text + frame->source->length;
-    while (text < end && isspace((unsigned char)*text))
-        text++;
-    while (text < end && isspace((unsigned char)end[-1]))
-        end--;
-    row_set_bytes(row, column, text, (size_t)(end - text));
-}
-
-void frame_append_to_path(struct buffer *path, const struct frame *frame)
-{
-    path_append_part(path, frame->function->text, frame->function->length, ';');
-    buffer_append_text(path, " (");
-    path_append_part(path, frame->file->text, frame->file->length, ';');
-    buffer_printf(path, ":%u)", frame->line);
-}
-
-static void append_stack(struct buffer *text, const struct stack *stack)
-{
-    if (stack->parent) {
-        append_stack(text, stack->parent);
-        buffer_append_text(text, ";");
-    }
-    if (stack->frame)
-        frame_append_to_path(text, stack->frame);
-}
-
-void row_set_stack(struct row *row, size_t column, const struct stack *stack)
-{
-    if (!stack)
-        return;
-    struct buffer text = {0};
-    append_stack(&text, stack);
-    row_set_bytes(row, column, buffer_text(&text), text.count);
-    VECTOR_FREE(&text);
-}
-
 static void open_own_code(void *state, struct analysis *analysis)
 {
     struct chooser *chooser = state;
     chooser->timeline = analysis->timeline;
     chooser->own = analysis->options.own;
-    VECTOR_PUSH(&chooser->by_frame, (struct choice){0});
+    VECTOR_PUSH(&chooser->by_frame, NULL);
+    VECTOR_PUSH(&chooser->picks, (struct picks){0});
     VECTOR_PUSH(&chooser->own_code.by_stack, (struct stack_lines){0});
 }
 
@@ -257,13 +251,18 @@ static void close_own_code(void *state)
     struct chooser *chooser = state;
     VECTOR_FREE(&chooser->own_code.by_stack);
     VECTOR_FREE(&chooser->by_frame);
-    map_free(&chooser->by_place);
+    VECTOR_FREE(&chooser->picks);
+    dictionary_free(&chooser->by_line);
+    kernel_sets_free(&chooser->kernels);
+    arena_free(&chooser->arena);
 }
 
 const struct fold own_code_fold = {
     .size = sizeof(struct chooser),
     .open = open_own_code,
+    .add = note_kernels,
     .pause = rate_what_is_new,
     .takes_parts = true,
+    .finish = finish_own_code,
     .close = close_own_code,
 };

@@ -1,6 +1,5 @@
 #include "analysis/work_stats.h"
 
-#include "analysis/own_code.h"
 #include "analysis/phases.h"
 
 #include <math.h>
@@ -11,15 +10,14 @@ enum { MOST_ATTRIBUTES = 64 };
 struct work_entry {
     struct named_work *named;
     struct variant *variant;
-    size_t last_line; /* the next launch is likely from the same one */
+    struct stack_time *last; /* the next launch may well be from the same stack */
 };
 
 struct work_folder {
     struct work_stats stats;
-    struct own_code *own_code;
     VECTOR(struct work_entry) by_work;
     struct map by_name;
-    struct map line_positions; /* plus one, by variant and frame */
+    struct map stack_times; /* by variant and stack */
     struct dictionary variants;
     struct arena arena;
 };
@@ -54,23 +52,25 @@ static RARELY struct variant *variant_of(struct work_folder *folder, struct name
     return variant;
 }
 
-static void add_line(struct work_folder *folder, struct work_entry *entry,
-                     const struct frame *frame, int64_t duration_ns)
+static RARELY struct stack_time *new_stack_time(struct work_folder *folder, struct variant *variant,
+                                                const struct stack *stack, uint64_t key)
 {
-    struct work_sums *sums = &entry->variant->sums;
-    if (entry->last_line >= sums->lines.count ||
-        sums->lines.items[entry->last_line].frame != frame) {
-        uint64_t key = (uint64_t)entry->variant->work->index << 32 | frame->index;
-        uintptr_t position = (uintptr_t)map_get(&folder->line_positions, key);
-        if (!position) {
-            VECTOR_PUSH(&sums->lines, (struct line_time){frame});
-            position = sums->lines.count;
-            map_put(&folder->line_positions, key, (void *)position);
-        }
-        entry->last_line = position - 1;
+    struct stack_time *time = ARENA_NEW(&folder->arena, struct stack_time);
+    time->stack = stack;
+    VECTOR_PUSH(&variant->sums.stacks, time);
+    map_put(&folder->stack_times, key, time);
+    return time;
+}
+
+static void add_stack_time(struct work_folder *folder, struct work_entry *entry,
+                           const struct stack *stack, int64_t duration_ns)
+{
+    if (!entry->last || entry->last->stack != stack) {
+        uint64_t key = (uint64_t)entry->variant->work->index << 32 | stack->index;
+        if (UNLIKELY(!(entry->last = map_get(&folder->stack_times, key))))
+            entry->last = new_stack_time(folder, entry->variant, stack, key);
     }
-    struct line_time *line = &sums->lines.items[entry->last_line];
-    line->total_ns = sum_bounded(line->total_ns, duration_ns);
+    entry->last->total_ns = sum_bounded(entry->last->total_ns, duration_ns);
 }
 
 static void add_counter(struct work_sums *sums, struct counter_sum added)
@@ -148,9 +148,8 @@ static void add_operation(struct work_folder *folder, const struct operation *op
     }
     if (!(operation->flags & OPERATION_INVALID))
         histogram_add(&variant->sums.durations, duration_ns);
-    const struct frame *frame = own_code_frame(folder->own_code, operation->stack);
-    if (frame)
-        add_line(folder, entry, frame, duration_ns);
+    if (operation->stack)
+        add_stack_time(folder, entry, operation->stack, duration_ns);
     if (operation->scope && operation->scope->kind == SCOPE_KERNEL)
         add_kernel_scope(variant, operation->scope, duration_ns);
     for (const struct attribute *each = operation->attributes; each; each = each->next)
@@ -184,10 +183,54 @@ static int compare_names(const void *left, const void *right)
     return order ? order : strcmp(a->name->text, b->name->text);
 }
 
-static void sum_variants(struct named_work *named)
+struct frame_time {
+    const struct frame *frame;
+    int64_t total_ns;
+    size_t frame_count; /* of which this is the longest */
+};
+
+static int compare_frame_times(const void *left, const void *right)
+{
+    const struct frame_time *a = left, *b = right;
+    return COMPARE(a->frame->index, b->frame->index);
+}
+
+/* Among the stacks whose own line is `own`, or with NULL among all. */
+static struct frame_time longest_line(const struct own_code *own_code, const struct work_sums *sums,
+                                      enum line_kind kind, const struct frame *own)
+{
+    VECTOR(struct frame_time) times = {0};
+    for (size_t i = 0; i < sums->stacks.count; i++) {
+        const struct stack_time *time = sums->stacks.items[i];
+        const struct frame *frame = own_code_line(own_code, time->stack, kind);
+        if (frame && (!own || own_code_frame(own_code, time->stack) == own))
+            VECTOR_PUSH(&times, (struct frame_time){frame, time->total_ns});
+    }
+    VECTOR_SORT(&times, compare_frame_times);
+    struct frame_time longest = {0}, sum = {0};
+    VECTOR_EACH (time, &times) {
+        if (time->frame != sum.frame)
+            sum = (struct frame_time){time->frame, 0, sum.frame_count + 1};
+        sum.total_ns = sum_bounded(sum.total_ns, time->total_ns);
+        if (!longest.frame || sum.total_ns > longest.total_ns)
+            longest = sum;
+    }
+    longest.frame_count = sum.frame_count;
+    VECTOR_FREE(&times);
+    return longest;
+}
+
+struct line_time work_stats_find_line(const struct work_stats *stats, const struct work_sums *sums)
+{
+    struct frame_time own = longest_line(stats->own_code, sums, LINE_OWN, NULL);
+    struct frame_time inner = longest_line(stats->own_code, sums, LINE_INNER, own.frame);
+    struct frame_time shown = longest_line(stats->own_code, sums, LINE_SHOWN, NULL);
+    return (struct line_time){own.frame, own.total_ns, inner.frame, shown.frame, shown.frame_count};
+}
+
+static void sum_variants(const struct work_stats *stats, struct named_work *named)
 {
     struct work_sums *sums = &named->sums;
-    struct map positions = {0};
     VECTOR_SORT(&named->variants, compare_variants);
     VECTOR_EACH (variant, &named->variants) {
         struct work_sums *part = &(*variant)->sums;
@@ -197,46 +240,30 @@ static void sum_variants(struct named_work *named)
         histogram_merge(&sums->durations, &part->durations);
         VECTOR_EACH (counter, &part->counters)
             add_counter(sums, *counter);
-        VECTOR_EACH (line, &part->lines) {
-            uintptr_t position = (uintptr_t)map_get(&positions, line->frame->index);
-            if (position) {
-                int64_t *total_ns = &sums->lines.items[position - 1].total_ns;
-                *total_ns = sum_bounded(*total_ns, line->total_ns);
-                continue;
-            }
-            VECTOR_PUSH(&sums->lines, *line);
-            map_put(&positions, line->frame->index, (void *)(uintptr_t)sums->lines.count);
-        }
+        VECTOR_EACH (time, &part->stacks)
+            VECTOR_PUSH(&sums->stacks, *time);
+        part->line = work_stats_find_line(stats, part);
     }
-    map_free(&positions);
+    sums->line = work_stats_find_line(stats, sums);
 }
 
 static void finish(void *state)
 {
     struct work_stats *stats = state;
     VECTOR_EACH (named, &stats->names)
-        sum_variants(*named);
+        sum_variants(stats, *named);
     VECTOR_SORT(&stats->names, compare_names);
-}
-
-const struct line_time *work_sums_main_line(const struct work_sums *sums)
-{
-    const struct line_time *main_line = NULL;
-    for (size_t i = 0; i < sums->lines.count; i++)
-        if (!main_line || sums->lines.items[i].total_ns > main_line->total_ns)
-            main_line = &sums->lines.items[i];
-    return main_line;
 }
 
 static void open_folder(void *state, struct analysis *analysis)
 {
-    ((struct work_folder *)state)->own_code = analysis_require(analysis, &own_code_fold);
+    ((struct work_stats *)state)->own_code = analysis_require(analysis, &own_code_fold);
 }
 
 static void free_sums(struct work_sums *sums)
 {
     histogram_free(&sums->durations);
-    VECTOR_FREE(&sums->lines);
+    VECTOR_FREE(&sums->stacks);
     VECTOR_FREE(&sums->counters);
 }
 
@@ -254,7 +281,7 @@ static void close_folder(void *state)
     VECTOR_FREE(&folder->stats.names);
     VECTOR_FREE(&folder->by_work);
     map_free(&folder->by_name);
-    map_free(&folder->line_positions);
+    map_free(&folder->stack_times);
     dictionary_free(&folder->variants);
     arena_free(&folder->arena);
 }

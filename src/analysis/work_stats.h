@@ -4,11 +4,21 @@
 
 #include "analysis/analysis.h"
 #include "analysis/histogram.h"
+#include "analysis/own_code.h"
 #include "base/map.h"
 
-struct line_time {
-    const struct frame *frame;
+struct stack_time {
+    const struct stack *stack;
     int64_t total_ns;
+};
+
+/* The line that launched most of the time. */
+struct line_time {
+    const struct frame *frame; /* the own line, */
+    int64_t total_ns;          /* its time, */
+    const struct frame *inner; /* and the main one under it */
+    const struct frame *shown;
+    size_t shown_count; /* of all the lines that could be shown */
 };
 
 /* Of a number that operations carry. */
@@ -23,7 +33,8 @@ struct work_sums {
     struct histogram durations;
     uint64_t untimed; /* of those durations, which are estimates */
     int64_t error_ns; /* of their total; 0 unless --light recorded them */
-    VECTOR(struct line_time) lines;
+    VECTOR(struct stack_time *) stacks;
+    struct line_time line; /* once finished */
     VECTOR(struct counter_sum) counters;
 };
 
@@ -52,13 +63,19 @@ struct named_work {
 };
 
 struct work_stats {
+    const struct own_code *own_code;
     VECTOR(struct named_work *) names; /* longest total first, once finished */
 };
 
 /* Its state begins with a struct work_stats. */
 extern const struct fold work_stats_fold;
 
-/* The line that launched most of the time, or NULL. */
-const struct line_time *work_sums_main_line(const struct work_sums *sums);
+/* By what is known so far. It is all zero if there are no stacks. */
+struct line_time work_stats_find_line(const struct work_stats *stats, const struct work_sums *sums);
+
+static inline const struct line_time *work_sums_main_line(const struct work_sums *sums)
+{
+    return sums->line.frame ? &sums->line : NULL;
+}
 
 #endif

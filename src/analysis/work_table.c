@@ -26,6 +26,7 @@ enum {
     COUNTERS,
     LINE,
     LINE_SHARE,
+    INNER_LINE,
     COMMON_COLUMNS,
 };
 enum { KIND = COMMON_COLUMNS, SHOWN_KIND, NAME, SHOWN_LINE, TUNING_COUNT, TUNING_TOTAL, VARIANTS };
@@ -54,7 +55,8 @@ enum {
     [FLOP_RATE] = {"flops_per_second", "compute", COLUMN_FLOP_RATE, 2},                            \
     [BYTE_RATE] = {"bytes_per_second", "bandwidth", COLUMN_BYTE_RATE, 2},                          \
     [COUNTERS] = {"counters", NULL, COLUMN_TABLE}, [LINE] = {"line", NULL, COLUMN_PATH},           \
-    [LINE_SHARE] = {"line_share", NULL, COLUMN_SHARE}
+    [LINE_SHARE] = {"line_share", NULL, COLUMN_SHARE},                                             \
+    [INNER_LINE] = {"inner_line", NULL, COLUMN_PATH}
 
 static const struct column name_columns[] = {
     COMMON_COLUMN_LIST,
@@ -138,6 +140,7 @@ static void set_sums(const struct maker *maker, struct row *row, const struct wo
     }
     if (line) {
         row_set_place(row, LINE, line->frame);
+        row_set_place(row, INNER_LINE, line->inner);
         row_set_ratio(row, LINE_SHARE, (double)line->total_ns, (double)durations->total);
     }
     set_counters(maker, row, sums);
@@ -145,10 +148,9 @@ static void set_sums(const struct maker *maker, struct row *row, const struct wo
 
 static void show_line(struct row *row, size_t column, const struct work_sums *sums)
 {
-    if (sums->lines.count > 1)
-        row_set_format(row, column, "%s +%zu", row->cells[LINE].text, sums->lines.count - 1);
-    else
-        row->cells[column] = row->cells[LINE];
+    row_set_place(row, column, sums->line.shown);
+    if (sums->line.shown_count > 1)
+        row_set_format(row, column, "%s +%zu", row->cells[column].text, sums->line.shown_count - 1);
 }
 
 static void set_rates(struct row *row, struct variant *const *variants, size_t count)
@@ -235,7 +237,7 @@ static void add_variants(const struct maker *maker, struct row *name_row,
         row->minor = !tells_more || (double)variant->sums.durations.total <
                                         LEAST_VARIANT_SHARE * (double)maker->total_ns;
         set_sums(maker, row, &variant->sums);
-        if (named->sums.lines.count > 1)
+        if (named->sums.line.shown_count > 1)
             show_line(row, VARIANT_SHOWN_LINE, &variant->sums);
         set_rates(row, &variants[i], 1);
         set_label(row, variant, several_codes);

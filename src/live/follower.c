@@ -61,19 +61,20 @@ struct timeline *follower_timeline(const struct follower *follower)
     return follower->timeline;
 }
 
-static struct kernel_totals kernel_of(const struct named_work *named)
+static struct kernel_totals kernel_of(const struct work_stats *stats,
+                                      const struct named_work *named)
 {
     struct kernel_totals kernel = {named->name, NULL, (int64_t)named->autotuning_count,
                                    named->autotuning_ns};
     int64_t line_ns = -1;
     for (size_t i = 0; i < named->variants.count; i++) {
         const struct work_sums *sums = &named->variants.items[i]->sums;
-        const struct line_time *line = work_sums_main_line(sums);
+        struct line_time line = work_stats_find_line(stats, sums);
         kernel.count += (int64_t)sums->count;
         kernel.total_ns = sum_bounded(kernel.total_ns, sums->durations.total);
-        if (line && line->total_ns > line_ns) {
-            line_ns = line->total_ns;
-            kernel.line = line->frame;
+        if (line.shown && line.total_ns > line_ns) {
+            line_ns = line.total_ns;
+            kernel.line = line.shown;
         }
     }
     return kernel;
@@ -102,7 +103,7 @@ void follower_read(struct follower *follower, struct run_totals *reading)
     }
     VECTOR_EACH (named, &follower->work->names)
         if ((*named)->kind != OPERATION_SUBMIT && (*named)->kind != OPERATION_ZONE)
-            VECTOR_PUSH(&reading->kernels, kernel_of(*named));
+            VECTOR_PUSH(&reading->kernels, kernel_of(follower->work, *named));
     steps_so_far(follower->steps, &reading->steps);
 }
 

@@ -21,7 +21,7 @@ enum {
 #define SELECTION_OPTIONS                                                                          \
     [SELECTION_FROM] = {"from", "TIME", "leave out what starts before this, such as 2.5s"},        \
     [SELECTION_TO] = {"to", "TIME", "leave out what starts at this time or later"},                \
-    [SELECTION_MATCH] = {"match", "REGEX", "keep operations whose name or scope matches"},         \
+    [SELECTION_MATCH] = {"match", "REGEX", "keep operations whose name, scope or stack matches"},  \
     [SELECTION_REDACT] = {"redact", NULL, "leave out commands, hosts, folders and source text"},   \
     [SELECTION_JOBS] = {"jobs", "N", "read on this many threads (default: every core)"}
 

@@ -106,6 +106,7 @@ static void *define_frame(struct bindings *bindings, const struct frame_record *
         .function = bindings_name(bindings, record->function),
         .file = redact_file(catalog, path),
         .path = path,
+        .statement = unredacted_name(bindings, record->source),
         .source = redact_source(catalog, bindings_name(bindings, record->source)),
     };
     if (frame.language == LANGUAGE_NATIVE)
@@ -221,8 +222,10 @@ static void *define_work(struct bindings *bindings, const struct work_record *re
         bindings, FIELD_WORK, fresh, fresh.kind, fresh.symbol->index, fresh.code->index,
         fresh.grid[0], fresh.grid[1], fresh.grid[2], fresh.block[0], fresh.block[1], fresh.block[2],
         fresh.registers, fresh.shared_bytes, fresh.local_bytes, fresh.source, fresh.destination);
-    if (!work->name)
+    if (!work->name) {
         work->name = demangled(bindings->catalog, work->symbol);
+        work->name_hash = (uint32_t)hash_bytes(0, work->name->text, work->name->length);
+    }
     return work;
 }
 

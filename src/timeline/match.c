@@ -5,6 +5,7 @@
 #include "base/macros.h"
 #include "base/map.h"
 #include "base/vector.h"
+#include "timeline/signature.h"
 
 #include <regex.h>
 #include <string.h>
@@ -20,8 +21,11 @@ struct name_verdict {
 
 struct matcher {
     regex_t pattern;
+    bool has_colon;       /* so that it may be FILE:LINE */
     VECTOR(char *) parts; /* the pattern read as a path, without its escapes */
     VECTOR(struct name_verdict) by_name;
+    VECTOR(uint8_t) by_frame, by_stack; /* verdicts */
+    struct kernel_sets left_out;
     struct map by_path; /* verdicts, by a hash of the names */
     struct buffer text;
 };
@@ -56,11 +60,12 @@ static void free_pattern(void *pattern)
 struct matcher *matcher_open(const char *pattern, struct error *error)
 {
     struct matcher *matcher = NEW(struct matcher);
-    int failure = regcomp(&matcher->pattern, pattern, REG_EXTENDED | REG_NOSUB);
+    int failure = regcomp(&matcher->pattern, pattern, REG_EXTENDED);
     if (!failure)
         ledger_enter_object(&matcher->pattern, free_pattern);
     if (!failure) {
         split_path(matcher, pattern);
+        matcher->has_colon = strchr(pattern, ':');
         return matcher;
     }
     char reason[128];
@@ -80,6 +85,9 @@ void matcher_close(struct matcher *matcher)
         free(*part);
     VECTOR_FREE(&matcher->parts);
     VECTOR_FREE(&matcher->by_name);
+    VECTOR_FREE(&matcher->by_frame);
+    VECTOR_FREE(&matcher->by_stack);
+    kernel_sets_free(&matcher->left_out);
     map_free(&matcher->by_path);
     VECTOR_FREE(&matcher->text);
     free(matcher);
@@ -136,7 +144,7 @@ static void add_level(struct levels *levels, const struct name *name)
         levels->names[levels->count++] = name;
 }
 
-bool matcher_keeps(struct matcher *matcher, const struct operation *operation)
+static bool names_match(struct matcher *matcher, const struct operation *operation)
 {
     struct levels levels;
     levels.count = 0;
@@ -159,4 +167,65 @@ bool matcher_keeps(struct matcher *matcher, const struct operation *operation)
             return true;
     }
     return matcher->parts.count > 1 && path_matches(matcher, &levels);
+}
+
+/* Whether the pattern is some whole parts of a text. Else "train" would keep all that train.py
+ * calls, and "mul" all that _multi_tensor_adam() does. */
+static bool matches_parts(const struct matcher *matcher, const char *text, const char *after,
+                          const char *before)
+{
+    for (const char *at = text; *at; at++) {
+        regmatch_t found;
+        if ((at == text || strchr(after, at[-1])) &&
+            !regexec(&matcher->pattern, at, 1, &found, 0) && !found.rm_so && found.rm_eo &&
+            strchr(before, at[found.rm_eo]))
+            return true;
+    }
+    return false;
+}
+
+static bool frame_matches(struct matcher *matcher, const struct frame *frame)
+{
+    struct buffer *text = &matcher->text;
+    const char *file = frame->file->text;
+    text->count = 0;
+    function_name_append(text, frame->function->text, frame->function->length);
+    if (matches_parts(matcher, buffer_text(text), ".:", ".:"))
+        return true;
+    text->count = 0;
+    buffer_printf(text, "%s:%u", file, frame->line);
+    if (matcher->has_colon)
+        return matches_parts(matcher, buffer_text(text), "/", "");
+    /* An installed module or a library needs no ending. */
+    const char *slash = strrchr(file, '/');
+    return matches_parts(matcher, file, "/", "") ||
+           (slash && (!frame->line || strstr(file, "-packages/")) &&
+            matches_parts(matcher, slash + 1, "", "."));
+}
+
+static bool stack_matches(struct matcher *matcher, const struct stack *stack)
+{
+    if (!stack)
+        return false;
+    if (*VECTOR_AT(&matcher->by_stack, stack->index) == UNTRIED) {
+        uint8_t *verdict = VECTOR_AT(&matcher->by_frame, stack->frame->index);
+        if (*verdict == UNTRIED)
+            *verdict = frame_matches(matcher, stack->frame) ? MATCHES : DIFFERS;
+        bool matches = *verdict == MATCHES || stack_matches(matcher, stack->parent);
+        matcher->by_stack.items[stack->index] = matches ? MATCHES : DIFFERS;
+    }
+    return matcher->by_stack.items[stack->index] == MATCHES;
+}
+
+bool matcher_keeps(struct matcher *matcher, const struct operation *operation)
+{
+    if (stack_matches(matcher, operation->stack) || names_match(matcher, operation))
+        return true;
+    kernel_sets_add(&matcher->left_out, operation);
+    return false;
+}
+
+const struct kernel_sets *matcher_left_out(const struct matcher *matcher)
+{
+    return &matcher->left_out;
 }

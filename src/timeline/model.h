@@ -27,8 +27,8 @@ struct frame {
     uint32_t line; /* 0 if unknown */
     enum language language;
     const struct name *function, *file, *source;
-    const struct name
-        *path; /* `file` before redaction: for telling whose code it is, never to show */
+    /* `file` and `source` before redaction: for telling what code it is, never to show. */
+    const struct name *path, *statement;
 };
 
 struct stack {
@@ -83,6 +83,7 @@ struct work {
     const struct name *name;   /* full and demangled */
     const struct name *symbol; /* as recorded */
     const struct name *code;
+    uint32_t name_hash; /* whatever the order of the inputs */
     uint32_t grid[3], block[3];
     uint32_t registers, shared_bytes, local_bytes;
     enum memory_kind source, destination;

@@ -361,6 +361,12 @@ size_t timeline_recording_count(const struct timeline *timeline)
     return count;
 }
 
+const struct kernel_sets *timeline_kernels_left_out(const struct timeline *timeline)
+{
+    const struct matcher *matcher = timeline->batcher.slice.matcher;
+    return matcher ? matcher_left_out(matcher) : NULL;
+}
+
 uint32_t timeline_count(const struct timeline *timeline, enum field_type type)
 {
     return (uint32_t)timeline->intake.stage.catalog.shown[type].count;

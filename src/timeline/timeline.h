@@ -133,6 +133,9 @@ const struct name *timeline_property_for(const struct timeline *timeline,
 uint32_t timeline_recording(const struct timeline *timeline, uint32_t input, uint32_t recording);
 size_t timeline_recording_count(const struct timeline *timeline);
 
+/* At the end: the kernels that `match` did not keep, or NULL without it. */
+const struct kernel_sets *timeline_kernels_left_out(const struct timeline *timeline);
+
 /* The highest index so far among the things of a type, such as FIELD_DEVICE. */
 uint32_t timeline_count(const struct timeline *timeline, enum field_type type);
 

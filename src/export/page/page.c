@@ -108,8 +108,7 @@ static void write_cell(struct table_writing *writing, const struct cell *cell,
 
 static bool is_written(const struct table_writing *writing, const struct column *column)
 {
-    return writing->all_columns || column->title || column->type == COLUMN_PARTS ||
-           (column->key && strcmp(column->key, "file") == 0);
+    return writing->all_columns || column->title || column->type == COLUMN_PARTS;
 }
 
 static const char *type_word(enum column_type type)

@@ -72,10 +72,11 @@ function memorySection(table) {
 function sourceView(table) {
   const files = new Map();
   for (const row of table.rows) {
-    const file = row.get("file")?.value ?? "";
+    const file = row.get("line").value.match(/^(.*):\d+$/s)?.[1] ?? "";
     files.set(file, [...(files.get(file) ?? []), row]);
   }
   const numberOf = (row) => Number(row.get("line")?.value.match(/:(\d+)$/)?.[1] ?? 0);
+  const textOf = (row) => (row.get("source") ?? row.get("function") ?? row.get("line")).shown;
   const whole = table.rows.reduce((sum, row) => sum + row.get("total_ns").value, 0) || 1;
   const most = greatest(table.rows.map((row) => row.get("total_ns").value)) || 1;
   const lineView = (row) => {
@@ -90,12 +91,13 @@ function sourceView(table) {
         row.get("share")?.shown ?? percent(ns / whole),
       ),
       element("td", { class: "number note" }, String(numberOf(row) || "")),
-      element("td", { class: "code source" }, (row.get("source") ?? row.get("function"))?.shown),
+      element("td", { class: "code source" }, textOf(row)),
       element(
         "td",
         { class: "code note", title: row.get("main_operation")?.value },
         row.get("main_operation")?.shown,
       ),
+      element("td", { class: "code note" }, row.get("called from")?.shown),
     );
   };
   const listings = [...files].map(([file, rows]) => [
