@@ -26,7 +26,36 @@ static const struct {
     {"Optimizer.zero_grad#", PHASE_OPTIMIZER},
     {"DistributedDataParallel.forward", PHASE_FORWARD},
     {"FullyShardedDataParallel.forward", PHASE_FORWARD},
-    {"nn.Module: ", PHASE_FORWARD},
+    {"compile jit(", PHASE_COMPILATION},
+};
+
+/* By a part of their names. The first that fits counts. */
+static const struct {
+    const char *part;
+    enum kernel_sort sort;
+} known_kernels[] = {
+    {"mul_mat_vec", KERNEL_PRODUCT_OF_TOKEN}, /* ggml */
+    {"kernel_mul_mv", KERNEL_PRODUCT_OF_TOKEN},
+    {"mul_mat_q<", KERNEL_PRODUCT_OF_PROMPT},
+    {"kernel_mul_mm", KERNEL_PRODUCT_OF_PROMPT},
+    {"flash_fwd", KERNEL_ATTENTION},
+    {"flash_attn", KERNEL_ATTENTION},
+    {"flash::", KERNEL_ATTENTION},
+    {"fmha", KERNEL_ATTENTION},
+    {"attn_fwd", KERNEL_ATTENTION},
+    {"_sdpa_", KERNEL_ATTENTION},
+    {"paged_attention", KERNEL_ATTENTION},
+    {"unified_attention", KERNEL_ATTENTION},
+    {"flashinfer::Batch", KERNEL_ATTENTION},
+    {"nvjet_", KERNEL_PRODUCT},
+    {"xmma_", KERNEL_PRODUCT},
+    {"cutlass", KERNEL_PRODUCT},
+    {"sgemm_", KERNEL_PRODUCT},
+    {"16gemm_", KERNEL_PRODUCT},
+    {"gemvx::", KERNEL_PRODUCT},
+    {"cudnn", KERNEL_PRODUCT},
+    {"Cijk_", KERNEL_PRODUCT},
+    {"miopen", KERNEL_PRODUCT},
 };
 
 #define CODE (PHASE_BIT(PHASE_COMPILATION) | PHASE_BIT(PHASE_IMPORT))
@@ -45,7 +74,7 @@ static const struct {
     [PHASE_DATA] = {"data", CODE},
     [PHASE_FORWARD] = {"forward", CODE | PHASE_BIT(PHASE_BACKWARD) | PHASE_BIT(PHASE_GENERATION) |
                                       PHASE_BIT(PHASE_OPTIMIZER) | PHASE_BIT(PHASE_LOGGING)},
-    [PHASE_BACKWARD] = {"backward", CODE | PHASE_BIT(PHASE_OPTIMIZER)},
+    [PHASE_BACKWARD] = {"backward", CODE},
     /* It may be given the whole step, as a closure. */
     [PHASE_OPTIMIZER] = {"optimizer", CODE | PHASE_BIT(PHASE_FORWARD) | PHASE_BIT(PHASE_BACKWARD)},
     [PHASE_EVALUATION] = {"evaluation", CODE | PHASE_BIT(PHASE_CHECKPOINT)},
@@ -76,8 +105,21 @@ enum phase phase_within(enum phase outer, enum phase inner)
     return phases[outer].yields_to & PHASE_BIT(inner) ? inner : outer;
 }
 
+enum kernel_sort kernel_sort_of(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(known_kernels); i++)
+        if (strstr(name, known_kernels[i].part))
+            return known_kernels[i].sort;
+    return KERNEL_UNKNOWN;
+}
+
 enum phase phase_of_scope_name(const char *name)
 {
+    /* vLLM counts the requests whose prompts are in a batch: execute_context_2(90)_generation_...
+     */
+    const char *prompts = strncmp(name, "execute_", 8) == 0 ? strstr(name, "_context_") : NULL;
+    if (prompts && strstr(prompts, ")_generation_"))
+        return strncmp(prompts, "_context_0(", 11) == 0 ? PHASE_DECODE : PHASE_PREFILL;
     for (size_t i = 0; i < COUNT_OF(known_scopes); i++)
         if (strncmp(name, known_scopes[i].start, strlen(known_scopes[i].start)) == 0)
             return known_scopes[i].phase;
@@ -113,14 +155,20 @@ static bool is_among(const char *function, const char *functions)
     return *functions == '*';
 }
 
-static const struct known *look_up(const struct frame *frame)
+static const struct known *look_up(const char *path, const char *function, enum language language)
 {
-    const char *class_end = strrchr(frame->function->text, '.');
-    const char *function = class_end ? class_end + 1 : frame->function->text;
+    const char *class_end = strrchr(function, '.');
+    function = class_end ? class_end + 1 : function;
     for (const struct known *row = known; row < known + COUNT_OF(known); row++)
-        if (is_among(function, row->functions) && is_in_module(frame->path->text, row->module))
+        if (is_among(function, row->functions) &&
+            (*row->module ? is_in_module(path, row->module) : language == LANGUAGE_NATIVE))
             return row;
     return &unknown;
+}
+
+enum role role_of_function(const char *path, const char *function, enum language language)
+{
+    return look_up(path, function, language)->role;
 }
 
 static enum role role_of(const struct interpreter *interpreter, const struct stack *stack)
@@ -169,8 +217,11 @@ static void interpret_what_is_new(void *state)
     struct interpreter *interpreter = state;
     const struct timeline *timeline = interpreter->timeline;
     for (uint32_t i = (uint32_t)interpreter->by_frame.count;
-         i <= timeline_count(timeline, FIELD_FRAME); i++)
-        VECTOR_PUSH(&interpreter->by_frame, look_up(timeline_frame(timeline, i)));
+         i <= timeline_count(timeline, FIELD_FRAME); i++) {
+        const struct frame *frame = timeline_frame(timeline, i);
+        VECTOR_PUSH(&interpreter->by_frame,
+                    look_up(frame->path->text, frame->function->text, frame->language));
+    }
     for (uint32_t i = (uint32_t)interpreter->frameworks.by_stack.count;
          i <= timeline_count(timeline, FIELD_STACK); i++) {
         struct meaning meaning = interpret(interpreter, timeline_stack(timeline, i));

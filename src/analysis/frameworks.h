@@ -33,14 +33,19 @@ enum phase {
 /* What else a function tells. */
 enum role {
     ROLE_NONE,
-    ROLE_UPDATE, /* an optimiser's step */
-    ROLE_SERVER, /* it waits for the next request, if it calls nothing but the next two */
-    ROLE_WAIT,   /* it only waits, for whatever its caller wants */
-    ROLE_EVENTS, /* likewise, for events: a server does that, but so may a client */
-    ROLE_CHILD,  /* it waits for another process of the program's */
-    ROLE_ASKS,   /* it waits for what its caller asked for, such as a future or a download */
-    ROLE_INBOX,  /* as the innermost frame, it waits for work to be handed to its thread */
-    ROLE_ENGINE, /* as the innermost frame, it waits while other threads do its work */
+    ROLE_UPDATE,   /* an optimiser's step */
+    ROLE_SERVER,   /* it waits for the next request, if it calls nothing but the next two */
+    ROLE_WAIT,     /* it only waits, for whatever its caller wants */
+    ROLE_EVENTS,   /* likewise, for events: a server does that, but so may a client */
+    ROLE_CHILD,    /* it waits for another process of the program's */
+    ROLE_ASKS,     /* it waits for what its caller asked for, such as a future or a download */
+    ROLE_INBOX,    /* as the innermost frame, it waits for work to be handed to its thread */
+    ROLE_ENGINE,   /* as the innermost frame, it waits while other threads do its work */
+    ROLE_MODEL,    /* it calls a model, or one of its layers */
+    ROLE_COMPILED, /* it calls compiled code, which may be a model */
+    ROLE_REQUEST,  /* it generates the tokens of one request, */
+    ROLE_TOKENS,   /* in this loop, which calls the model once for each */
+    ROLE_BATCH,    /* a server or a library calls it once for each token of a batch */
     /* A data loader: */
     ROLE_FETCHES, /* reads and collates a batch */
     ROLE_AWAITS_WORKERS,
@@ -82,6 +87,20 @@ static inline enum phase phase_of_stack(const struct frameworks *frameworks,
 
 /* For the scopes that frameworks open themselves. It compares texts, so keep the answer. */
 enum phase phase_of_scope_name(const char *name);
+
+enum kernel_sort {
+    KERNEL_UNKNOWN,
+    KERNEL_PRODUCT, /* of matrices, or a convolution */
+    KERNEL_PRODUCT_OF_PROMPT,
+    KERNEL_PRODUCT_OF_TOKEN,
+    KERNEL_ATTENTION,
+};
+
+/* For the kernels of libraries, which tell a model's layers where no stack does. Likewise slow. */
+enum kernel_sort kernel_sort_of(const char *name);
+
+/* Of a frame by itself, for those who have no timeline. */
+enum role role_of_function(const char *path, const char *function, enum language language);
 
 /* The phase of time spent in `inner`, which `outer` called. */
 enum phase phase_within(enum phase outer, enum phase inner);
