@@ -136,9 +136,27 @@ static const struct scope *replayed_scope(struct stage *stage, struct open_call 
     return parts->replayed;
 }
 
+/* Nodes are named by their distance, so that a whole chain shares one order. */
+static const struct node_order *order_of(struct stage *stage, const struct node_edges *edges,
+                                         uint64_t node)
+{
+    size_t size = sizeof(struct node_order) + edges->follows.count * sizeof(uint64_t);
+    struct node_order *order = memory_zeroed(1, size);
+    *order = (struct node_order){(uint32_t)edges->follows.count, edges->is_held};
+    for (size_t i = 0; i < edges->follows.count; i++)
+        order->distances[i] = node - edges->follows.items[i];
+    const void *kept = dictionary_enter(&stage->node_orders, order, size)->key;
+    free(order);
+    return kept;
+}
+
 void join_place_node(struct join *join, const struct process_state *process,
                      struct open_call *launch, struct operation *operation)
 {
+    struct node_edges *edges = graphs_edges(process, operation->node);
+    if (UNLIKELY(edges && !edges->order))
+        edges->order = order_of(join->stage, edges, operation->node);
+    operation->order = edges ? edges->order : NULL;
     const struct node_site *site =
         graphs_site(process, operation->node, launch ? launch->start_ns : INT64_MAX);
     if (!site)

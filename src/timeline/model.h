@@ -110,6 +110,14 @@ struct call {
     uint32_t expected; /* operations, or OPERATIONS_UNKNOWN */
 };
 
+/* Which nodes of its graph a node follows: see timeline/dependencies.h. Equal ones are the same
+ * pointer, and live as long as the timeline. */
+struct node_order {
+    uint32_t count;
+    uint32_t is_held; /* it also waits for something that is not recorded */
+    uint64_t distances[];
+};
+
 struct operation {
     uint64_t id;       /* from 1, unique in the timeline */
     uint32_t flags;    /* enum operation_flag */
@@ -126,6 +134,7 @@ struct operation {
     uint64_t bytes;
     uint64_t node;
     struct attribute *attributes;
+    const struct node_order *order; /* only if it has a node: use operation_order() */
 };
 
 /* Whether it counts as a device's busy time: it is innermost, and its times can be used. */

@@ -63,5 +63,6 @@ void stage_free(struct stage *stage)
     map_free(&stage->tallies);
     map_free(&stage->notes);
     arena_free(&stage->instances.arena);
+    dictionary_free(&stage->node_orders);
     catalog_free(&stage->catalog);
 }

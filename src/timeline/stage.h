@@ -42,6 +42,7 @@ void yield_free(struct yield *yield);
 struct stage {
     struct catalog catalog;
     struct instances instances;
+    struct dictionary node_orders; /* each is a key */
     struct yield yield;
     const struct lane *lane; /* of its last step */
     uint64_t arrivals;

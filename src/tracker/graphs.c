@@ -1,4 +1,5 @@
-/* Where each node of a graph was made, through cloning, instantiation and updates. */
+/* Where each node of a graph was made, through cloning, instantiation and updates, and which nodes
+ * it follows. */
 #include "tracker/graph_plans.h"
 
 enum { MAX_VERSIONS = 1024, MAX_LINKS = 16 };
@@ -19,6 +20,9 @@ static void free_sites(struct tracker *tracker, struct node_site *site)
     while (site) {
         struct node_site *earlier = site->earlier;
         scope_release(tracker->instances, site->scope);
+        if (site->edges)
+            VECTOR_FREE(&site->edges->follows);
+        free(site->edges);
         free(site);
         site = earlier;
     }
@@ -59,6 +63,11 @@ static void set_site(struct tracker *tracker, struct process_state *process, uin
     }
     if (!fresh.earlier || fresh.earlier->graph != fresh.graph)
         enrol(process, fresh.graph, node);
+    fresh.edges = NULL;
+    if (fresh.earlier && fresh.earlier->graph == fresh.graph) { /* an update keeps the shape */
+        fresh.edges = fresh.earlier->edges;
+        fresh.earlier->edges = NULL;
+    }
     struct node_site *site = NEW(struct node_site);
     *site = fresh;
     scope_hold(site->scope);
@@ -86,6 +95,33 @@ static void link_node(struct tracker *tracker, struct thread_state *thread,
         set_site(tracker, thread->process, record->node, site);
 }
 
+struct node_edges *graphs_edges(const struct process_state *process, uint64_t node)
+{
+    const struct node_site *site = map_get(&process->nodes, node);
+    return site ? site->edges : NULL;
+}
+
+/* A restatement says edges again, which must add nothing. */
+static void add_edge(struct tracker *tracker, struct thread_state *thread,
+                     const struct graph_edge_record *record)
+{
+    int64_t time_ns = tracker_time(tracker, record->time);
+    if (!map_get(&thread->process->nodes, record->node))
+        set_site(
+            tracker, thread->process, record->node,
+            (struct node_site){.since_ns = time_ns, .graph = record->graph, .thread = thread->id});
+    struct node_site *site = map_get(&thread->process->nodes, record->node);
+    if (!site)
+        return;
+    struct node_edges *edges = site->edges ? site->edges : (site->edges = NEW(struct node_edges));
+    size_t count = edges->follows.count = edges->time_ns == time_ns ? edges->follows.count : 0;
+    edges->time_ns = time_ns;
+    edges->is_held = record->held || count == MAX_NODE_EDGES;
+    edges->order = NULL;
+    if (count < MAX_NODE_EDGES && record->follows > (count ? edges->follows.items[count - 1] : 0))
+        VECTOR_PUSH(&edges->follows, record->follows);
+}
+
 void graphs_take(struct tracker *tracker, struct thread_state *thread, const struct record *record)
 {
     if (record->kind == RECORD_graph_node) {
@@ -98,6 +134,8 @@ void graphs_take(struct tracker *tracker, struct thread_state *thread, const str
                                     .thread = thread->id});
     } else if (record->kind == RECORD_graph_link) {
         link_node(tracker, thread, RECORD_AS(graph_link, record));
+    } else if (record->kind == RECORD_graph_edge) {
+        add_edge(tracker, thread, RECORD_AS(graph_edge, record));
     } else {
         const struct graph_end_record *end = RECORD_AS(graph_end, record);
         struct graph *graph = map_remove(&thread->process->graphs, end->graph);

@@ -310,6 +310,7 @@ struct open_call *tracker_take(struct tracker *tracker, struct thread_state *thr
         return NULL;
     case RECORD_graph_node:
     case RECORD_graph_link:
+    case RECORD_graph_edge:
     case RECORD_graph_end:
         if (record->kind == RECORD_graph_node && thread->due_ns != INT64_MAX)
             reach(tracker, thread, RECORD_AS(graph_node, record)->time);

@@ -234,7 +234,15 @@ static inline bool launch_is_unfinished(const struct open_call *launch)
 
 /* ---- graphs.c ---- */
 
-enum { MAX_GRAPH_NODES = 4 << 20 };
+enum { MAX_GRAPH_NODES = 4 << 20, MAX_NODE_EDGES = 1 << 16 };
+
+/* The nodes that one follows, in rising order. */
+struct node_edges {
+    int64_t time_ns;
+    bool is_held;
+    VECTOR(uint64_t) follows;
+    const struct node_order *order; /* the owner's, and NULL again after each change */
+};
 
 /* What a graph's node stands for from some time on. */
 struct node_site {
@@ -243,12 +251,14 @@ struct node_site {
     uint64_t source; /* not 0 while the node that it copies is unknown */
     struct scope *scope;
     uint32_t stack, thread;
+    struct node_edges *edges; /* only the latest has them; or NULL */
     struct node_site *earlier;
 };
 
 void graphs_take(struct tracker *tracker, struct thread_state *thread, const struct record *record);
 const struct node_site *graphs_site(const struct process_state *process, uint64_t node,
                                     int64_t launch_ns);
+struct node_edges *graphs_edges(const struct process_state *process, uint64_t node);
 void graphs_age(struct tracker *tracker);
 void graphs_forget(struct tracker *tracker, struct process_state *process);
 

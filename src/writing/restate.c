@@ -104,6 +104,16 @@ static int by_node_then_time(const void *a, const void *b)
                                      : COMPARE(left->site->since_ns, right->site->since_ns);
 }
 
+static void restate_edges(const struct restatement *restatement, const struct keyed_site *entry)
+{
+    const struct node_edges *edges = entry->site->edges;
+    for (size_t i = 0; edges && i < GREATER(edges->follows.count, (size_t)1); i++)
+        emit(restatement, entry->site->thread,
+             RECORD(graph_edge, .held = edges->is_held, .time = edges->time_ns,
+                    .graph = entry->site->graph, .node = entry->node,
+                    .follows = edges->follows.count ? edges->follows.items[i] : 0));
+}
+
 void restate_graphs(const struct restatement *restatement)
 {
     struct borrowing borrowing = {0};
@@ -124,6 +134,8 @@ void restate_graphs(const struct restatement *restatement)
                               : RECORD(graph_node, .stack = site->stack, .time = site->since_ns,
                                        .graph = site->graph, .node = entry->node));
         }
+        VECTOR_EACH (entry, &sites)
+            restate_edges(restatement, entry);
     }
     borrow(restatement, &borrowing, 0, NULL);
     VECTOR_FREE(&sites);

@@ -20,6 +20,9 @@ USER, MODULE, OPERATOR, BACKWARD, OPTIMISER, AUTOTUNE, KERNEL = range(7)
 ENCLOSES, INVALID, REPLAYED = 1, 2, 32
 GARBAGE_COLLECTION, QUEUE_WAIT = 8, 9
 PROFILED, KNOWS_QUEUE, KNOWS_GIL, HOLDS_GIL = 1, 2, 4, 8
+WAITER_CALL, WAITER_QUEUE, WAITER_LAUNCH = range(3)
+AWAITS_UNKNOWN, AWAITS_NOTHING, AWAITS_QUEUE, AWAITS_LAUNCH, AWAITS_CONTEXT, AWAITS_HOST = range(6)
+POSTED, SENT, RECEIVED = range(3)
 SCRIPT = "/home/me/train.py"
 
 
@@ -142,3 +145,100 @@ class Program:
 
     def write(self, path):
         return self.tape.write(path)
+
+
+class Streams(Program):
+    """A program with several queues, whose dependencies are recorded.
+
+    with program.on("copies"):
+        program.copy(PINNED, DEVICE, 1 << 20, 500 * US)
+        copied = program.event()
+    program.queue_wait(copied)
+    program.kernel("gemm", 100 * US)
+    program.wait(event=program.event())
+    """
+
+    def __init__(self, tape=None, uuid="", **process):
+        super().__init__(tape, uuid, **process)
+        self.queues, self.frees = {"main": self.queue}, {}
+        self.set("cuda.dependencies", "recorded")
+
+    def costs(self, error=0.05, **figures):
+        """Tracing's measured costs, by their names in format/costs.h."""
+        for name, ns in figures.items():
+            self.set(f"cost.cuda.{name}", f"{ns} {round(abs(ns) * error)}")
+
+    @contextlib.contextmanager
+    def on(self, name):
+        """Work goes to the queue of this name meanwhile."""
+        if name not in self.queues:
+            self.queues[name] = self.tape.queue(self.device, len(self.queues) + 1)
+        before = self.queue
+        self.frees[before], self.queue = self.free, self.queues[name]
+        self.free = self.frees.get(self.queue, SECOND)
+        yield
+        self.frees[self.queue], self.queue = self.free, before
+        self.free = self.frees[before]
+
+    def launch(self, line=None, takes=LAUNCH_NS, **fields):
+        return super().launch(line, takes, **{"queue": self.queue} | fields)
+
+    def event(self):
+        """Stands for the queue's work so far."""
+        self.now += 1
+        return {"awaits": AWAITS_QUEUE, "source": self.queue, "until": self.now - 1}, self.free
+
+    def depend(self, kind, duration, line, dependency, **end_fields):
+        start, self.now = self.now, self.now + duration
+        begin = {"name": "call", "stack": self.stack(line), "api": 1, "kind": kind}
+        self.thread.emit("call_begin", time=start, depth=1, **begin)
+        if dependency:
+            self.thread.emit("dependency", time=self.now, since=start, **dependency)
+        self.thread.emit("call_end", time=self.now, depth=1, **end_fields)
+
+    def queue_wait(self, event, line=None):
+        point, done = event
+        waiter = {"waiter": WAITER_QUEUE, "queue": self.queue}
+        self.depend(QUEUE_WAIT, US, line, point | waiter, queue=self.queue)
+        self.free = max(self.free, done)
+
+    def wait(self, line=None, event=None):
+        """For an event, or else for the queue."""
+        point, done = event or (None, self.free)
+        self.depend(1, max(done - self.now, 0) + US, line, point, queue=0 if event else self.queue)
+
+    def wait_for_device(self, line=None):
+        done = max((self.frees | {self.queue: self.free}).values())
+        point = {"awaits": AWAITS_CONTEXT, "device": self.device, "until": self.now}
+        self.depend(1, max(done - self.now, 0) + US, line, point)
+
+    def instantiate(self, follows):
+        """`follows` has for each node, from 1, a list of the earlier nodes that it follows."""
+        self.follows = follows
+        for node, earlier in enumerate(follows, 1):
+            for other in sorted(earlier) or [0]:
+                self.thread.emit("graph_edge", time=self.now, graph=1, node=node, follows=other)
+
+    def replay(self, kernels, line=None, takes=LAUNCH_NS, gap=0):
+        """Each node starts `gap` after the last that it follows."""
+        launch = self.launch(line, takes, name="cuGraphLaunch", operations=len(kernels), flags=4)
+        begin, ends = max(self.free, self.now + LATENCY_NS), {}
+        for node, (name, duration) in enumerate(kernels, 1):
+            start = max([begin, *(ends[other] + gap for other in self.follows[node - 1])])
+            ends[node] = start + duration
+            work, fields = self.tape.work(name), {"node": node, "flags": REPLAYED}
+            self.thread.operation(launch, work, self.queue, start, ends[node], **fields)
+        self.free = max(ends.values())
+
+    def message(self, sender, receiver, sequence, duration, line=None, receives=False):
+        """A blocking send or receive."""
+        start, self.now = self.now, self.now + duration
+        name = "MPI_Recv" if receives else "MPI_Send"
+        begin = {"name": name, "stack": self.stack(line), "api": 8, "kind": 7}
+        fields = {"sender": sender, "receiver": receiver, "sequence": sequence}
+        fields |= {"posted": start, "communicator": "world"}
+        self.thread.emit("call_begin", time=start, depth=1, **begin)
+        if not receives:
+            self.thread.emit("message", stage=POSTED, time=start, **fields)
+        self.thread.emit("message", stage=RECEIVED if receives else SENT, time=self.now, **fields)
+        self.thread.emit("call_end", time=self.now, depth=1)

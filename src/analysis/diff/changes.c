@@ -1,6 +1,7 @@
 /* What differed around the two runs: versions, devices, ranks and ways of recording. */
 #include "analysis/diff/diff.h"
 #include "analysis/provenance.h"
+#include "format/costs.h"
 
 #include <string.h>
 
@@ -39,7 +40,7 @@ static bool is_incidental(const char *key)
     for (size_t i = 0; i < COUNT_OF(words); i++)
         if (strcmp(last, words[i]) == 0)
             return true;
-    return false;
+    return strncmp(key, COST_KEY_START, strlen(COST_KEY_START)) == 0;
 }
 
 static void note_properties(struct facts *facts, enum side side, const struct property *properties)
