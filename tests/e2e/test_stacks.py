@@ -266,11 +266,6 @@ def test_native_frames_follow_pythons(tape):
     assert "PyEval" not in row["stack"] and "libgputape" not in row["stack"]
 
 
-def test_a_c_program_has_no_stacks_by_default(tape):
-    record(tape, need(BUILD / "tests" / "native_stacks"))
-    assert {row["stack"] for row in launched(tape)} == {""}
-
-
 # ---- Samples ----
 
 GAPS = """

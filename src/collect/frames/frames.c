@@ -103,41 +103,44 @@ static uint32_t placeholder(struct frame_resolver *resolver, const char *text)
     return resolver_frame(resolver, (struct frame_record){.function = function}, NULL);
 }
 
-static enum module_role role_of(const struct code *code)
+static enum module_role role_of(const struct frame_resolver *resolver, const struct raw_frame *raw)
 {
+    const struct code *code = map_get(&resolver->codes, raw->code);
     return code && code->language == LANGUAGE_NATIVE ? code->role : MODULE_PROGRAM;
 }
 
 /* Leaves out the way from the program's call to us, and how the C library started the thread. */
-static void append_raw_frames(struct frame_resolver *resolver, const struct raw_frame *raw,
-                              size_t count)
+static void list_frames(struct frame_resolver *resolver, const struct raw_stack_record *record)
 {
     struct frame_list *stack = &resolver->stack;
-    size_t before_libc = 0;
-    for (size_t i = 0; i < count; i++) {
-        struct code *code = map_get(&resolver->codes, raw[i].code);
-        enum module_role role = role_of(code);
-        if (!stack->count && role != MODULE_PROGRAM)
-            continue;
-        size_t before = stack->count;
+    const struct raw_frame *raw = (const void *)RECORD_BYTES(record);
+    const struct raw_frame *end = raw + record->length / sizeof *raw;
+    /* The main thread's outermost frame is the executable's own entry point. */
+    if (!record->cut && !record->base && end - raw > 1 && role_of(resolver, end - 2) == MODULE_LIBC)
+        end--;
+    while (raw < end && role_of(resolver, end - 1) == MODULE_LIBC)
+        end--;
+    while (raw < end && role_of(resolver, raw) != MODULE_PROGRAM)
+        raw++;
+    for (stack->count = 0; raw < end; raw++) {
+        struct code *code = map_get(&resolver->codes, raw->code);
         if (!code)
             VECTOR_PUSH(stack, placeholder(resolver, "(unknown code)"));
         else
-            for (const uint32_t *frame = frames_at(resolver, code, raw[i].offset); *frame; frame++)
+            for (const uint32_t *frame = frames_at(resolver, code, raw->offset); *frame; frame++)
                 VECTOR_PUSH(stack, *frame);
-        if (role != MODULE_LIBC && stack->count > before)
-            before_libc = stack->count;
     }
-    stack->count = before_libc;
+    size_t dropped = cuda_runtime_frame_count(resolver, stack);
+    if (dropped)
+        memmove(stack->items, stack->items + dropped,
+                (stack->count -= dropped) * sizeof *stack->items);
 }
 
 static uint32_t add_stack(struct frame_resolver *resolver, const struct raw_stack_record *record)
 {
     struct definitions *definitions = resolver->definitions;
     struct frame_list *stack = &resolver->stack;
-    stack->count = 0;
-    append_raw_frames(resolver, (const void *)RECORD_BYTES(record),
-                      record->length / sizeof(struct raw_frame));
+    list_frames(resolver, record);
     uint32_t base = record->cut ? 0 : (uintptr_t)map_get(&resolver->stacks, record->base);
     while (base) {
         const struct stack_record *caller = RECORD_AS(stack, definitions_get(definitions, base));

@@ -3,18 +3,6 @@
 
 #include <string.h>
 
-static const struct {
-    const char *prefix;
-    enum module_role role;
-} known_modules[] = {
-    {"libgputape", MODULE_OURS},        {"libcupti.", MODULE_GPU_API},
-    {"libcuda.", MODULE_GPU_API},       {"libcudart", MODULE_GPU_API},
-    {"libOpenCL", MODULE_GPU_API},      {"libvulkan.", MODULE_GPU_API},
-    {"libVkLayer", MODULE_GPU_API},     {"libamdhip64", MODULE_GPU_API},
-    {"libhsa-runtime", MODULE_GPU_API}, {"librocprofiler", MODULE_GPU_API},
-    {"libc.so", MODULE_LIBC},           {"libpthread.", MODULE_LIBC},
-};
-
 static const char *base_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -27,11 +15,8 @@ void native_module_open(struct frame_resolver *resolver, struct code *code,
     char *path = resolver_text(resolver, record->path);
     code->language = LANGUAGE_NATIVE;
     code->file = record->path;
-    for (size_t i = 0; i < COUNT_OF(known_modules); i++)
-        if (!strncmp(base_name(path), known_modules[i].prefix, strlen(known_modules[i].prefix)))
-            code->role = known_modules[i].role;
-    if (code->role != MODULE_OURS)
-        code->symbols = symbols_open(path, RECORD_BYTES(record), record->length);
+    code->role = module_role_of(path);
+    code->unopened = arena_copy(&resolver->arena, record, record_size(&record->header));
     free(path);
 }
 
@@ -57,8 +42,6 @@ static void append_place(const struct code_place *place, void *context)
 {
     const struct lookup *lookup = context;
     struct frame_resolver *resolver = lookup->resolver;
-    if (place->function && !strcmp(place->function, "_start"))
-        return;
     /* Compilers name the parts and copies of a function like "f.cold" and "f.constprop.0". */
     struct frame_record frame = {
         .function = place->function ? definitions_name(resolver->definitions, place->function,
@@ -73,10 +56,17 @@ static void append_place(const struct code_place *place, void *context)
     VECTOR_PUSH(lookup->frames, resolver_frame(resolver, frame, source));
 }
 
-void native_module_resolve(struct frame_resolver *resolver, const struct code *code,
-                           uint32_t offset, struct frame_list *frames)
+void native_module_resolve(struct frame_resolver *resolver, struct code *code, uint32_t offset,
+                           struct frame_list *frames)
 {
-    if (code->role != MODULE_OURS)
-        symbols_resolve(code->symbols, offset, append_place,
-                        &(struct lookup){resolver, code, offset, frames});
+    if (code->role == MODULE_OURS)
+        return;
+    if (code->unopened) {
+        char *path = resolver_text(resolver, code->file);
+        code->symbols = symbols_open(path, RECORD_BYTES(code->unopened), code->unopened->length);
+        code->unopened = NULL;
+        free(path);
+    }
+    symbols_resolve(code->symbols, offset, append_place,
+                    &(struct lookup){resolver, code, offset, frames});
 }

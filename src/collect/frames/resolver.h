@@ -6,6 +6,7 @@
 #include "collect/frames/line_table.h"
 #include "collect/frames/sources.h"
 #include "collect/frames/symbols.h"
+#include "format/module_roles.h"
 
 /* Ids of the tape's frames, innermost first. */
 struct frame_list {
@@ -26,7 +27,8 @@ struct code {
         };
         struct {
             struct symbols *symbols;
-            enum module_role { MODULE_PROGRAM, MODULE_OURS, MODULE_GPU_API, MODULE_LIBC } role;
+            const struct native_module_record *unopened; /* until a frame needs its symbols */
+            enum module_role role;
         };
     };
 };
@@ -62,7 +64,11 @@ void python_code_resolve(struct frame_resolver *resolver, const struct code *cod
 
 void native_module_open(struct frame_resolver *resolver, struct code *code,
                         const struct native_module_record *record);
-void native_module_resolve(struct frame_resolver *resolver, const struct code *code,
-                           uint32_t offset, struct frame_list *frames);
+void native_module_resolve(struct frame_resolver *resolver, struct code *code, uint32_t offset,
+                           struct frame_list *frames);
+
+/* How many of a stack's innermost frames are CUDA's, though they lie in the program's own file. */
+size_t cuda_runtime_frame_count(const struct frame_resolver *resolver,
+                                const struct frame_list *stack);
 
 #endif

@@ -1,9 +1,9 @@
 #include "inject/injection.h"
 
 static const struct injection_option options[] = {
-    {{"stacks", "KIND", "call stacks at launches: python (default), native or none"},
+    {{"stacks", "KIND", "call stacks at launches: auto (default), python, native or none"},
      "GPUTAPE_STACKS",
-     "python|native|none"},
+     "auto|python|native|none"},
     {{"samples", "on|off", "sample launching threads while they launch nothing (default on)"},
      "GPUTAPE_SAMPLES",
      "on|off"},

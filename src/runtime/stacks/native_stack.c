@@ -1,178 +1,185 @@
+/* A stack is walked once, and from then on known by the words that its walk went by. If they still
+ * hold the same values, a walk from the same place would give the same frames: so a known stack is
+ * exact, at the price of one comparison a word, none of which waits for another.
+ *
+ * The stacks that start at one place form a tree. Where a word differs from a known stack's, its
+ * value picks the branch, which has the remaining words of another. Each word is read only when all
+ * before it have matched, and so only if a walk would read it too. */
 #include "runtime/stacks/native_stack.h"
 
 #include "base/hash.h"
 #include "base/macros.h"
 #include "format/raw_frame.h"
-#include "runtime/runtime.h"
 #include "runtime/stacks/memo.h"
+#include "runtime/stacks/native_walk.h"
+#include "runtime/state.h"
 
-#include <dlfcn.h>
-#include <limits.h>
-#include <link.h>
-#include <stdlib.h>
 #include <unistd.h>
-#include <unwind.h>
 
-/* ---- Modules ---- */
+enum { KNOWN_WORDS = 1 << 18 };
 
-struct module {
-    uintptr_t wanted;           /* an address */
-    uintptr_t begin, end, bias; /* of the module that holds it */
-    const char *path;           /* "" for the executable */
-    const void *build_id;
-    uint32_t build_id_size;
-};
+/* ---- One thread at a time walks or asks the loader, and none does so across a fork ---- */
 
-static bool module_holds(const struct module *module, uintptr_t address)
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool lock_is_stuck; /* so that nobody else waits for it */
+static _Thread_local volatile bool is_inside;
+static _Thread_local bool is_forking;
+
+/* False in a signal handler that has interrupted this thread's own walk. */
+static bool enter(void)
 {
-    return address - module->begin < module->end - module->begin;
+    if (is_inside)
+        return false;
+    is_inside = true;
+    bool is_locked = lock_within(&lock, lock_is_stuck ? 0 : SECOND_NS);
+    if (lock_is_stuck == is_locked)
+        lock_is_stuck = !is_locked;
+    return is_inside = is_locked;
 }
 
-static void read_build_id(struct module *module, const ElfW(Phdr) * segment)
+static void leave(void)
 {
-    size_t padding = segment->p_align == 8 ? 7 : 3;
-    uintptr_t at = module->bias + segment->p_vaddr, end = at + segment->p_memsz;
-    while (at + sizeof(ElfW(Nhdr)) <= end) {
-        const ElfW(Nhdr) *note = (const void *)at;
-        uintptr_t contents = (at + sizeof *note + note->n_namesz + padding) & ~padding;
-        at = (contents + note->n_descsz + padding) & ~padding;
-        if (at <= end && note->n_type == NT_GNU_BUILD_ID && note->n_namesz == sizeof "GNU" &&
-            !memcmp(note + 1, "GNU", sizeof "GNU")) {
-            module->build_id = (const void *)contents;
-            module->build_id_size = note->n_descsz;
-        }
-    }
+    pthread_mutex_unlock(&lock);
+    is_inside = false;
 }
 
-static int match_module(struct dl_phdr_info *info, size_t size, void *context)
+/* A child would inherit the loader's lock from a thread that it does not have. */
+static void before_fork(void)
 {
-    (void)size;
-    struct module *result = context;
-    struct module module = {.begin = UINTPTR_MAX, .bias = info->dlpi_addr, .path = info->dlpi_name};
-    for (int i = 0; i < info->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
-        if (segment->p_type == PT_LOAD) {
-            module.begin = LESSER(module.begin, module.bias + segment->p_vaddr);
-            module.end = GREATER(module.end, module.bias + segment->p_vaddr + segment->p_memsz);
-        }
-    }
-    if (!module.end || !module_holds(&module, result->wanted))
-        return 0;
-    for (int i = 0; i < info->dlpi_phnum; i++)
-        if (info->dlpi_phdr[i].p_type == PT_NOTE)
-            read_build_id(&module, &info->dlpi_phdr[i]);
-    *result = module;
-    return 1;
+    is_forking = enter();
 }
 
-/* Its path is NULL if no file holds the address, as with generated code. */
-static struct module find_module(uintptr_t address)
+static void after_fork(void)
 {
-    struct module module = {.wanted = address};
-    dl_iterate_phdr(match_module, &module);
-    return module;
+    if (is_forking)
+        leave();
+    is_forking = false;
 }
 
-static const char *absolute_path(const struct module *module, char path[PATH_MAX])
-{
-    if (module->path[0] == '/')
-        return module->path;
-    return realpath(module->path[0] ? module->path : "/proc/self/exe", path) ? path : module->path;
-}
-
-static uint32_t define_module(const struct module *module, uint64_t seed)
-{
-    uint64_t key = hash_mix(~seed, module->begin);
-    uint32_t id = memo_find(key);
-    if (id || !module->path)
-        return id;
-    char path[PATH_MAX];
-    const struct record *record = RECORD(native_module, .length = module->build_id_size,
-                                         .path = gtrt_name(absolute_path(module, path)));
-    const void *build_id = module->build_id ? module->build_id : "";
-    return memo_keep(key, gtrt_define_bytes(record, build_id, module->build_id_size));
-}
-
-static int read_unloads(struct dl_phdr_info *info, size_t size, void *unloads)
-{
-    (void)size;
-    *(uint64_t *)unloads = info->dlpi_subs;
-    return 1;
-}
-
-/* ---- Stacks ---- */
-
-static _Unwind_Reason_Code (*unwind)(_Unwind_Trace_Fn, void *);
-static _Unwind_Ptr (*address_of)(struct _Unwind_Context *, int *);
 static struct module interpreter;
 
 bool native_stack_prepare(uintptr_t in_python)
 {
-    void *library = dlopen("libgcc_s.so.1", RTLD_NOW | RTLD_LOCAL);
-    if (!library) {
-        gtrt_note(NOTE_WARNING, "Native stacks need the system's unwinder (%s). Install libgcc.",
-                  dlerror());
+    static pid_t prepared_in;
+    if (!CAN_WALK_NATIVE_STACKS) {
+        gtrt_note(NOTE_INFO, "Native stacks are taken only on x86-64 and 64-bit Arm.");
         return false;
     }
-    unwind = dlsym(library, "_Unwind_Backtrace");
-    address_of = dlsym(library, "_Unwind_GetIPInfo");
-    if (in_python)
-        interpreter = find_module(in_python);
-    return unwind && address_of;
+    if (!prepared_in)
+        pthread_atfork(before_fork, after_fork, after_fork);
+    else if (prepared_in != getpid())
+        lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    prepared_in = getpid();
+    if (in_python && !interpreter.end && enter()) {
+        interpreter = module_find(in_python);
+        leave();
+    }
+    return true;
 }
 
-struct trace {
-    bool ends_at_python, cut;
-    uint32_t count;
-    uintptr_t addresses[LIMIT_STACK_DEPTH];
+/* ---- Recognising a stack ---- */
+
+/* A branch is a run of words that never changes. It ends with one that cannot match, whose value is
+ * the stack's id, under the count of unloads for which that holds. A memo has the branch's address,
+ * plus BRANCH_MAY_BE_REPLACED. */
+static const uintptr_t no_word;
+enum { BRANCH_MAY_BE_REPLACED = 1 };
+
+struct search {
+    uint64_t key;     /* of the branch that is missing */
+    uint32_t matched; /* the first words of a walk, which that branch need not repeat */
 };
 
-static _Unwind_Reason_Code take_frame(struct _Unwind_Context *frame, void *context)
+static __attribute__((noinline)) uint32_t count_unloads(void)
 {
-    struct trace *trace = context;
-    int interrupted = 0;
-    uintptr_t address = address_of(frame, &interrupted);
-    if (!address || (trace->ends_at_python && module_holds(&interpreter, address)))
-        return _URC_END_OF_STACK;
-    trace->cut = trace->count == COUNT_OF(trace->addresses);
-    if (trace->cut)
-        return _URC_END_OF_STACK;
-    /* A return address may already belong to the line after the call. */
-    trace->addresses[trace->count++] = interrupted ? address : address - 1;
-    return _URC_NO_REASON;
+    if (!enter())
+        return UINT32_MAX;
+    uint32_t unloads = modules_unloaded();
+    leave();
+    return unloads;
 }
 
-static uint32_t define_stack(const struct trace *trace, uint32_t base, uint64_t seed)
+static inline uint32_t find_known(struct search *search)
 {
-    struct raw_frame frames[LIMIT_STACK_DEPTH];
-    struct module module = {0};
-    uint32_t module_id = 0, length = trace->count * sizeof *frames;
-    for (uint32_t i = 0; i < trace->count; i++) {
-        if (!module_holds(&module, trace->addresses[i])) {
-            module = find_module(trace->addresses[i]);
-            module_id = define_module(&module, seed);
-        }
-        frames[i] =
-            (struct raw_frame){module_id, module_id ? trace->addresses[i] - module.bias : 0};
+    for (uint64_t branch; (branch = memo_find(search->key));) {
+        const struct stack_word *first = (const void *)(branch & ~BRANCH_MAY_BE_REPLACED);
+        const struct stack_word *word = first;
+        uintptr_t found;
+        while ((found = stack_read(word->place)) == word->value)
+            word++;
+        bool may_be_replaced = branch & BRANCH_MAY_BE_REPLACED;
+        if (word->place == &no_word &&
+            (!may_be_replaced || (found = count_unloads()) == word->value >> 32))
+            return (uint32_t)word->value;
+        search->key = hash_mix((uintptr_t)word, found);
+        /* Other code at the same addresses would be walked by other words. */
+        search->matched = may_be_replaced ? 0 : search->matched + (uint32_t)(word - first) + 1;
     }
-    return gtrt_define_bytes(RECORD(raw_stack, .base = base, .cut = trace->cut, .length = length),
-                             frames, length);
+    return 0;
 }
 
-uint32_t native_stack_own(uint32_t python_stack)
-{
-    struct trace trace;
-    trace.ends_at_python = python_stack;
-    trace.cut = false;
-    trace.count = 0;
-    unwind(take_frame, &trace);
+/* ---- Learning one. The lock guards all that is static here. ---- */
 
-    /* Addresses mean something new once a library has been unloaded. */
-    uint64_t unloads = 0;
-    dl_iterate_phdr(read_unloads, &unloads);
-    uint64_t seed = hash_mix(gtrt_generation(), ~unloads);
-    uint64_t key = hash_bytes(hash_mix(seed, python_stack), trace.addresses,
-                              trace.count * sizeof *trace.addresses);
+/* When there is no more room, further stacks are walked each time. */
+static void keep_branch(const struct search *search, const struct native_walk *walk, uint32_t id,
+                        uint32_t unloads)
+{
+    static struct stack_word known[KNOWN_WORDS];
+    static uint32_t used;
+    uint32_t count = walk->word_count - search->matched;
+    if (!id || walk->word_count < search->matched || used + count >= KNOWN_WORDS)
+        return;
+    struct stack_word *branch = &known[used];
+    memcpy(branch, &walk->words[search->matched], count * sizeof *branch);
+    branch[count] = (struct stack_word){&no_word, (uint64_t)unloads << 32 | id};
+    used += count + 1;
+    memo_keep(search->key,
+              (uintptr_t)branch + (walk->may_be_replaced ? BRANCH_MAY_BE_REPLACED : 0));
+}
+
+static uint32_t define_stack(const struct native_walk *walk, uint32_t base, uint64_t seed)
+{
+    static struct raw_frame frames[LIMIT_STACK_DEPTH];
+    struct module module = {0};
+    uint32_t module_id = 0, length = walk->depth * sizeof *frames;
+    for (uint32_t i = 0; i < walk->depth; i++) {
+        if (!module_holds(&module, walk->addresses[i])) {
+            module = module_find(walk->addresses[i]);
+            module_id = module_define(&module, seed);
+        }
+        frames[i] = (struct raw_frame){module_id, module_id ? walk->addresses[i] - module.bias : 0};
+    }
+    /* Python's frames are known even if the way to them is not. */
+    bool cut = walk->end == WALK_TOO_DEEP || (walk->end == WALK_LOST && !base);
+    return gtrt_define_bytes(RECORD(raw_stack, .base = base, .cut = cut, .length = length), frames,
+                             length);
+}
+
+static __attribute__((noinline)) uint32_t learn_stack(const struct registers *start,
+                                                      struct search search, uint32_t base)
+{
+    static struct native_walk walk;
+    BE_A_GUEST;
+    if (!enter())
+        return base;
+    uint32_t unloads = modules_unloaded();
+    uint64_t seed = hash_mix(gtrt_generation(), ~(uint64_t)unloads);
+    native_walk(&walk, start, base ? &interpreter : &(struct module){0}, seed);
+    uint64_t key =
+        hash_bytes(hash_mix(seed, base), walk.addresses, walk.depth * sizeof *walk.addresses);
     uint32_t id = memo_find(key);
-    return id ? id : memo_keep(key, define_stack(&trace, python_stack, seed));
+    if (!id)
+        id = memo_keep(key, define_stack(&walk, base, seed));
+    keep_branch(&search, &walk, id, unloads);
+    leave();
+    return id;
+}
+
+__attribute__((noinline)) uint32_t native_stack_own(uint32_t generation, uint32_t python_stack)
+{
+    struct registers here = registers_here();
+    struct search search = {
+        hash_mix((uint64_t)generation << 32 | python_stack, here.frame_pointer)};
+    uint32_t id = find_known(&search);
+    return LIKELY(id) ? id : learn_stack(&here, search, python_stack);
 }

@@ -12,7 +12,7 @@
 #include <sched.h>
 #include <unistd.h>
 
-enum mode { MODE_NONE, MODE_PYTHON, MODE_NATIVE };
+enum mode { MODE_NONE, MODE_PYTHON, MODE_NATIVE, MODE_AUTO };
 
 struct plan {
     uint64_t stamp;
@@ -43,7 +43,9 @@ static enum mode chosen_mode(void)
     const char *choice = gtrt_setting("GPUTAPE_STACKS");
     if (choice && !strcmp(choice, "none"))
         return MODE_NONE;
-    return choice && !strcmp(choice, "native") ? MODE_NATIVE : MODE_PYTHON;
+    if (choice && !strcmp(choice, "python"))
+        return MODE_PYTHON;
+    return choice && !strcmp(choice, "native") ? MODE_NATIVE : MODE_AUTO;
 }
 
 static bool is_sampled(void)
@@ -98,7 +100,7 @@ static bool copy_process_plan(struct plan *copy)
                              .python_may_come = true};
     if (plan.python_may_come)
         find_python(&plan);
-    if (plan.mode == MODE_NATIVE && !native_stack_prepare(plan.python ? plan.python->code_type : 0))
+    if (plan.mode >= MODE_NATIVE && !native_stack_prepare(plan.python ? plan.python->code_type : 0))
         plan.mode = MODE_PYTHON;
     *copy = plan;
     lock = 0;
@@ -129,6 +131,15 @@ static inline uint32_t python_stack(const struct plan *plan)
     return state ? python_stack_own(python, state, plan->generation, stack) : stack;
 }
 
+/* Of a thread with no Python frames. An interpreter's or autograd's own frames would tell nothing.
+ */
+static inline bool runs_compiled_code(const struct plan *plan)
+{
+    if (!plan->python)
+        return plan->python_may_come;
+    return !self.worker.current_pass && !plan->python->is_finalizing();
+}
+
 void gtrt_skip_stack(void)
 {
     if (UNLIKELY(!self.planned || self.plan.stamp != current_stamp()) && !plan_thread())
@@ -152,10 +163,8 @@ uint32_t gtrt_stack(void)
         uint32_t count = ++self.stacks_without_python;
         self.planned = count & (count - 1) & 0xffff;
     }
-    if (UNLIKELY(plan->mode == MODE_NATIVE)) {
-        int saved_errno = errno;
-        stack = native_stack_own(stack);
-        errno = saved_errno;
-    }
+    if (plan->mode == MODE_NATIVE ||
+        (!stack && plan->mode == MODE_AUTO && runs_compiled_code(plan)))
+        stack = native_stack_own(plan->generation, stack);
     return stack;
 }
