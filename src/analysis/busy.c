@@ -30,15 +30,20 @@ static RARELY void add_switch(struct busy *busy, const struct batch_event *event
     }
 }
 
-/* Between two runs of `record --range`, the device may have been busy with what was left out. */
-static bool enters_range(struct device_use *use, const struct operation *operation)
+/* Between two runs of `record --range`, the device may have been busy with what was left out.
+ * Work from another thread has no scope to tell its run by, so all runs since the last are heeded.
+ */
+static bool enters_range(const struct busy *busy, struct device_use *use,
+                         const struct operation *operation)
 {
     uint64_t id = 0;
     for (const struct scope *scope = operation->launch ? operation->launch->scope : NULL; scope;
          scope = scope->parent)
         if (scope->name == use->range)
             id = scope->id + 1;
-    bool enters = !id || id != use->range_id;
+    bool enters =
+        id ? id != use->range_id : !operation->launch || busy->range_began_ns > use->launched_ns;
+    use->launched_ns = operation->launch ? operation->launch->start_ns : INT64_MIN;
     use->range_id = id;
     return enters;
 }
@@ -50,6 +55,7 @@ static RARELY int64_t take_unrecorded(struct busy *busy, struct device_use *use,
     const struct process *process = operation->queue->process;
     if (UNLIKELY(use->process != process)) {
         use->range = timeline_property_for(busy->timeline, process, "range");
+        busy->range = use->range ? use->range : busy->range;
         use->pause =
             pause_of(busy, timeline_recording(busy->timeline, process->tape, process->recording));
         use->process = process;
@@ -62,7 +68,11 @@ static RARELY int64_t take_unrecorded(struct busy *busy, struct device_use *use,
     if (ns && operation->launch)
         ns +=
             GREATER(operation->start_ns - GREATER(operation->launch->start_ns, use->resumed_ns), 0);
-    return use->range && enters_range(use, operation) ? gap_ns : LESSER(ns, gap_ns);
+    bool is_hidden = use->hiding;
+    if (gap_ns || use->hiding == operation->queue)
+        use->hiding = NULL;
+    return (use->range && enters_range(busy, use, operation)) || is_hidden ? gap_ns
+                                                                           : LESSER(ns, gap_ns);
 }
 
 static void count_doubts(struct device_use *use, uint32_t flags)
@@ -91,15 +101,26 @@ static struct busy_change add_operation(struct busy *busy, const struct operatio
                                  GREATER(operation->end_ns - from_ns, 0)};
     use->idle_ns += change.gap_ns;
     if (UNLIKELY(use->process != queue->process || use->pause->depth || use->paused_ns ||
-                 use->range)) {
+                 use->range || use->hiding)) {
         int64_t unrecorded_ns = take_unrecorded(busy, use, operation, change.gap_ns);
         use->unrecorded_ns += unrecorded_ns;
         use->idle_ns -= unrecorded_ns;
         change.unrecorded = unrecorded_ns;
     }
+    if (UNLIKELY(operation->flags & OPERATION_HIDES_WORK))
+        use->hiding = queue;
     use->busy_ns += change.added_ns;
     use->busy_until_ns = from_ns + change.added_ns;
     return change;
+}
+
+static inline void add_aside(struct busy *busy, const struct batch_event *aside)
+{
+    if (moment_record_of(aside, RECORD_gap))
+        add_switch(busy, aside);
+    else if (UNLIKELY(busy->range) && aside->kind == EVENT_SCOPE_BEGIN &&
+             aside->scope->name == busy->range && !aside->scope->original)
+        busy->range_began_ns = aside->time_ns;
 }
 
 static HOT_LOOP void annotate_busy(void *state, struct annotated_batch *annotated, void *column)
@@ -109,8 +130,8 @@ static HOT_LOOP void annotate_busy(void *state, struct annotated_batch *annotate
     for (struct batch_walk walk = {batch}; batch_walk_on(&walk);) {
         for (size_t i = walk.first; i < walk.end; i++)
             changes[i] = add_operation(state, batch_operation(batch, i));
-        if (walk.aside && moment_record_of(walk.aside, RECORD_gap))
-            add_switch(state, walk.aside);
+        if (walk.aside)
+            add_aside(state, walk.aside);
     }
     annotated->busy = changes;
 }

@@ -17,7 +17,9 @@ struct device_use {
     const struct name *range;      /* of that process's `record --range`, or NULL */
     struct recording_pause *pause; /* of that process's recording */
     uint64_t range_id;             /* the instance that the latest operation was launched in */
+    int64_t launched_ns;           /* that operation, if there is a range */
     int64_t paused_ns, resumed_ns; /* since that operation */
+    const struct queue *hiding;    /* on which work that is not recorded may still run, or NULL */
 };
 
 struct recording_pause {
@@ -28,7 +30,9 @@ struct recording_pause {
 struct busy {
     VECTOR(struct device_use) by_device;
     const struct timeline *timeline;
-    struct map pauses; /* by recording */
+    struct map pauses;        /* by recording */
+    const struct name *range; /* of any `record --range` so far, or NULL */
+    int64_t range_began_ns;   /* its latest run */
     struct arena arena;
 };
 

@@ -157,6 +157,8 @@ static void take_from_ring(struct traced_process *traced, struct record *record)
     struct clock_pair_record *pair = (void *)record;
     if (record->kind == RECORD_property && !property->subject)
         property->subject = traced->process;
+    if (record->kind == RECORD_range_end && splitter_wants_ranges(traced->splitter))
+        splitter_foresee_range(traced->splitter, traced->process, record, true);
     if (record->kind == RECORD_clock_pair)
         pair->error_ns =
             (uint32_t)LESSER(tick_scale_length_ns(traced->scale, pair->error_ns) + 1, UINT32_MAX);
@@ -213,12 +215,13 @@ static int by_thread_then_sequence(const void *a, const void *b)
 
 /* A chunk taken after this began is left for next time, since its thread's last one may have been
  * seen before it was finished. */
-static uint32_t note_lengths(struct traced_process *traced, enum lane_kind lane)
+static uint32_t note_lengths(struct traced_process *traced, enum lane_kind lane,
+                             struct pending_chunks *pending)
 {
     struct channel *channel = traced->channel;
     uint64_t first_unseen = atomic_load(&channel->next_sequence);
     uint32_t full = 0;
-    traced->pending[lane].count = 0;
+    pending->count = 0;
     for (uint32_t first = 0; first < traced->shape.chunk_count; first += 64) {
         for (uint64_t taken = atomic_load(&channel->taken[first / 64]); taken; taken &= taken - 1) {
             uint32_t position = first + (uint32_t)__builtin_ctzll(taken);
@@ -230,12 +233,11 @@ static uint32_t note_lengths(struct traced_process *traced, enum lane_kind lane)
             if (length && length != traced->chunk_read[position] &&
                 (chunk->lane == LANE_DEVICE) == (lane == LANE_DEVICE) &&
                 chunk->sequence < first_unseen)
-                VECTOR_PUSH(
-                    &traced->pending[lane],
-                    (struct pending_chunk){chunk->sequence, position, length, chunk->thread});
+                VECTOR_PUSH(pending, (struct pending_chunk){chunk->sequence, position, length,
+                                                            chunk->thread});
         }
     }
-    VECTOR_SORT(&traced->pending[lane], by_thread_then_sequence);
+    VECTOR_SORT(pending, by_thread_then_sequence);
     return full;
 }
 
@@ -281,6 +283,24 @@ static void read_chunk(struct traced_process *traced, const struct pending_chunk
         traced->malformed++;
     else if (to > from)
         read_records(traced, thread ? thread : default_thread(traced), bytes, to - from);
+}
+
+/* It leaves the chunk to be read. */
+static void foresee_ranges(struct traced_process *traced, const struct pending_chunk *chunk)
+{
+    uint32_t from = traced->chunk_read[chunk->position], to = chunk->length & ~CHUNK_SEALED;
+    if (from >= to || to > CHUNK_BYTES || from % RECORD_ALIGNMENT)
+        return;
+    size_t offset = channel_chunk_offset(traced->shape, chunk->position);
+    char *at = copy_out(traced, offset + from, to - from), *end = at + (to - from);
+    for (struct record *record;
+         at < end && record_is_sound(record = (void *)at, (size_t)(end - at));
+         at += record_size(record)) {
+        if (record->kind == RECORD_range_begin || record->kind == RECORD_range_end) {
+            translate(traced, record);
+            splitter_foresee_range(traced->splitter, traced->process, record, false);
+        }
+    }
 }
 
 static void tally(struct traced_process *traced, const char *what, bool lost, uint64_t count)
@@ -335,9 +355,16 @@ static void read_counts(struct traced_process *traced)
 
 double traced_process_drain(struct traced_process *traced, int64_t now_ns)
 {
-    note_lengths(traced, LANE_DEVICE);
-    uint32_t full = note_lengths(traced, LANE_HOST);
+    note_lengths(traced, LANE_DEVICE, &traced->pending[LANE_DEVICE]);
+    uint32_t full = note_lengths(traced, LANE_HOST, &traced->pending[LANE_HOST]);
+    /* A second look has all that happened before any record of the first. */
+    struct pending_chunks ahead = {0};
+    if (splitter_wants_ranges(traced->splitter))
+        note_lengths(traced, LANE_HOST, &ahead);
     read_ring(traced);
+    VECTOR_EACH (chunk, &ahead)
+        foresee_ranges(traced, chunk);
+    VECTOR_FREE(&ahead);
     for (enum lane_kind lane = LANE_HOST; lane < LANE_COUNT; lane++)
         VECTOR_EACH (chunk, &traced->pending[lane])
             read_chunk(traced, chunk);

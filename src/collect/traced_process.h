@@ -17,6 +17,11 @@ struct pending_chunk {
     uint32_t position, length, thread;
 };
 
+struct pending_chunks {
+    struct pending_chunk *items;
+    size_t count, capacity;
+};
+
 struct traced_process {
     struct link link;
     pid_t pid;
@@ -39,7 +44,7 @@ struct traced_process {
     struct placer *placer; /* NULL unless only some of its work is timed */
     uint64_t ring_read;
     uint32_t *chunk_read;
-    VECTOR(struct pending_chunk) pending[LANE_COUNT];
+    struct pending_chunks pending[LANE_COUNT];
     uint64_t counters[COUNTER_COUNT], dropped[RECORD_KINDS], malformed;
     bool warned_of_drops;
     struct buffer copy;

@@ -137,6 +137,7 @@ struct text texts_operation_flags(struct texts *texts, uint32_t flags)
         {OPERATION_EARLY, "early"},
         {OPERATION_LATE, "late"},
         {OPERATION_UNTIMED, "untimed"},
+        {OPERATION_HIDES_WORK, "hides_work"},
         {0},
     };
     return flag_words(&texts->flags, flags, words);

@@ -54,6 +54,7 @@ enum operation_flag {
     OPERATION_SHADOW = 1 << 6,     /* a second timing of work that another back end reports */
     OPERATION_UNTIMED = 1 << 7,    /* its length and place are estimated from its timed fellows */
     OPERATION_FOR_NODES = 1 << 8,  /* the record stands for each planned node of the graph `node` */
+    OPERATION_HIDES_WORK = 1 << 9, /* it launches work that is not recorded, and may outlast it */
     /* Found by the timeline: */
     OPERATION_EARLY = 1 << 16, /* it starts before its launch */
     OPERATION_LATE = 1 << 17,  /* it was reported too late to be put in order */

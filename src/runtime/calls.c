@@ -1,4 +1,5 @@
 /* Launches and other calls into an API. */
+#include "runtime/polls.h"
 #include "runtime/threads.h"
 
 uint64_t gtrt_launch_id(void)
@@ -16,6 +17,8 @@ static inline int64_t begin_call(enum api api, uint32_t name, enum call_kind kin
     int64_t time = ticks_now();
     if (UNLIKELY(!thread))
         return time;
+    if (UNLIKELY(thread->is_polling))
+        polls_give_up(thread);
     uint32_t depth = ++thread->call_depth;
     if (LIKELY(depth <= LIMIT_CALL_DEPTH)) {
         if (wanted && HOST_APPEND(thread, call_begin, .name = name, .time = time, .launch = launch,

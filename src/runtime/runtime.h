@@ -106,6 +106,8 @@ GTRT_EXPORT uint32_t gtrt_scope_depth(void);
 
 /* A scope that can end out of order or on another thread. */
 GTRT_EXPORT uint64_t gtrt_range_begin(uint32_t name, enum scope_kind kind);
+/* One that the program means for all its threads, as with NVTX's start and end. */
+GTRT_EXPORT uint64_t gtrt_shared_range_begin(uint32_t name);
 GTRT_EXPORT void gtrt_range_end(uint64_t range);
 
 /* Attributes of the innermost scope, the open call or the next reported operation. Numbers named

@@ -179,7 +179,7 @@ static uint32_t drop_ended_ranges(struct thread *thread)
     return count;
 }
 
-uint64_t gtrt_range_begin(uint32_t name, enum scope_kind kind)
+static uint64_t begin_range(uint32_t name, enum scope_kind kind, bool shared)
 {
     uint32_t epoch;
     struct thread *thread = thread_enter(RECORD_range_begin, &epoch);
@@ -192,7 +192,7 @@ uint64_t gtrt_range_begin(uint32_t name, enum scope_kind kind)
         id = (uint64_t)thread->position << RANGE_SERIAL_BITS | ++thread->range_serial;
         set_label(&range->label, name, kind,
                   HOST_APPEND(thread, range_begin, .name = name, .time = ticks_now(), .range = id,
-                              .kind = kind));
+                              .kind = kind, .shared = shared));
         STORE(range->depth, LOAD(thread->depth));
         STORE(range->id, id);
         STORE(thread->range_count, count + 1);
@@ -203,6 +203,16 @@ uint64_t gtrt_range_begin(uint32_t name, enum scope_kind kind)
     if (gtrt_has_tools() && id)
         tools_scope(name, LOAD(thread->tid), false);
     return id;
+}
+
+uint64_t gtrt_range_begin(uint32_t name, enum scope_kind kind)
+{
+    return begin_range(name, kind, false);
+}
+
+uint64_t gtrt_shared_range_begin(uint32_t name)
+{
+    return begin_range(name, SCOPE_USER, true);
 }
 
 static bool close_range(struct thread *owner, uint64_t id)

@@ -42,6 +42,7 @@ struct thread {
     uint32_t recorded_calls; /* a bit a depth */
     uint32_t unsent_end;     /* the least depth whose end was dropped, or 0 */
     bool patient;
+    bool is_polling; /* see polls.h */
 
     uint32_t position; /* among all */
     _Atomic uint32_t id;

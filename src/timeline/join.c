@@ -116,14 +116,15 @@ static inline void add_operation(struct join *join, struct thread_state *thread,
     if (LIKELY(launch)) {
         operation->launch = LIKELY(has_row(launch)) ? launch->rows.call : remake_call(join, launch);
         operation->scope = launch->scope;
-        operation->stack = bindings_get(&join->bindings, FIELD_STACK, launch->begin.stack);
+        operation->stack = bindings_get(&join->bindings, FIELD_STACK,
+                                        record->stack ? record->stack : launch->begin.stack);
         page_hold_page(page, page_of(operation->launch));
         if (record->part || record->parent)
             join_nest(launch, operation, record);
     } else {
         operation->launch = NULL;
         operation->scope = NULL;
-        operation->stack = NULL;
+        operation->stack = bindings_get(&join->bindings, FIELD_STACK, record->stack);
     }
     if (record->node)
         join_place_node(join, thread->process, launch, operation);

@@ -295,7 +295,7 @@ HOT_LOOP const char *plain_launches_take(struct join *join, struct thread_state 
 static inline bool is_plain_operation(const struct operation_record *record, const char *end)
 {
     return (const char *)record < end && record->header.kind == RECORD_operation &&
-           !(record->node | record->part | record->parent |
+           !(record->node | record->part | record->parent | record->stack |
              (record->flags & (OPERATION_INVALID | OPERATION_FOR_NODES)));
 }
 

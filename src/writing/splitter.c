@@ -4,6 +4,7 @@
 #include "levels/level_maker.h"
 #include "writing/open_ids.h"
 #include "writing/restate.h"
+#include "writing/shared_ranges.h"
 
 #include <string.h>
 
@@ -35,6 +36,7 @@ struct splitter {
     struct split_tape *tapes[SPLITTER_MAX_TAPES];
     uint32_t open, running, ranged, observed; /* sets of tapes */
     int64_t latest_start_ns;                  /* of operations whose queue has no clock */
+    struct shared_ranges shared_ranges;
     struct buffer scratch;
 };
 
@@ -57,6 +59,7 @@ void splitter_close(struct splitter *splitter)
     arena_free(&splitter->instances.arena);
     definitions_free(&splitter->definitions);
     map_free(&splitter->heads);
+    shared_ranges_free(&splitter->shared_ranges);
     VECTOR_FREE(&splitter->scratch);
     free(splitter);
 }
@@ -245,15 +248,36 @@ static void write_drained(struct split_tape *tape, const struct drained_record *
     tape->busy = false;
 }
 
-static uint32_t tapes_wanting(const struct splitter *splitter, const struct scope *innermost)
+bool splitter_wants_ranges(const struct splitter *splitter)
+{
+    return splitter->ranged;
+}
+
+void splitter_foresee_range(struct splitter *splitter, uint32_t process,
+                            const struct record *record, bool is_out_of_order)
+{
+    if (record->kind == RECORD_range_end) {
+        shared_ranges_end(&splitter->shared_ranges, process, RECORD_AS(range_end, record),
+                          is_out_of_order);
+        return;
+    }
+    const struct range_begin_record *begin = RECORD_AS(range_begin, record);
+    for (uint32_t left = begin->shared ? splitter->ranged : 0; left;)
+        if (take_tape(splitter, &left)->range == begin->name)
+            shared_ranges_begin(&splitter->shared_ranges, process, begin);
+}
+
+static uint32_t tapes_wanting(const struct splitter *splitter, const struct open_call *call)
 {
     uint32_t wanting = splitter->running & ~splitter->ranged;
     for (uint32_t left = splitter->running & splitter->ranged; left;) {
         const struct split_tape *tape = take_tape(splitter, &left);
-        const struct scope *scope = innermost;
+        const struct scope *scope = call ? call->scope : NULL;
         while (scope && INSTANCE(scope, scope)->name != tape->range)
             scope = scope->parent;
-        wanting |= scope ? tape->bit : 0;
+        if (scope || (call && shared_ranges_hold(&splitter->shared_ranges, call->process->id,
+                                                 tape->range, call->start_ns)))
+            wanting |= tape->bit;
     }
     return wanting;
 }
@@ -290,7 +314,7 @@ static uint32_t route(struct splitter *splitter, const struct record *record,
 {
     switch (record->kind) {
     case RECORD_call_begin:
-        return call ? call->outputs = tapes_wanting(splitter, call->scope) : 0;
+        return call ? call->outputs = tapes_wanting(splitter, call) : 0;
     case RECORD_call_end:
     case RECORD_pending:
         return call ? call->outputs & splitter->open : 0;
@@ -304,6 +328,8 @@ static uint32_t route(struct splitter *splitter, const struct record *record,
             take_tape(splitter, &left)->missed_graphs = true;
         return splitter->running;
     case RECORD_drained:
+        shared_ranges_forget(&splitter->shared_ranges, &splitter->tracker,
+                             RECORD_AS(drained, record)->time);
         for (uint32_t left = splitter->open; left;)
             write_drained(take_tape(splitter, &left), RECORD_AS(drained, record));
         return 0;

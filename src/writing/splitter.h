@@ -26,6 +26,12 @@ void splitter_visit_warnings(const struct splitter *splitter, void (*visit)(cons
 void splitter_set_head(struct splitter *splitter, uint32_t process, uint32_t head, uint32_t thread,
                        int64_t time_ns);
 
+/* Whether a tape keeps only a range. If so, each `range_begin` and `range_end` of a process is to
+ * be foreseen before any of its calls that came later, on whichever thread, is appended. */
+bool splitter_wants_ranges(const struct splitter *splitter);
+void splitter_foresee_range(struct splitter *splitter, uint32_t process,
+                            const struct record *record, bool is_out_of_order);
+
 /* Ends the scopes, though not the ranges, that a process has open. */
 void splitter_end_scopes(struct splitter *splitter, uint32_t process, int64_t time_ns);
 

@@ -262,6 +262,35 @@ static void step_scope(const char *name)
         gputape_scope_end();
 }
 
+/* Spins until the stream is idle, asking it or an "event". */
+static void step_poll(const char *what)
+{
+    CUevent event;
+    CUresult result;
+    CHECK(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
+    CHECK(cuEventRecord(event, gpu.stream));
+    do
+        result = strcmp(what, "event") == 0 ? cuEventQuery(event) : cuStreamQuery(gpu.stream);
+    while (result == CUDA_ERROR_NOT_READY);
+    CHECK(result);
+    CHECK(cuEventDestroy(event));
+}
+
+static void step_ask(const char *unused)
+{
+    (void)unused;
+    cuStreamQuery(gpu.stream);
+}
+
+static void step_load(const char *path)
+{
+    static _Alignas(8) char image[1 << 20];
+    CUmodule module;
+    FILE *file = fopen(path, "rb");
+    CHECK(!file || !fread(image, 1, sizeof image, file) || fclose(file));
+    CHECK(cuModuleLoadData(&module, image));
+}
+
 static void step_sleep(const char *microseconds)
 {
     usleep(number(microseconds));
@@ -319,6 +348,9 @@ static const struct step {
     {"start-whole", step_start_whole},
     {"stop", step_stop},
     {"scope", step_scope},
+    {"poll", step_poll},
+    {"ask", step_ask},
+    {"load", step_load},
     {"sleep", step_sleep},
     {"hold", step_hold},
     {"die", step_die},

@@ -7,10 +7,12 @@ from support.harness import BUILD, gputape, operations, record, report
 from support.vulkan import (
     EXPECTED,
     PLAIN_WEBGPU_EXAMPLE,
+    POLLED_CALLS,
     SCENES,
     WEBGPU_EXAMPLE,
     assert_between_submit_and_wait,
     assert_nested,
+    check_polling,
     check_scene,
     counters,
     heavy_to_light,
@@ -34,6 +36,11 @@ def test_draws(tape, scene, draws):
     record_unchanged(tape, SCENES, scene, flags=["--draws"])
     assert sum(row["kind"] == "draw" for row in operations(tape)) == draws
     gputape("report", "--strict", tape)
+
+
+@pytest.mark.parametrize("way", POLLED_CALLS)
+def test_a_polling_loop_is_one_wait(tape, way):
+    check_polling(tape, way, rounds=500_000)
 
 
 def test_every_queue_is_timed(tape):

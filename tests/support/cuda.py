@@ -102,6 +102,16 @@ class OnAnyDriver:
             ("device", "pinned"),
         ]
 
+    @pytest.mark.parametrize("asked", ["Event", "Stream"])
+    def test_a_polling_loop_is_one_wait_and_a_single_query_is_none(self, tape, asked):
+        amid_work = "spin=20000", "repeat=20", "ask", "kernels=1", "repeat", "sync"
+        self.record(tape, "kernels=1", "sync", *amid_work, "spin=30000", f"poll={asked.lower()}")
+        waits = [call for call in operations(tape, "--table", "calls") if call["kind"] == "wait"]
+        assert [call["name"] for call in waits[:2]] == ["cuStreamSynchronize"] * 2
+        assert {call["name"] for call in waits[2:]} == {f"cu{asked}Query"}
+        assert len(waits) < 6  # a busy machine may stop the loop for long enough to split it
+        assert "step_poll" in waits[2]["stack"]
+
     def test_calls_and_allocations(self, tape):
         self.record(tape, "variety")
         calls = operations(tape, "--table", "calls")

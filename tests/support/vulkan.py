@@ -6,7 +6,7 @@ import json
 import statistics
 from collections import defaultdict
 
-from support.harness import BUILD, DEPS, gputape, need, operations, record, report, run
+from support.harness import BUILD, DEPS, ROOT, gputape, need, operations, record, report, run
 
 SCENES = BUILD / "tests" / "vulkan_scenes"
 WEBGPU_EXAMPLE = BUILD / "examples" / "webgpu_passes"
@@ -174,3 +174,28 @@ def check_scene(tape, scene, env=None):
     assert_nested(rows)
     gputape("report", "--strict", tape)
     return said, rows
+
+
+POLLING_SOURCE = ROOT / "tests" / "vulkan" / "polling_scene.c"
+WAYS = ["wait", "spin", "doze", "no timeout", "counter", "query", "amid work"]
+POLLED_CALLS = {
+    "spin": "vkGetFenceStatus",
+    "doze": "vkGetFenceStatus",
+    "no timeout": "vkWaitForFences",
+    "counter": "vkGetSemaphoreCounterValue",
+    "query": "vkGetQueryPoolResults",
+}
+
+
+def record_polling(tape, way, tokens, rounds, env=None):
+    """The waits that the scene's loop made."""
+    record(tape, need(SCENES), "polling", WAYS.index(way), tokens, rounds, env=env)
+    return [call for call in table(tape, "calls") if "has_run" in call["stack"]]
+
+
+def check_polling(tape, way, rounds, env=None):
+    """A busy machine may stop the program for all of a dispatch, or long enough to split a loop."""
+    waits = record_polling(tape, way, 10, rounds, env)
+    assert {(call["kind"], call["name"]) for call in waits} == {("wait", POLLED_CALLS[way])}
+    assert 4 <= len(waits) <= 20
+    gputape("report", "--strict", tape)

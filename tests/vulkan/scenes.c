@@ -347,11 +347,11 @@ static const struct {
     const char *name;
     scene *run;
 } scenes[] = {
-    SCENE(compute),   SCENE(reused), SCENE(simultaneous),    SCENE(secondary), SCENE(held),
-    SCENE(spanning),  SCENE(queues), SCENE(pulses),          SCENE(devices),   SCENE(abandoned),
-    SCENE(hazard),    SCENE(passes), SCENE(secondary_draws), SCENE(multiview), SCENE(suspended),
-    SCENE(misnested), SCENE(window), SCENE(counted),         SCENE(roaming),   SCENE(paused),
-    SCENE(colliding),
+    SCENE(compute),   SCENE(reused),  SCENE(simultaneous),    SCENE(secondary), SCENE(held),
+    SCENE(spanning),  SCENE(queues),  SCENE(pulses),          SCENE(devices),   SCENE(abandoned),
+    SCENE(hazard),    SCENE(passes),  SCENE(secondary_draws), SCENE(multiview), SCENE(suspended),
+    SCENE(misnested), SCENE(window),  SCENE(counted),         SCENE(roaming),   SCENE(paused),
+    SCENE(colliding), SCENE(polling),
 };
 
 int main(int argc, char **argv)

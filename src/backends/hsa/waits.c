@@ -2,6 +2,7 @@
  * the tape however the program ends. */
 #include "backends/hsa/hooks.h"
 #include "backends/hsa/queues.h"
+#include "runtime/polls.h"
 
 static void end_wait(void)
 {
@@ -28,10 +29,13 @@ static int64_t wait_with(rocr_waiter *function, rocr_signal signal, int conditio
 {
     if (!rocr_recording())
         return function(signal, condition, compared, timeout, manner);
-    /* Programs look at a signal this way, and that is no wait. */
+    /* Programs look at a signal this way, and one look is no wait. */
     if (!timeout || holds(condition, rocr.signal_load_scacquire(signal), compared)) {
         int64_t value = function(signal, condition, compared, timeout, manner);
-        if (holds(condition, value, compared))
+        bool is_done = holds(condition, value, compared);
+        if (gtrt_poll_answered(API_HSA, GTRT_NAME("hsa_signal_wait"), signal, is_done))
+            gtrt_call_end(0, 0, 0);
+        if (is_done)
             queues_collect(COLLECT_AFTER_WAIT);
         return value;
     }
@@ -89,7 +93,9 @@ static uint32_t wait_for_any(uint32_t count, rocr_signal *signals, int *conditio
         gtrt_call_begin(API_HSA, GTRT_NAME("hsa_amd_signal_wait_any"), CALL_WAIT);
     uint32_t index =
         rocr.amd_signal_wait_any(count, signals, conditions, compared, timeout, manner, value);
-    if (is_recorded)
+    if (is_recorded || (count && rocr_recording() &&
+                        gtrt_poll_answered(API_HSA, GTRT_NAME("hsa_amd_signal_wait_any"), *signals,
+                                           index < count)))
         end_wait();
     return index;
 }

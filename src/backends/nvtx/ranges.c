@@ -83,8 +83,10 @@ static const char *nccl_function(const struct nvtx_event *event)
     return colon ? colon + 1 : name;
 }
 
+enum manner { AS_SCOPE, AS_RANGE, AS_SHARED_RANGE };
+
 /* Returns the runtime's range, or 1 for a scope, or 0. */
-static uint64_t begin(const struct nvtx_event *event, bool as_scope)
+static uint64_t begin(const struct nvtx_event *event, enum manner manner)
 {
     int saved_errno = errno;
     struct payload_values values;
@@ -92,9 +94,11 @@ static uint64_t begin(const struct nvtx_event *event, bool as_scope)
     decode(event, &values);
     if (is_recorded(event)) {
         uint32_t name = name_of(event, &values);
-        if (as_scope)
+        if (manner == AS_SCOPE)
             gtrt_scope_begin(name, SCOPE_USER);
-        range = as_scope ? 1 : gtrt_range_begin(name, SCOPE_USER);
+        range = manner == AS_SCOPE   ? 1
+                : manner == AS_RANGE ? gtrt_range_begin(name, SCOPE_USER)
+                                     : gtrt_shared_range_begin(name);
     }
     if (range)
         annotate(event, &values);
@@ -124,7 +128,7 @@ int nvtx_push(const struct nvtx_event *event)
     struct pushed *item = &pushed.items[pushed.count++];
     item->domain = event->domain;
     item->level = parent ? parent->level + 1 : 0;
-    item->range = begin(event, !*event->domain->name);
+    item->range = begin(event, *event->domain->name ? AS_RANGE : AS_SCOPE);
     item->generation = gtrt_generation();
     return item->level;
 }
@@ -168,7 +172,7 @@ int nvtx_pop(const struct nvtx_event *event)
 
 nvtxRangeId_t nvtx_start(const struct nvtx_event *event)
 {
-    uint64_t range = begin(event, false);
+    uint64_t range = begin(event, AS_SHARED_RANGE);
     return range ? range : UNRECORDED_RANGE;
 }
 

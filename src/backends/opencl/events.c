@@ -1,5 +1,6 @@
 /* Waits, and what the program may learn of events. */
 #include "backends/opencl/reporting.h"
+#include "runtime/polls.h"
 
 static struct queue *queue_of_event(cl_event event)
 {
@@ -69,13 +70,25 @@ static cl_int enqueue_wait(cl_command_queue queue, cl_uint count, const cl_event
                           beneath(queue)->clEnqueueWaitForEvents(queue, count, waits));
 }
 
+static void note_poll(uint32_t name, cl_event event, bool is_done)
+{
+    if (!gtrt_poll_answered(API_OPENCL, name, (uintptr_t)event, is_done))
+        return;
+    struct queue *queue = queue_of_event(event);
+    gtrt_call_end(queue_id(queue), 0, 0);
+    reporting_after_wait(queue);
+}
+
 static cl_int get_profiling_info(cl_event event, cl_profiling_info query, size_t size, void *value,
                                  size_t *needed)
 {
     const struct queue *queue = queue_of_event(event);
     if (queue && queue->times_hidden)
         return CL_PROFILING_INFO_NOT_AVAILABLE;
-    return beneath(event)->clGetEventProfilingInfo(event, query, size, value, needed);
+    cl_int status = beneath(event)->clGetEventProfilingInfo(event, query, size, value, needed);
+    note_poll(GTRT_NAME("clGetEventProfilingInfo"), event,
+              status != CL_PROFILING_INFO_NOT_AVAILABLE);
+    return status;
 }
 
 static cl_int get_info(cl_event event, cl_event_info query, size_t size, void *value,
@@ -86,6 +99,8 @@ static cl_int get_info(cl_event event, cl_event_info query, size_t size, void *v
     cl_int status = beneath(event)->clGetEventInfo(event, query, size, value, needed);
     if (held && status == CL_SUCCESS && *(cl_uint *)value > 1)
         --*(cl_uint *)value;
+    if (query == CL_EVENT_COMMAND_EXECUTION_STATUS && value && status == CL_SUCCESS)
+        note_poll(GTRT_NAME("clGetEventInfo"), event, *(cl_int *)value <= CL_COMPLETE);
     return status;
 }
 

@@ -40,7 +40,7 @@ int marker_pop(void)
 
 void marker_start(uint64_t id, const char *text)
 {
-    uint64_t range = gtrt_range_begin(gtrt_passing_name(text), SCOPE_USER);
+    uint64_t range = gtrt_shared_range_begin(gtrt_passing_name(text));
     if (range && gtrt_map_add(&ranges, id, range) != range) {
         gtrt_range_end(range);
         gtrt_count("ROCTx ranges cut short, of too many open", 1);

@@ -20,6 +20,8 @@ static const struct {
     {"hip*Memcpy*", HIP_BLOCKING_TRANSFER},
     {"hipMemset*", HIP_TRANSFER},
     {"hip*Synchronize*", HIP_WAIT},
+    {"hipEventQuery", HIP_POLL},
+    {"hipStreamQuery*", HIP_POLL},
     {"hipStreamWaitEvent*", HIP_QUEUE_WAIT},
     {"hipModuleLoad*", HIP_COMPILE},
     {"hipMalloc", HIP_ALLOCATE_DEVICE},

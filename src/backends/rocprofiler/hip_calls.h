@@ -20,6 +20,7 @@ enum hip_role {
     HIP_FREE_SHAPED,
     HIP_BEGIN_CAPTURE,
     HIP_END_CAPTURE,
+    HIP_POLL, /* begins with the event or stream */
     HIP_PROFILER_START,
     HIP_PROFILER_STOP,
 };

@@ -4,6 +4,7 @@
 #include "backends/rocprofiler/recent.h"
 #include "backends/rocprofiler/services.h"
 #include "runtime/in_flight.h"
+#include "runtime/polls.h"
 #include "runtime/tool_hooks.h"
 
 #include <string.h>
@@ -160,8 +161,11 @@ static uint64_t enter(struct hip_function *function)
     return open_launch.external_id = begin_launch(gtrt_literal_name(&function->name));
 }
 
-static void leave(enum hip_role role, const struct sdk_hip_payload *call, uint64_t entered)
+static void leave(struct hip_function *function, const struct sdk_hip_payload *call,
+                  uint64_t entered)
 {
+    enum { HIP_NOT_READY = 600 };
+    enum hip_role role = function->role;
     int error = 0;
     if (call->size >= sizeof *call + SDK_HIP_RESULT_BYTES)
         memcpy(&error, (const char *)call + call->size - SDK_HIP_RESULT_BYTES, sizeof error);
@@ -170,6 +174,10 @@ static void leave(enum hip_role role, const struct sdk_hip_payload *call, uint64
     } else if (role == HIP_END_CAPTURE) {
         /* A capture that has gone wrong ends with an error too. */
         open_captures -= open_captures > 0;
+    } else if (role == HIP_POLL) {
+        if (sdk_recording() && gtrt_poll_answered(API_HIP, gtrt_literal_name(&function->name),
+                                                  (uintptr_t)call->memory, error != HIP_NOT_READY))
+            gtrt_call_end(0, 0, error ? CALL_FAILED : 0);
     } else if (role >= HIP_PROFILER_START) {
         gtrt_profiler_switch(role == HIP_PROFILER_START);
     } else if (entered && kind_of(role) == CALL_LAUNCH) {
@@ -188,7 +196,7 @@ static void on_hip_call(const struct sdk_call *call)
     if (call->phase == SDK_PHASE_ENTER)
         *call->slot = enter(function);
     else
-        leave(function->role, call->payload, *call->slot);
+        leave(function, call->payload, *call->slot);
 }
 
 sdk_status launches_configure(sdk_context context)

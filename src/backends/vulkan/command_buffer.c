@@ -121,6 +121,7 @@ struct mark *work_begin(struct command_buffer *buffer, enum operation_kind kind,
         mark->kind = kind;
         mark->start = start;
         mark->identity = *identity;
+        mark->stack = gtrt_stack();
     }
     return mark;
 }

@@ -35,6 +35,7 @@ struct mark {
     uint32_t start, end;         /* a chunk's position * BLOCK_VALUES + a value's, or NO_STAMP */
     uint32_t counts;             /* the same, for its statistics */
     uint32_t grid[3];
+    uint32_t stack;
     struct identity identity;
     uint64_t bytes;
 };

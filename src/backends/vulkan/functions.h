@@ -40,7 +40,8 @@ typedef PFN_vkGetPhysicalDeviceCalibrateableTimeDomainsEXT
     X(QueueSubmit) X(QueueSubmit2) X(QueuePresentKHR) X(AcquireNextImageKHR) \
     X(AcquireNextImage2KHR) X(CreateSwapchainKHR) X(DestroySwapchainKHR) X(WaitForPresentKHR) \
     X(QueueWaitIdle) X(DeviceWaitIdle) X(WaitForFences) X(WaitSemaphores) \
-    X(CreateFence) X(DestroyFence) X(ResetFences) X(GetFenceStatus) \
+    X(CreateFence) X(DestroyFence) X(ResetFences) X(GetFenceStatus) X(GetEventStatus) \
+    X(GetSemaphoreCounterValue) \
     X(AllocateMemory) X(FreeMemory) X(MapMemory) X(CreateBuffer) X(DestroyBuffer) \
     X(GetBufferMemoryRequirements) X(BindBufferMemory) X(BindBufferMemory2) \
     X(CreateQueryPool) X(DestroyQueryPool) X(ResetQueryPool) X(GetQueryPoolResults) \

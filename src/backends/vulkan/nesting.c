@@ -220,6 +220,16 @@ static uint32_t id_of_work(const struct tree *tree, struct work_record *work)
     return known->id;
 }
 
+/* Such a name is the entry point's, and a hash. */
+static void note_unnamed_shader(void)
+{
+    static atomic_bool is_noted;
+    if (!is_noted && !atomic_exchange(&is_noted, true))
+        gtrt_note(NOTE_INFO,
+                  "A shader with no name is called by its entry point and a hash. "
+                  "'gputape record --shaders FOLDER' writes out its SPIR-V under that name.");
+}
+
 static void define_work(struct tree *tree, uint32_t position)
 {
     struct span *span = &tree->room.spans.items[position];
@@ -233,6 +243,9 @@ static void define_work(struct tree *tree, uint32_t position)
         work.source = mark->source;
         work.destination = mark->destination;
         span->bytes = mark->bytes;
+        span->stack = mark->stack;
+        if (work.code && !mark->identity.is_named && work.name == mark->identity.name)
+            note_unnamed_shader();
     }
     if (mark && mark->kind == OPERATION_KERNEL) {
         work.grid_x = mark->grid[0];
@@ -250,6 +263,17 @@ static void define_work(struct tree *tree, uint32_t position)
         span->traits |= SPAN_MAY_BE_INSTANT;
 }
 
+/* A label is where the first work in it is, which spares taking a stack for it. */
+static void place_labels(struct tree *tree)
+{
+    struct span *spans = tree->room.spans.items;
+    for (uint32_t position = tree->room.spans.count; position--;) {
+        uint32_t parent = spans[position].parent;
+        if (parent && spans[position].stack && !tree->room.origins.items[parent - 1].mark)
+            spans[parent - 1].stack = spans[position].stack;
+    }
+}
+
 static struct tree tree_of(const struct submission *submission, struct tree_room room,
                            struct work_record *known_works)
 {
@@ -264,6 +288,7 @@ static struct tree tree_of(const struct submission *submission, struct tree_room
         tree.room.spans.count = 0;
     for (uint32_t position = 0; position < tree.room.spans.count; position++)
         define_work(&tree, position);
+    place_labels(&tree);
     return tree;
 }
 

@@ -84,6 +84,7 @@ static void begin_pass(struct command_buffer *buffer, uint32_t own_name, uint32_
         return;
     mark->kind = OPERATION_PASS;
     mark->start = start;
+    mark->stack = gtrt_stack();
     mark->identity = (struct identity){own_name ? own_name : target_name, .is_named = own_name};
     mark->grid[0] = size.width;
     mark->grid[1] = size.height;

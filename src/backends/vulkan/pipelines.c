@@ -1,6 +1,7 @@
 /* Records the making of pipelines, and knows which shader a dispatch or a draw runs. */
 #include "backends/vulkan/chain.h"
 #include "backends/vulkan/command_buffer.h"
+#include "backends/vulkan/shader_files.h"
 #include "backends/vulkan/spirv.h"
 #include "runtime/tool_hooks.h"
 
@@ -12,6 +13,8 @@
 struct shader_module {
     struct object object;
     struct shader_code code;
+    size_t kept_bytes; /* of its SPIR-V, which only shader files need */
+    char kept[];
 };
 
 struct pipeline {
@@ -36,10 +39,13 @@ static VkResult VKAPI_CALL hook_CreateShaderModule(VkDevice device_handle,
     VkResult result = device->next.CreateShaderModule(device_handle, info, allocator, handle);
     if (result != VK_SUCCESS)
         return result;
-    struct shader_module *module =
-        object_new(device, VK_OBJECT_TYPE_SHADER_MODULE, HANDLE_BITS(*handle), sizeof *module);
-    if (module)
+    size_t kept_bytes = shader_files_are_wanted() ? info->codeSize : 0;
+    struct shader_module *module = object_new(device, VK_OBJECT_TYPE_SHADER_MODULE,
+                                              HANDLE_BITS(*handle), sizeof *module + kept_bytes);
+    if (module) {
         module->code = spirv_read(info->pCode, info->codeSize / sizeof *info->pCode);
+        memcpy(module->kept, info->pCode, module->kept_bytes = kept_bytes);
+    }
     if (gtrt_has_tools())
         gtrt_tools_code(API_VULKAN, true, HANDLE_BITS(*handle), NULL, info->pCode, info->codeSize);
     return result;
@@ -100,6 +106,25 @@ static void add_library(const struct device *device, struct pipeline *pipeline, 
     memcpy(pipeline->entry, library->entry, sizeof pipeline->entry);
 }
 
+static void write_stages(const struct device *device, const char *name,
+                         struct pipeline_source source)
+{
+    for (uint32_t i = 0; i < source.stage_count; i++) {
+        const VkPipelineShaderStageCreateInfo *stage = &source.stages[i];
+        const struct shader_module *module =
+            object_find(device, VK_OBJECT_TYPE_SHADER_MODULE, HANDLE_BITS(stage->module));
+        const VkShaderModuleCreateInfo *inlined =
+            chain_find(stage->pNext, VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
+        uint32_t earlier = 0;
+        for (uint32_t before = 0; before < i; before++)
+            earlier += source.stages[before].stage == stage->stage;
+        if (module && module->kept_bytes)
+            shader_file_write(name, stage->stage, earlier, module->kept, module->kept_bytes);
+        else if (inlined)
+            shader_file_write(name, stage->stage, earlier, inlined->pCode, inlined->codeSize);
+    }
+}
+
 static void adopt_pipeline(struct device *device, VkPipeline handle, struct pipeline_source source)
 {
     struct pipeline *pipeline =
@@ -117,10 +142,11 @@ static void adopt_pipeline(struct device *device, VkPipeline handle, struct pipe
     snprintf(text, sizeof text, "%016" PRIx64, pipeline->hash);
     pipeline->identity.code = gtrt_name(text);
     pipeline->identity.is_named = pipeline->identity.name;
-    if (!pipeline->identity.is_named) {
-        snprintf(text, sizeof text, "%s#%08" PRIx64, pipeline->entry, pipeline->hash >> 32);
+    snprintf(text, sizeof text, "%s#%08" PRIx64, pipeline->entry, pipeline->hash >> 32);
+    if (!pipeline->identity.is_named)
         pipeline->identity.name = gtrt_name(text);
-    }
+    if (shader_files_are_wanted())
+        write_stages(device, text, source);
 }
 
 static VkResult end_compiling(VkResult result)

@@ -1,5 +1,6 @@
 /* Records the calls in which the program waits for the GPU or the display, and its frames. */
 #include "backends/vulkan/submission.h"
+#include "runtime/polls.h"
 
 #include <stdio.h>
 
@@ -18,13 +19,52 @@ static VkResult end_wait(struct device *device, uint32_t queue_id, VkResult resu
     return result;
 }
 
-/* With no time to wait, it is only a question. */
+/* A call that only asks. Each has a code of its own for "not yet". */
+static VkResult end_poll(struct device *device, uint32_t name, uint64_t subject, VkResult result)
+{
+    bool is_done = result != VK_NOT_READY && result != VK_TIMEOUT && result != VK_EVENT_RESET;
+    return gtrt_poll_answered(API_VULKAN, name, subject, is_done) ? end_wait(device, 0, result)
+                                                                  : result;
+}
+
+static VkResult VKAPI_CALL hook_GetFenceStatus(VkDevice handle, VkFence fence)
+{
+    struct device *device = device_of(handle);
+    return end_poll(device, GTRT_NAME("vkGetFenceStatus"), HANDLE_BITS(fence),
+                    device->next.GetFenceStatus(handle, fence));
+}
+
+static VkResult VKAPI_CALL hook_GetEventStatus(VkDevice handle, VkEvent event)
+{
+    struct device *device = device_of(handle);
+    return end_poll(device, GTRT_NAME("vkGetEventStatus"), HANDLE_BITS(event),
+                    device->next.GetEventStatus(handle, event));
+}
+
+/* We cannot know which value the program wants, so any new one is taken for it. */
+static VkResult VKAPI_CALL hook_GetSemaphoreCounterValue(VkDevice handle, VkSemaphore semaphore,
+                                                         uint64_t *value)
+{
+    static _Thread_local uint64_t last_subject, last_value;
+    struct device *device = device_of(handle);
+    VkResult result = device->next.GetSemaphoreCounterValue(handle, semaphore, value);
+    if (result != VK_SUCCESS)
+        return result;
+    bool has_moved = last_subject == HANDLE_BITS(semaphore) && last_value != *value;
+    last_subject = HANDLE_BITS(semaphore);
+    last_value = *value;
+    end_poll(device, GTRT_NAME("vkGetSemaphoreCounterValue"), last_subject,
+             has_moved ? VK_SUCCESS : VK_NOT_READY);
+    return result;
+}
+
 static VkResult VKAPI_CALL hook_WaitForFences(VkDevice handle, uint32_t count,
                                               const VkFence *fences, VkBool32 all, uint64_t timeout)
 {
     struct device *device = device_of(handle);
-    if (!timeout)
-        return device->next.WaitForFences(handle, count, fences, all, timeout);
+    if (timeout <= LONGEST_POLL_NS)
+        return end_poll(device, GTRT_NAME("vkWaitForFences"), count ? HANDLE_BITS(*fences) : 0,
+                        device->next.WaitForFences(handle, count, fences, all, timeout));
     gtrt_call_begin(API_VULKAN, GTRT_NAME("vkWaitForFences"), CALL_WAIT);
     return end_wait(device, 0, device->next.WaitForFences(handle, count, fences, all, timeout));
 }
@@ -33,8 +73,10 @@ static VkResult VKAPI_CALL hook_WaitSemaphores(VkDevice handle, const VkSemaphor
                                                uint64_t timeout)
 {
     struct device *device = device_of(handle);
-    if (!timeout)
-        return device->next.WaitSemaphores(handle, info, timeout);
+    if (timeout <= LONGEST_POLL_NS)
+        return end_poll(device, GTRT_NAME("vkWaitSemaphores"),
+                        info->semaphoreCount ? HANDLE_BITS(*info->pSemaphores) : 0,
+                        device->next.WaitSemaphores(handle, info, timeout));
     gtrt_call_begin(API_VULKAN, GTRT_NAME("vkWaitSemaphores"), CALL_WAIT);
     return end_wait(device, 0, device->next.WaitSemaphores(handle, info, timeout));
 }
@@ -65,11 +107,14 @@ static VkResult VKAPI_CALL hook_GetQueryPoolResults(VkDevice handle, VkQueryPool
                                                     VkQueryResultFlags flags)
 {
     struct device *device = device_of(handle);
+    uint32_t name = GTRT_NAME("vkGetQueryPoolResults");
     if (flags & VK_QUERY_RESULT_WAIT_BIT)
-        gtrt_call_begin(API_VULKAN, GTRT_NAME("vkGetQueryPoolResults"), CALL_WAIT);
+        gtrt_call_begin(API_VULKAN, name, CALL_WAIT);
     VkResult result =
         device->next.GetQueryPoolResults(handle, pool, first, count, size, data, stride, flags);
-    return flags & VK_QUERY_RESULT_WAIT_BIT ? end_wait(device, 0, result) : result;
+    return flags & VK_QUERY_RESULT_WAIT_BIT
+               ? end_wait(device, 0, result)
+               : end_poll(device, name, HANDLE_BITS(pool) + first, result);
 }
 
 /* Frames belong to a surface, which outlives the swapchains that resizing makes. */
@@ -148,6 +193,9 @@ static VkResult VKAPI_CALL hook_QueuePresentKHR(VkQueue handle, const VkPresentI
 }
 
 const struct hook wait_hooks[] = {
+    HOOK(GetFenceStatus),
+    HOOK(GetEventStatus),
+    HOOK(GetSemaphoreCounterValue),
     HOOK(WaitForFences),
     HOOK(WaitSemaphores),
     HOOK(DeviceWaitIdle),

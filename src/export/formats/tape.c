@@ -244,6 +244,7 @@ static void put_operation(struct rewriter *rewriter, const struct operation *ope
     if (operation->node)
         put_site(rewriter, operation, time_ns);
     const struct call *launch = operation->launch;
+    bool is_elsewhere = !operation->node && (!launch || launch->stack != operation->stack);
     const struct thread *reporter = thread_of(rewriter, operation);
     uint32_t thread = ID(THREAD, reporter);
     put_attributes(rewriter, thread, ATTRIBUTE_OF_OPERATION, operation->attributes);
@@ -255,7 +256,8 @@ static void put_operation(struct rewriter *rewriter, const struct operation *ope
                .node = operation->node, .queue = ID(QUEUE, operation->queue),
                .flags = operation->flags & ~(uint32_t)(OPERATION_EARLY | OPERATION_LATE),
                .part = encloses ? (uint32_t)operation->id : 0,
-               .parent = parent ? (uint32_t)parent->id : 0, .error_ns = operation->error_ns));
+               .parent = parent ? (uint32_t)parent->id : 0, .error_ns = operation->error_ns,
+               .stack = is_elsewhere ? ID(STACK, operation->stack) : 0));
 }
 
 static void take_operation(struct rewriter *rewriter, const struct event *event)

@@ -3,10 +3,14 @@
 #include "inject/injection.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <link.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define LIBRARY_VARIABLE "GPUTAPE_VULKAN_LIBRARY"
+#define SHADERS_VARIABLE "GPUTAPE_SHADERS"
 #define LAYER "libgputape-vulkan.so"
 #define LOADER "libvulkan.so.1"
 #define MANIFEST_FOLDER "vulkan/implicit_layer.d"
@@ -199,8 +203,29 @@ static void diagnose(const struct environment *given, struct diagnosis *diagnosi
     environment_free(&environment);
 }
 
+/* The program may change its working folder. */
+static bool settle_shaders(struct environment *environment, struct error *error)
+{
+    const char *folder = environment_get(environment, SHADERS_VARIABLE);
+    if (!folder)
+        return true;
+    char *inside = text_format("%s/.", folder);
+    char *whole = mkdir(folder, 0700) == 0 || errno == EEXIST ? realpath(inside, NULL) : NULL;
+    bool is_usable = whole && access(whole, W_OK) == 0;
+    if (is_usable)
+        environment_set(environment, SHADERS_VARIABLE, whole);
+    else
+        error_set(error, "--shaders: cannot write into '%s': %s", folder, strerror(errno));
+    free(whole);
+    free(inside);
+    return is_usable;
+}
+
 static const struct injection_option options[] = {
     {{"draws", NULL, "time each Vulkan draw too, which slows the GPU"}, "GPUTAPE_DRAWS"},
+    {{"shaders", "FOLDER", "write each Vulkan pipeline's SPIR-V into this folder"},
+     SHADERS_VARIABLE,
+     .needs_launcher = true},
     {{"no-wgpu-labels", NULL, "leave wgpu's debug flag as the program sets it"},
      "GPUTAPE_NO_WGPU_LABELS"},
     {{0}},
@@ -210,6 +235,7 @@ const struct injection injection_vulkan = {
     .name = "vulkan",
     .library_variable = LIBRARY_VARIABLE,
     .options = options,
+    .settle_options = settle_shaders,
     .prepare = prepare,
     .diagnose = diagnose,
 };

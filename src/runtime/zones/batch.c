@@ -345,7 +345,8 @@ static void report_spans(const struct review *review)
         gtrt_report(RECORD(operation, .work = span->work, .launch = batch->launch,
                            .start = span->start, .end = span->end, .bytes = span->bytes,
                            .queue = review->track->queue, .flags = flags,
-                           .part = (uint32_t)(span - batch->spans) + 1, .parent = span->parent));
+                           .part = (uint32_t)(span - batch->spans) + 1, .parent = span->parent,
+                           .stack = span->stack));
     }
 }
 

@@ -21,6 +21,7 @@ struct span {
     uint64_t start, end; /* as the device wrote them */
     uint64_t bytes;
     uint32_t work;
+    uint32_t stack;  /* where it was recorded, or 0 */
     uint32_t parent; /* the position of an earlier span plus 1, or 0 */
     uint32_t flags;  /* enum operation_flag */
     uint32_t traits; /* enum span_trait */

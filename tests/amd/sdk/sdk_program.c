@@ -35,6 +35,16 @@ static void synchronize(void)
     rocm.leave_hip(0);
 }
 
+static void polls(void)
+{
+    enum { NOT_READY = 600 };
+    call("hipEventQuery", &first, 0, NOT_READY);
+    launch(0, 1, first, 1000);
+    for (long left = count; left >= 0; left--)
+        call("hipEventQuery", &first, 0, left ? NOT_READY : 0);
+    synchronize();
+}
+
 static void three(void)
 {
     uint64_t epoch = rocm.marker(START, "epoch", 0);
@@ -149,8 +159,13 @@ int main(int argument_count, char **arguments)
     static const struct {
         const char *name;
         void (*run)(void);
-    } scenarios[] = {{"three", three},   {"calls", calls}, {"threads", threads},
-                     {"linger", linger}, {"forks", forks}, {"linked_roctx", linked_roctx}};
+    } scenarios[] = {{"three", three},
+                     {"polls", polls},
+                     {"calls", calls},
+                     {"threads", threads},
+                     {"linger", linger},
+                     {"forks", forks},
+                     {"linked_roctx", linked_roctx}};
     if (argument_count < 2 || !announce("hip", &rocm) || !announce("hsa", NULL))
         return 2;
     count = argument_count > 2 ? strtol(arguments[2], NULL, 10) : 0;

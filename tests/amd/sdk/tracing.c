@@ -14,6 +14,7 @@ static const char *const hip_functions[] = {
 #endif
     "hipGetLastError",
     "hipDeviceSynchronize",
+    "hipEventQuery",
     "hipFree",
     "hipGraphAddMemcpyNode",
     "hipGraphLaunch",

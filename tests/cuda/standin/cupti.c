@@ -264,6 +264,7 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t cbid, con
     static const char *const names[CALLBACK_IDS] = {
         NAME(cuCtxSynchronize),
         NAME(cuDevicePrimaryCtxRetain),
+        NAME(cuEventQuery),
         NAME(cuEventRecord),
         NAME(cuEventSynchronize),
         NAME(cuGraphAddChildGraphNode),
@@ -291,6 +292,7 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t cbid, con
         NAME(cuStreamCreate),
         NAME(cuStreamDestroy_v2),
         NAME(cuStreamEndCapture),
+        NAME(cuStreamQuery),
         NAME(cuStreamSynchronize),
         NAME(cuStreamWaitEvent),
     };

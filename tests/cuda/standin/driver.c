@@ -3,6 +3,7 @@
 
 #include <cudaProfiler.h>
 #include <dlfcn.h>
+#include <elf.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -308,6 +309,16 @@ ENTRY(cuLaunchHostFunc)(CUstream hStream, CUhostFn fn, void *userData)
     return CUDA_SUCCESS;
 }
 
+/* Of PTX, or of a cubin that ends with its sections' headers or its segments'. */
+static size_t image_size(const void *image)
+{
+    const Elf64_Ehdr *head = image;
+    if (strncmp(image, ELFMAG, SELFMAG) != 0)
+        return strlen(image);
+    return head->e_phoff > head->e_shoff ? head->e_phoff + head->e_phnum * sizeof(Elf64_Phdr)
+                                         : head->e_shoff + head->e_shnum * sizeof(Elf64_Shdr);
+}
+
 ENTRY(cuModuleLoadData)(CUmodule *module, const void *image)
 {
     ENTER(cuModuleLoadData, module, image);
@@ -318,7 +329,7 @@ ENTRY(cuModuleLoadData)(CUmodule *module, const void *image)
         abort();
     if (is_gputapes && standin_setting("CUDA_DISABLE_PTX_JIT", 0))
         return LEAVE(CUDA_ERROR_JIT_COMPILATION_DISABLED);
-    CUpti_ModuleResourceData loaded = {++last_module, strlen(image), image};
+    CUpti_ModuleResourceData loaded = {++last_module, image_size(image), image};
     standin_call_back(
         CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_LOADED,
         &(CUpti_ResourceData){.context = standin_context, .resourceDescriptor = &loaded});

@@ -73,9 +73,10 @@ static CUresult is_past(uint64_t time_ns)
     return CUDA_SUCCESS;
 }
 
-CUresult cuEventQuery(CUevent hEvent)
+ENTRY(cuEventQuery)(CUevent hEvent)
 {
-    return is_past(hEvent->done_ns);
+    ENTER(cuEventQuery, hEvent);
+    return LEAVE(is_past(hEvent->done_ns));
 }
 
 CUresult cuEventDestroy_v2(CUevent hEvent)
@@ -91,9 +92,10 @@ static CUstream uncaptured(CUstream stream)
     return standin_stream(stream);
 }
 
-CUresult cuStreamQuery(CUstream hStream)
+ENTRY(cuStreamQuery)(CUstream hStream)
 {
-    return is_past(uncaptured(hStream)->busy_until_ns);
+    ENTER(cuStreamQuery, hStream);
+    return LEAVE(is_past(uncaptured(hStream)->busy_until_ns));
 }
 
 CUresult cuStreamGetCtx(CUstream hStream, CUcontext *pctx)

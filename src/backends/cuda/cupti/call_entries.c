@@ -49,6 +49,7 @@ static enum interest interest_in(enum call_role role)
     case ROLE_PROFILER_START:
     case ROLE_PROFILER_STOP:
         return INTEREST_ALWAYS;
+    case ROLE_POLL:
     case ROLE_STREAM_DESTROY:
         return INTEREST_WHILE_RECORDING;
     default:

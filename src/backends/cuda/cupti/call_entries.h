@@ -1,5 +1,5 @@
 /* The driver's calls that get a callback, by CUPTI's id for it. Each costs the program time, so
- * there are no queries among them. */
+ * the only queries among them are those that a program can wait by. */
 #ifndef GPUTAPE_BACKENDS_CUDA_CUPTI_CALL_ENTRIES_H
 #define GPUTAPE_BACKENDS_CUDA_CUPTI_CALL_ENTRIES_H
 

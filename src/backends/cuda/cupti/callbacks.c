@@ -4,7 +4,9 @@
 #include "call_entries.h"
 #include "callers.h"
 #include "counters/counters.h"
+#include "parent_kernels.h"
 #include "queues.h"
+#include "runtime/polls.h"
 #include "runtime/tool_hooks.h"
 #include "sharing.h"
 #include "switching.h"
@@ -199,6 +201,17 @@ static void end_call(struct caller *self, CUpti_CallbackId id, const CUpti_Callb
                entry->call.flags | (RELAXED_LOAD(shared.recording) ? 0 : CALL_OPTIONAL));
 }
 
+/* Its only argument is the event or the stream. */
+static void end_poll(struct caller *self, struct call_entry *entry, const CUpti_CallbackData *call)
+{
+    CUresult result = *(const CUresult *)call->functionReturnValue;
+    uint64_t subject;
+    memcpy(&subject, call->functionParams, sizeof subject);
+    if (gtrt_poll_answered(API_CUDA, gtrt_literal_name(&entry->call.name), subject,
+                           result != CUDA_ERROR_NOT_READY))
+        gtrt_call_end(result ? 0 : queue_of_call(self, entry, call), 0, result ? CALL_FAILED : 0);
+}
+
 static void on_call(struct caller *self, CUpti_CallbackId id, const CUpti_CallbackData *call)
 {
     bool entering = call->callbackSite == CUPTI_API_ENTER;
@@ -209,6 +222,9 @@ static void on_call(struct caller *self, CUpti_CallbackId id, const CUpti_Callba
         return;
     if (role == ROLE_STREAM_DESTROY) {
         shared.queue_epoch++;
+    } else if (role == ROLE_POLL) {
+        if (!entering)
+            end_poll(self, &call_entries[id], call);
     } else if (role == ROLE_PROFILER_START || role == ROLE_PROFILER_STOP) {
         if (!entering)
             gtrt_profiler_switch(role == ROLE_PROFILER_START);
@@ -235,7 +251,11 @@ static void on_resource(struct caller *self, CUpti_CallbackId id,
             device_of_context(resource->context);
     } else if (id == CUPTI_CBID_RESOURCE_MODULE_LOADED ||
                id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) {
-        tools_code_changed(id == CUPTI_CBID_RESOURCE_MODULE_LOADED, resource);
+        const CUpti_ModuleResourceData *module = resource->resourceDescriptor;
+        if (id == CUPTI_CBID_RESOURCE_MODULE_LOADED)
+            parent_kernels_find(module->pCubin, module->cubinSize);
+        if (gtrt_has_tools())
+            tools_code_changed(id == CUPTI_CBID_RESOURCE_MODULE_LOADED, resource);
     } else {
         self->captured |= graph_resource_changed(&self->graph_build, id, resource);
     }
@@ -305,8 +325,8 @@ bool callbacks_need(CUpti_CallbackDomain domain, CUpti_CallbackId id, bool recor
     case CUPTI_CBID_RESOURCE_GRAPHEXEC_CREATED:
     case RESOURCE_GRAPH_NODE_UPDATED:
     case CUPTI_CBID_RESOURCE_CONTEXT_CREATED:
-        return true;
     case CUPTI_CBID_RESOURCE_MODULE_LOADED:
+        return true;
     case CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING:
         return gtrt_has_tools();
     default:

@@ -6,6 +6,7 @@
 #include "base/macros.h"
 #include "callbacks.h"
 #include "counters/counters.h"
+#include "parent_kernels.h"
 #include "queues.h"
 #include "runtime/handle_map.h"
 
@@ -91,11 +92,26 @@ static void report(struct operation_record *operation, const struct record *work
         gtrt_report(&operation->header);
 }
 
+static void note_parent(struct operation_record *operation, const CUpti_ActivityKernel9 *kernel)
+{
+    static bool is_noted;
+    operation->flags |= OPERATION_HIDES_WORK;
+    if (!is_noted)
+        gtrt_note(NOTE_WARNING,
+                  "Some kernels, such as %s, launch kernels themselves. CUPTI does not see those, "
+                  "so the time after such a kernel counts as not recorded. With --light, a "
+                  "kernel's time includes all that it launches.",
+                  kernel->name);
+    is_noted = true;
+}
+
 static void report_kernel(const CUpti_ActivityKernel9 *kernel)
 {
     struct operation_record operation = OPERATION_OF(kernel);
     struct symbol symbol = find_symbol(kernel->name ? kernel->name : "unnamed kernel");
     operation.node = kernel->graphNodeId;
+    if (UNLIKELY(kernel_is_parent(symbol.name)))
+        note_parent(&operation, kernel);
     report(&operation,
            RECORD(work, .kind = OPERATION_KERNEL, .name = symbol.name, .code = symbol.code,
                   .grid_x = kernel->gridX, .grid_y = kernel->gridY, .grid_z = kernel->gridZ,

@@ -88,6 +88,8 @@ struct driver_call driver_calls[] = {
     ROW("cuCtxSynchronize", "_v2", "t", WAIT),
     CALL("cuEventSynchronize", "e", WAIT),
     ON_STREAM("cuStreamSynchronize", "s", WAIT),
+    CALL("cuEventQuery", "e", .role = ROLE_POLL),
+    ON_STREAM("cuStreamQuery", "s", .role = ROLE_POLL),
     ON_STREAM("cuStreamWaitEvent", "sei", .role = ROLE_QUEUE_WAIT, .kind = CALL_QUEUE_WAIT),
 
     CALL("cuMemAlloc_v2", "on", ALLOCATE(MEMORY_DEVICE)),

@@ -6,6 +6,7 @@
 #include "graphs.h"
 #include "launcher.h"
 #include "launches.h"
+#include "runtime/polls.h"
 #include "samples.h"
 #include "twins.h"
 
@@ -93,6 +94,24 @@ static CUresult take_recorded(struct driver_call *call, uint64_t *words)
     return result;
 }
 
+/* Its only argument is the event or the stream. */
+static CUresult take_poll(struct driver_call *call, uint64_t *words)
+{
+    CUresult result = entries_forward(call, words);
+    struct plain_call plain = {call, words};
+    if (light_is_recording())
+        plain.began = gtrt_poll_answered(API_CUDA, gtrt_literal_name(&call->name), words[0],
+                                         result != CUDA_ERROR_NOT_READY);
+    if (!plain.began)
+        return result;
+    if (result == CUDA_SUCCESS) {
+        plain.queue = queue_of_call(call, words, &plain.captured);
+        tell_wait(&plain);
+    }
+    gtrt_call_end(plain.queue ? plain.queue->id : 0, 0, result ? CALL_FAILED : 0);
+    return result;
+}
+
 static CUresult take_order(const struct driver_call *call, const uint64_t *words)
 {
     bool captured;
@@ -175,6 +194,8 @@ static void note_change(const struct driver_call *call, const uint64_t *words)
 static CUresult take_rare(struct driver_call *call, uint64_t *words)
 {
     switch (call->role) {
+    case ROLE_POLL:
+        return take_poll(call, words);
     case ROLE_EVENT_RECORD:
     case ROLE_HOLD:
         return take_order(call, words);
