@@ -24,6 +24,7 @@ struct collector *collector_open(struct listener listener, bool launched)
     collector->listener = listener;
     collector->launched = launched;
     collector->splitter = splitter_open(collector->clock.origin_unix_ns);
+    collector->host_profile = host_profile_open(collector->splitter, &collector->clock, launched);
     /* Past the limit, there would be no room for this name either. */
     collector->refusal_name = definitions_text(splitter_definitions(collector->splitter),
                                                "names and stacks past the tape's limit");
@@ -60,12 +61,15 @@ int64_t collector_drain(struct collector *collector)
     if (now_ns - collector->wall_clock_ns > WALL_CLOCK_EVERY_NS)
         note_wall_clock(collector);
     /* A process that is still waiting to be let in may have recorded since then. */
-    splitter_append(collector->splitter, 0, RECORD(drained, .time = collector->all_served_ns));
+    int64_t drained_ns = host_profile_drain(collector->host_profile, &collector->processes,
+                                            collector->all_served_ns);
+    splitter_append(collector->splitter, 0, RECORD(drained, .time = drained_ns));
     return now_ns;
 }
 
 void collector_update_states(struct collector *collector)
 {
+    host_profile_steer(collector->host_profile, &collector->recordings);
     LIST_EACH (struct traced_process, traced, &collector->processes) {
         enum channel_state state = CHANNEL_IDLE;
         LIST_EACH (struct recording, recording, &collector->recordings)
@@ -79,6 +83,8 @@ void collector_update_states(struct collector *collector)
 void collector_end_process(struct collector *collector, struct traced_process *traced,
                            bool outlived)
 {
+    traced_process_drain(traced, host_clock_now_ns(&collector->clock));
+    host_profile_end_process(collector->host_profile, traced);
     uint32_t process = traced->process;
     int signal = outlived ? 0 : process_fatal_signal(traced->pid, traced->pid_descriptor);
     LIST_EACH (struct recording, recording, &collector->recordings)
@@ -154,6 +160,7 @@ static void forget_unused_definitions(struct collector *collector, int64_t now_n
         return;
     LIST_EACH (struct traced_process, traced, &collector->processes)
         traced_process_mark(traced, now_ns);
+    host_profile_mark(collector->host_profile);
     splitter_sweep(collector->splitter);
 }
 
@@ -181,6 +188,8 @@ void collector_step(struct collector *collector, int descriptor)
 
     int64_t now_ns = host_clock_now_ns(&collector->clock);
     LIST_EACH (struct recording, recording, &collector->recordings) {
+        if (recording_is_about_to_pause(recording, now_ns))
+            host_profile_flush(collector->host_profile);
         recording_tick(recording, &collector->processes, now_ns);
         if (!recording->tape && !is_awaited(collector, recording) &&
             tape_file_reached(recording->file, tape_file_mark(recording->file))) {
@@ -205,6 +214,7 @@ void collector_release_processes(struct collector *collector, size_t orphans)
         orphans -= alive && orphans;
         collector_end_process(collector, traced, alive);
     }
+    host_profile_stop(collector->host_profile);
     for (; orphans; orphans--)
         splitter_append(
             collector->splitter, 0,
@@ -219,6 +229,7 @@ bool collector_close(struct collector *collector, struct error *error)
     note_wall_clock(collector);
     LIST_EACH (struct recording, recording, &collector->recordings)
         whole &= recording_close(recording, error);
+    host_profile_close(collector->host_profile);
     splitter_close(collector->splitter);
     VECTOR_FREE(&collector->heads);
     VECTOR_FREE(&collector->watched);

@@ -5,7 +5,7 @@
 
 #include "collect/listener.h"
 #include "collect/recording.h"
-#include "collect/traced_process.h"
+#include "collect/sampling/host_profile.h"
 
 #include <poll.h>
 
@@ -24,6 +24,7 @@ struct collector {
     struct host_clock clock;
     struct listener listener;
     struct splitter *splitter;
+    struct host_profile *host_profile;
     struct list processes, recordings, clients;
     VECTOR(struct traced_process *) heads; /* see families.h; the oldest first */
     bool launched;          /* it is `gputape record`, rather than one that a program started */

@@ -1,6 +1,8 @@
 #include "collect/process_facts.h"
 
+#include "base/clock.h"
 #include "base/files.h"
+#include "base/hash.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -12,6 +14,8 @@ enum {
     STAT_STATE = 3,
     STAT_PARENT = 4,
     STAT_FLAGS = 9,
+    STAT_START_TIME = 22,
+    STAT_STACK_START = 28,
     STAT_EXIT_CODE = 52,
     FLAG_FORKED_WITHOUT_EXEC = 0x40
 };
@@ -60,22 +64,52 @@ static const char *stat_field(struct buffer *stat, int field)
     return at ? at + 1 : "";
 }
 
-pid_t process_parent(pid_t pid)
+static uint64_t stat_number(pid_t pid, int field)
 {
     struct buffer stat = {0};
     process_read(pid, "stat", &stat);
-    pid_t parent = (pid_t)strtol(stat_field(&stat, STAT_PARENT), NULL, 10);
+    uint64_t number = strtoull(stat_field(&stat, field), NULL, 10);
     VECTOR_FREE(&stat);
-    return parent;
+    return number;
+}
+
+pid_t process_parent(pid_t pid)
+{
+    return (pid_t)stat_number(pid, STAT_PARENT);
 }
 
 bool process_is_bare_fork(pid_t pid)
 {
-    struct buffer stat = {0};
-    process_read(pid, "stat", &stat);
-    bool is_bare = strtoul(stat_field(&stat, STAT_FLAGS), NULL, 10) & FLAG_FORKED_WITHOUT_EXEC;
-    VECTOR_FREE(&stat);
-    return is_bare;
+    return stat_number(pid, STAT_FLAGS) & FLAG_FORKED_WITHOUT_EXEC;
+}
+
+int64_t process_age_ns(pid_t pid)
+{
+    int64_t tick_ns = SECOND_NS / sysconf(_SC_CLK_TCK);
+    int64_t ticks = (int64_t)stat_number(pid, STAT_START_TIME);
+    int64_t age_ns = clock_read_ns(CLOCK_BOOTTIME) - ticks * tick_ns - tick_ns / 2;
+    return ticks ? GREATER(age_ns, 0) : -1;
+}
+
+uint64_t process_image(pid_t pid)
+{
+    char path[64], program[512];
+    snprintf(path, sizeof path, "/proc/%d/exe", (int)pid);
+    ssize_t length = readlink(path, program, sizeof program);
+    if (length < 0)
+        return errno == EACCES || errno == EPERM;
+    return hash_bytes(stat_number(pid, STAT_STACK_START), program, (size_t)length) | 1;
+}
+
+void process_list_children(pid_t pid, pid_t tid, struct pid_list *children)
+{
+    char name[32];
+    struct buffer text = {0};
+    snprintf(name, sizeof name, "task/%d/children", (int)tid);
+    char *rest = process_read(pid, name, &text) ? (char *)buffer_text(&text) : NULL;
+    for (pid_t child; rest && (child = (pid_t)strtol(rest, &rest, 10)) > 0;)
+        VECTOR_PUSH(children, child);
+    VECTOR_FREE(&text);
 }
 
 int process_fatal_signal(pid_t pid, int pid_descriptor)

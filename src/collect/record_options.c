@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "base/quantity.h"
+#include "format/cuda_entry_points.h"
 #include "format/requests.h"
 #include "inject/library_option.h"
 
@@ -255,6 +256,20 @@ static bool settle_injected(struct environment *environment, struct error *error
     return true;
 }
 
+static bool is_set_to(const struct environment *environment, const char *variable,
+                      const char *value)
+{
+    const char *given = environment_get(environment, variable);
+    return given && !strcmp(given, value);
+}
+
+static struct sampler_wishes sampling_of(const struct environment *environment)
+{
+    return (struct sampler_wishes){!is_set_to(environment, "GPUTAPE_SAMPLES", "off"),
+                                   !is_set_to(environment, "GPUTAPE_STACKS", "none"),
+                                   environment_get(environment, CUDA_LIGHT_VARIABLE)};
+}
+
 bool record_options_parse(char **arguments, const char *folder, struct record_options *options,
                           struct environment *environment, struct error *error)
 {
@@ -286,6 +301,7 @@ bool record_options_parse(char **arguments, const char *folder, struct record_op
                 : option == OUTPUT || (option >= RANGE && option != BUFFER && option != LIBRARY))
             needs.tape = all.specs.items[option].name;
     }
+    options->sampling = sampling_of(environment);
     options->help = option == OPTION_HELP;
     options->command = reader.arguments - (option == OPTION_OPERAND);
     VECTOR_FREE(&all.specs);

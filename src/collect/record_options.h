@@ -4,6 +4,7 @@
 
 #include "base/options.h"
 #include "collect/flight/segment_ring.h"
+#include "collect/sampling/wishes.h"
 #include "inject/injection.h"
 
 enum trigger { TRIGGER_SLOW = 1, TRIGGER_STALL = 2, TRIGGER_FAULT = 4, TRIGGER_ALLOCATION = 8 };
@@ -15,6 +16,7 @@ struct record_options {
     int64_t delay_ns, duration_ns;
     bool no_tape, force, paused, wait, quiet, help;
     double sample; /* the share of the time to record, or 0 for all */
+    struct sampler_wishes sampling;
 
     /* The flight recorder. */
     struct stretch keep;

@@ -162,6 +162,7 @@ struct recording *recording_open(struct splitter *splitter, const struct recordi
         .splitter = splitter,
         .paused = options->paused || options->delay_ns,
         .sample = options->sample,
+        .sampling = options->sampling,
         .window_turns_ns = INT64_MAX,
         .duration_ns = options->duration_ns,
         .resume_at_ns = options->delay_ns ? plan->start_ns + options->delay_ns : INT64_MAX,

@@ -3,6 +3,7 @@
 #define GPUTAPE_COLLECT_RECORDING_H
 
 #include "base/list.h"
+#include "base/macros.h"
 #include "collect/descendants.h"
 #include "collect/flight/watchdog.h"
 #include "collect/record_options.h"
@@ -23,6 +24,7 @@ struct recording {
     bool paused;             /* by the user */
     bool between_windows;    /* of a sampled recording */
     double sample;
+    struct sampler_wishes sampling;
     int64_t window_turns_ns;
     bool over;            /* nothing resumes it */
     int64_t duration_ns;  /* from when it first runs; 0 for no limit */
@@ -58,6 +60,12 @@ void recording_set_paused(struct recording *recording, bool paused, int64_t now_
 static inline bool recording_keeps_work(const struct recording *recording)
 {
     return !recording->paused && !recording->between_windows;
+}
+
+static inline bool recording_is_about_to_pause(const struct recording *recording, int64_t now_ns)
+{
+    return recording_keeps_work(recording) &&
+           now_ns >= LESSER(recording->window_turns_ns, recording->over_at_ns);
 }
 
 /* Follows its timers, and writes out what has gathered when that is due. */

@@ -275,6 +275,7 @@ static bool grant(struct exchange *exchange)
 
     /* What it appended before it asked comes under the old rules. */
     collector_drain(collector);
+    host_profile_flush(collector->host_profile);
     if (kind >= REQUEST_CONTROL_LIST && kind <= REQUEST_CONTROL_SAVE)
         return exchange->client->same_user
                    ? control_from_outside(exchange)

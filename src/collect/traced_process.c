@@ -136,6 +136,8 @@ static void take_definition(struct traced_process *traced, struct record *record
         id = frame_resolver_define(traced->resolver, record);
     else if (record->kind == RECORD_process)
         id = traced->process ? traced->process : define_process(traced, (void *)record);
+    else if (record->kind == RECORD_thread)
+        id = thread_ids_define(&traced->thread_ids, traced->splitter, RECORD_AS(thread, record));
     else
         id = splitter_define(traced->splitter, record);
     process_ids_set(&traced->ids, own_id, id);
@@ -149,6 +151,10 @@ static void take_from_ring(struct traced_process *traced, struct record *record)
         return;
     }
     if (record->kind == RECORD_id_released) {
+        uint32_t id = RECORD_AS(id_released, record)->id;
+        if (map_get(&traced->ids.passing, id))
+            thread_ids_release(&traced->thread_ids, traced->splitter,
+                               process_ids_get(&traced->ids, id));
         process_ids_release(&traced->ids, traced->splitter, RECORD_AS(id_released, record));
         return;
     }
@@ -419,6 +425,7 @@ bool traced_process_close(struct traced_process *traced, bool outlived, int64_t 
         close(traced->pid_descriptor);
     for (enum lane_kind lane = LANE_HOST; lane < LANE_COUNT; lane++)
         VECTOR_FREE(&traced->pending[lane]);
+    thread_ids_free(&traced->thread_ids);
     process_ids_free(&traced->ids);
     VECTOR_FREE(&traced->copy);
     free(traced->chunk_read);

@@ -7,6 +7,7 @@
 #include "base/list.h"
 #include "collect/host_clock.h"
 #include "collect/process_ids.h"
+#include "collect/thread_ids.h"
 #include "format/requests.h"
 #include "writing/splitter.h"
 
@@ -32,13 +33,14 @@ struct traced_process {
     uint32_t process;        /* its definition, once that has been read */
     uint32_t head;           /* see families.h; 0 for none */
     uint32_t default_thread; /* a thread to which its ring's records are put down */
+    struct frame_resolver *resolver;
+    struct thread_ids thread_ids;
 
     /* The rest is traced_process.c's own. */
     struct splitter *splitter;
     struct channel *channel;
     struct channel_shape shape;
     struct tick_scale scale;
-    struct frame_resolver *resolver;
     uint32_t serial;
     struct process_ids ids;
     struct placer *placer; /* NULL unless only some of its work is timed */

@@ -4,16 +4,18 @@
  * start until about its end, except while the recording is paused. Without it, as in tapes of
  * release 0.1, only launching threads were sampled, and only after 2 ms without a call.
  *
- * A thread that has run since the last look gets a span at each look: every 2 to 10 ms, and more
- * rarely under --light or among many busy threads. Its times are measured, but its stack is that of
- * one moment, the span's end. Looks are independent of the program, so the samples that end inside
- * short gaps are a fair draw of what fills such gaps, though most single ones have no sample.
+ * A thread that is not blocked gets a span at each look: every 2 to 10 ms, and more rarely under
+ * --light or among many busy threads. What it was doing at the span's end stands for all of it, and
+ * only the split between running and waiting for a processor is measured. Looks are independent of
+ * the program, so the samples that end inside short gaps are a fair draw of what fills such gaps,
+ * though most single ones have no sample.
  *
- * A thread that has not run at all gets one span for up to SAMPLE_LONGEST_REST_NS. That ends at the
- * last look before it woke, so it comes before whatever the thread then does.
+ * Looks that find it blocked at one place are joined, up to SAMPLE_LONGEST_REST_NS. Such a span
+ * ends at the last of them, so it comes before whatever the thread does next.
  *
- * `late_ns` is 0, except for what a process did before it was known to use a GPU or to be a worker.
- * Those spans all come at that moment, after its `process_start`, each thread's oldest first. */
+ * `late_ns` is large for what a process did before it was known to record or to be a worker. Those
+ * spans all come at that moment, after its `process_start`, each thread's oldest first, and may be
+ * longer. Otherwise it is about 0 for a thread that records, and under a second for the rest. */
 #ifndef GPUTAPE_FORMAT_HOST_SAMPLE_H
 #define GPUTAPE_FORMAT_HOST_SAMPLE_H
 

@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -39,6 +40,7 @@ struct spawning {
     char *const *arguments, *const *environment;
     int listener;
     char *inner_stack;
+    pid_t collector;
     int failure;
 };
 
@@ -66,8 +68,9 @@ static int become_collector(void *argument)
 static int orphan_collector(void *argument)
 {
     struct spawning *spawning = argument;
-    if (clone(become_collector, spawning->inner_stack, CLONE_VM | CLONE_VFORK | SIGCHLD, spawning) <
-        0)
+    spawning->collector =
+        clone(become_collector, spawning->inner_stack, CLONE_VM | CLONE_VFORK | SIGCHLD, spawning);
+    if (spawning->collector < 0)
         spawning->failure = errno;
     _exit(0);
 }
@@ -90,6 +93,9 @@ static int run_detached(struct spawning *spawning)
     else
         waitpid(middle, NULL, __WCLONE);
     pthread_sigmask(SIG_SETMASK, &old, NULL);
+    /* Under Yama only an ancestor may read our stacks, unless we name another. */
+    if (!spawning->failure)
+        prctl(PR_SET_PTRACER, spawning->collector, 0, 0, 0);
     munmap(stacks, 2 * STACK_BYTES);
     return spawning->failure;
 }

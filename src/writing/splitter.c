@@ -338,6 +338,7 @@ static uint32_t route(struct splitter *splitter, const struct record *record,
     case RECORD_tally:
     case RECORD_watermark:
     case RECORD_clock_pair:
+    case RECORD_process_start:
     case RECORD_process_end:
     case RECORD_thread_end:
     case RECORD_graph_end:

@@ -5,7 +5,7 @@ import shutil
 import sys
 
 import pytest
-from support.harness import BUILD, DEPS, ROOT, dump, gputape, need, record, report, run
+from support.harness import BUILD, DEPS, ROOT, gputape, need, record, report, run
 from support.python_programs import IMPORTS
 from support.stacks import (
     KERNELS,
@@ -264,42 +264,3 @@ def test_native_frames_follow_pythons(tape):
     assert places(row)[:2] == [("<module>", 3), ("f", 2)]
     assert row["frames"][-1][0] == "kernels_launch"
     assert "PyEval" not in row["stack"] and "libgputape" not in row["stack"]
-
-
-# ---- Samples ----
-
-GAPS = """
-    import time
-    def sleeper():
-        time.sleep(0.4)
-    def spinner():
-        end = time.thread_time() + 0.3
-        while time.thread_time() < end: pass
-    for gap in sleeper, spinner:
-        launch('fast', 0)
-        wait()
-        gap()
-"""
-
-
-@pytest.mark.parametrize(
-    ("version", "sandboxed"), [("3.10", False), ("3.12", True), ("3.14t", False)]
-)
-def test_samples_say_what_a_thread_did_between_launches(tape, version, sandboxed):
-    env = {"LD_PRELOAD": BUILD / "tests" / "libstacks_sandbox.so"} if sandboxed else {}
-    record_script(tape, GAPS, interpreter(version), env)
-    samples = dump(tape, "host_sample")
-
-    def total(function, field):
-        return sum(s[field] for s in samples if s["stack"]["frame"]["function"] == function)
-
-    samples = [sample for sample in samples if sample["stack"]]
-    assert {sample["thread"]["tid"] for sample in samples} == {launched(tape)[0]["tid"]}
-    assert total("sleeper", "period_ns") > 200e6
-    assert total("sleeper", "cpu_ns") < 30e6
-    assert 150e6 < total("spinner", "cpu_ns") < 330e6
-
-
-def test_samples_can_be_turned_off(tape):
-    record_script(tape, GAPS, flags=["--samples", "off"])
-    assert dump(tape, "host_sample") == []

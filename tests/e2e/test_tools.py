@@ -49,8 +49,6 @@ def test_a_tool_hears_of_threads_devices_and_code(tape):
         "after gputape",
         "loaded kernels.bin",
         "unloaded kernels.bin",
-        "before other gputape-sample",
-        "after gputape-sample",
     ]
 
 

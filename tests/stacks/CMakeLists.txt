@@ -18,3 +18,7 @@ gputape_use_internals(stacks_spinner)
 target_link_libraries(stacks_spinner PRIVATE gputape_runtime)
 set_target_properties(stacks_plugin_first stacks_plugin_other stacks_sandbox stacks_spinner PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+gputape_program(tests host_work host_work.c)
+target_compile_options(tests-host_work PRIVATE ${with_lines})
+target_link_libraries(tests-host_work PRIVATE test_kernels)

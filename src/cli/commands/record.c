@@ -148,6 +148,7 @@ static int collect(struct run *run, struct collector *collector)
     if (!run->options.no_tape &&
         (!(recording = open_recording(run, collector)) || !announce_tape(run, recording->file)))
         return EXIT_OWN_FAILURE;
+    collector_update_states(collector);
     int failure = child_start(&run->child, run->options.command,
                               environment_entries(&run->environment), &run->error);
     if (failure)

@@ -20,4 +20,23 @@ void frame_resolver_close(struct frame_resolver *resolver);
  * on, such as a stack, or 0. */
 uint32_t frame_resolver_define(struct frame_resolver *resolver, const struct record *definition);
 
+/* ---- named_code.c: for the sampler, which has a resolver of its own for each process ---- */
+
+struct named_code {
+    const char *function, *file;
+    uint32_t line, python_minor; /* the version is 0 for a place in native code */
+    const void *line_table;
+    size_t line_table_size;
+};
+
+/* Returns a native place's frame. Python code is kept under the id, and gives 0. */
+uint32_t frame_resolver_name(struct frame_resolver *resolver, uint32_t id,
+                             const struct named_code *code);
+
+/* The frames at an offset in that code, innermost first and then a 0, until the next call. `known`
+ * has what the process said of cells and generated code, or is NULL. */
+const uint32_t *frame_resolver_frames(struct frame_resolver *resolver,
+                                      const struct frame_resolver *known, uint32_t id,
+                                      uint32_t offset);
+
 #endif

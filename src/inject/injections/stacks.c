@@ -4,7 +4,7 @@ static const struct injection_option options[] = {
     {{"stacks", "KIND", "call stacks at launches: auto (default), python, native or none"},
      "GPUTAPE_STACKS",
      "auto|python|native|none"},
-    {{"samples", "on|off", "sample launching threads while they launch nothing (default on)"},
+    {{"samples", "on|off", "profile every thread on the host (default on)"},
      "GPUTAPE_SAMPLES",
      "on|off"},
     {{0}},

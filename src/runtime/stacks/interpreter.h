@@ -2,23 +2,7 @@
 #ifndef GPUTAPE_RUNTIME_STACKS_INTERPRETER_H
 #define GPUTAPE_RUNTIME_STACKS_INTERPRETER_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
-enum { FRAME_HEAD_BYTES = 104 }; /* holds every field that we read of a frame */
-
-/* Offsets in bytes. 0 stands for a field that the version lacks, where that cannot be its place. */
-struct python_layout {
-    uint16_t thread_next, thread_pthread, thread_tid;
-    uint16_t thread_cframe; /* 3.11 and 3.12 keep the current frame in a struct of its own */
-    uint16_t current_frame;
-    uint16_t frame_previous, frame_code, frame_instruction, frame_owner, frame_bytecode_copy;
-    uint16_t code_file, code_name, code_lines, code_first_line, code_version;
-    uint16_t code_bytecode, code_bytecode_copies;
-    uint16_t object_type;
-    uint16_t bytes_size, bytes_data;
-    uint16_t text_length, text_state, text_kind_shift, text_ascii_data;
-};
+#include "format/python_layout.h"
 
 struct interpreter {
     struct python_layout layout;

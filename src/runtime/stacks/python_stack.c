@@ -10,8 +10,6 @@
 #include <unistd.h>
 
 enum {
-    FIRST_SHIM_OWNER = 3, /* frames from this owner up are the interpreter's own */
-    CODE_TAG_BITS = 3,
     MAX_STEPS = 2 * LIMIT_STACK_DEPTH + 2, /* each frame may have a shim */
     MAX_THREADS = 4096,
     WINDOW_BYTES = 2048, /* a fraction of any page */
@@ -48,12 +46,12 @@ static inline uintptr_t innermost_frame(const struct interpreter *python, enum o
 
 static inline uintptr_t code_of(const struct python_layout *layout, uintptr_t frame)
 {
-    return own_word(frame + layout->frame_code) & ~(uintptr_t)CODE_TAG_BITS;
+    return own_word(frame + layout->frame_code) & ~(uintptr_t)PYTHON_CODE_TAG_BITS;
 }
 
 static inline bool is_shim(const struct python_layout *layout, uintptr_t frame)
 {
-    return *(const uint8_t *)(frame + layout->frame_owner) >= FIRST_SHIM_OWNER;
+    return *(const uint8_t *)(frame + layout->frame_owner) >= PYTHON_FIRST_SHIM_OWNER;
 }
 
 /* ---- Defining a stack, the first time that it is seen ---- */
@@ -238,9 +236,4 @@ uint32_t python_stack_of_backward(const struct interpreter *python, uintptr_t th
 {
     uintptr_t frame = innermost_frame(python, OWNER_OTHER_THREAD, thread_state);
     return define_stack(python, frame, (struct walk){OWNER_OTHER_THREAD, .seek_backward = reach});
-}
-
-uint32_t python_stack_of(const struct interpreter *python, uintptr_t thread_state)
-{
-    return python_stack_of_backward(python, thread_state, 0);
 }

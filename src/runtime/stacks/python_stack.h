@@ -15,9 +15,6 @@ void python_visit_threads(const struct interpreter *python,
                           void (*visit)(uintptr_t thread_state, uint32_t tid, void *context),
                           void *context);
 
-/* Gives 0 if the thread has no frames, or moved so that they made no sense. */
-uint32_t python_stack_of(const struct interpreter *python, uintptr_t thread_state);
-
 /* The stack from which a thread started a backward pass, if one of its innermost `reach` frames
  * did, or else 0. */
 uint32_t python_stack_of_backward(const struct interpreter *python, uintptr_t thread_state,

@@ -5,7 +5,6 @@
 #include "runtime/stacks/peek.h"
 #include "runtime/stacks/python_code.h"
 #include "runtime/stacks/python_stack.h"
-#include "runtime/stacks/sampler.h"
 #include "runtime/state.h"
 
 #include <errno.h>
@@ -18,7 +17,6 @@ struct plan {
     uint64_t stamp;
     uint32_t generation;
     enum mode mode;
-    bool sampled;
     const struct interpreter *python; /* NULL if there is none that we can read */
     bool python_may_come;             /* a program can load one later */
 };
@@ -28,7 +26,6 @@ static _Thread_local struct {
     bool planned;
     uint32_t stacks_without_python;
     struct autograd_worker worker;
-    struct watch *watch;
 } self;
 
 /* Changes with each recording that may want something else, and at a fork. */
@@ -46,12 +43,6 @@ static enum mode chosen_mode(void)
     if (choice && !strcmp(choice, "python"))
         return MODE_PYTHON;
     return choice && !strcmp(choice, "native") ? MODE_NATIVE : MODE_AUTO;
-}
-
-static bool is_sampled(void)
-{
-    const char *choice = gtrt_setting("GPUTAPE_SAMPLES");
-    return !choice || strcmp(choice, "off") != 0;
 }
 
 static void find_python(struct plan *plan)
@@ -93,10 +84,9 @@ static bool copy_process_plan(struct plan *copy)
     if (new_process) {
         planned_in = getpid();
         peek_prepare();
-        sampler_forget_threads();
     }
     if (afresh)
-        plan = (struct plan){current_stamp(), gtrt_generation(), chosen_mode(), is_sampled(),
+        plan = (struct plan){current_stamp(), gtrt_generation(), chosen_mode(),
                              .python_may_come = true};
     if (plan.python_may_come)
         find_python(&plan);
@@ -113,10 +103,6 @@ static __attribute__((noinline)) bool plan_thread(void)
     self.planned = gtrt_attached() && copy_process_plan(&self.plan);
     if (self.planned && self.plan.python)
         autograd_identify(&self.worker);
-    /* An autograd thread is idle whenever there is no backward pass, which explains nothing. */
-    if (self.planned)
-        self.watch =
-            sampler_watch(self.plan.python, self.plan.sampled && !self.worker.current_pass);
     return self.planned;
 }
 
@@ -127,7 +113,6 @@ static inline uint32_t python_stack(const struct plan *plan)
     if (plan->mode == MODE_NONE)
         return 0;
     uintptr_t state = python->is_finalizing() ? 0 : (uintptr_t)python->this_thread();
-    atomic_store_explicit(&self.watch->python_state, state, memory_order_relaxed);
     return state ? python_stack_own(python, state, plan->generation, stack) : stack;
 }
 
@@ -144,7 +129,6 @@ void gtrt_skip_stack(void)
 {
     if (UNLIKELY(!self.planned || self.plan.stamp != current_stamp()) && !plan_thread())
         return;
-    watch_count_call(self.watch);
     if (self.plan.python && self.worker.current_pass)
         autograd_follow(&self.worker, self.plan.python);
 }
@@ -155,7 +139,6 @@ uint32_t gtrt_stack(void)
     uint32_t stack = 0;
     if (UNLIKELY(!self.planned || plan->stamp != current_stamp()) && !plan_thread())
         return 0;
-    watch_count_call(self.watch);
     if (plan->python) {
         stack = python_stack(plan);
     } else if (plan->python_may_come) {

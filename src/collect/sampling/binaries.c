@@ -1,0 +1,301 @@
+#include "collect/sampling/binaries.h"
+
+#include "base/macros.h"
+#include "collect/frames/symbols.h"
+#include "collect/process_facts.h"
+#include "collect/sampling/registers.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <fcntl.h>
+#include <gelf.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { MOST_BINARIES = 1 << 14, MOST_INSTRUCTIONS = 1 << 18, LONGEST_NAME = 1024 };
+
+struct binary {
+    const char *path;
+    char *reachable; /* a path by which we can open it */
+    bool opened;
+    Elf *elf; /* NULL if it cannot be read */
+    Dwarf_CFI *unwinding;
+    struct python_symbols python;
+    bool searched;
+    struct symbols *symbols;
+    atomic_bool loaded;
+    struct map instructions;
+};
+
+struct binaries {
+    struct dictionary by_identity, texts;
+    VECTOR(struct binary *) all;
+    struct arena arena;
+    struct buffer maps;
+    size_t instruction_count;
+    struct binary *loading;
+    pthread_t loader;
+    VECTOR(struct native_place) places;
+};
+
+struct binaries *binaries_open(void)
+{
+    elf_version(EV_CURRENT);
+    return NEW(struct binaries);
+}
+
+void binaries_close(struct binaries *binaries)
+{
+    /* Nobody waits for symbols that nobody wants. */
+    bool is_loading = binaries->loading && !binaries->loading->loaded;
+    if (is_loading) {
+        pthread_detach(binaries->loader);
+        return;
+    }
+    if (binaries->loading)
+        pthread_join(binaries->loader, NULL);
+    VECTOR_EACH (each, &binaries->all) {
+        struct binary *binary = *each;
+        symbols_close(binary->symbols);
+        if (binary->unwinding)
+            dwarf_cfi_end(binary->unwinding);
+        elf_end(binary->elf);
+        map_free(&binary->instructions);
+        free(binary->reachable);
+    }
+    dictionary_free(&binaries->by_identity);
+    dictionary_free(&binaries->texts);
+    arena_free(&binaries->arena);
+    VECTOR_FREE(&binaries->all);
+    VECTOR_FREE(&binaries->maps);
+    VECTOR_FREE(&binaries->places);
+    free(binaries);
+}
+
+/* A process in a container has files of its own. */
+static char *reachable_path(pid_t pid, const char *path)
+{
+    char *inside = text_format("/proc/%d/root%s", (int)pid, path);
+    struct stat theirs, ours;
+    if (stat(inside, &theirs) == 0 &&
+        (stat(path, &ours) != 0 || ours.st_ino != theirs.st_ino || ours.st_dev != theirs.st_dev))
+        return inside;
+    free(inside);
+    return text_copy(path);
+}
+
+/* `identity` is the end of a line of the maps: the device, the inode and the path. */
+static struct binary *binary_of(struct binaries *binaries, pid_t pid, const char *identity)
+{
+    size_t length = strlen(identity);
+    if (binaries->all.count == MOST_BINARIES &&
+        !dictionary_find(&binaries->by_identity, identity, length))
+        return NULL;
+    struct dictionary_entry *entry = dictionary_enter(&binaries->by_identity, identity, length);
+    if (!entry->value) {
+        struct binary *binary = entry->value = ARENA_NEW(&binaries->arena, struct binary);
+        binary->path = strchr(entry->key, '/');
+        binary->reachable = reachable_path(pid, binary->path);
+        VECTOR_PUSH(&binaries->all, binary);
+    }
+    return entry->value;
+}
+
+void binaries_read_mappings(struct binaries *binaries, pid_t pid, struct code_mappings *mappings)
+{
+    mappings->count = 0;
+    if (!process_read(pid, "maps", &binaries->maps))
+        return;
+    char *rest = (char *)buffer_text(&binaries->maps);
+    for (char *at; (at = strsep(&rest, "\n")) && *at;) {
+        struct code_mapping mapping = {.start = strtoull(at, &at, 16)};
+        mapping.end = strtoull(at + (*at == '-'), &at, 16);
+        if (strnlen(at, 6) < 6 || at[3] != 'x' || !strchr(at, '/'))
+            continue;
+        mapping.offset = strtoull(at + 6, &at, 16);
+        if ((mapping.binary = binary_of(binaries, pid, at)))
+            VECTOR_PUSH(mappings, mapping);
+    }
+}
+
+const char *binary_path(const struct binary *binary)
+{
+    return binary->path;
+}
+
+bool binary_is_c_library(const struct binary *binary)
+{
+    const char *name = strrchr(binary_path(binary), '/') + 1;
+    return !strncmp(name, "libc.so", 7) || !strncmp(name, "libc-2.", 7) ||
+           !strncmp(name, "libpthread", 10);
+}
+
+static Elf *elf_of(struct binary *binary)
+{
+    struct stat status;
+    if (binary->opened)
+        return binary->elf;
+    binary->opened = true;
+    int file = stat(binary->reachable, &status) == 0 && S_ISREG(status.st_mode)
+                   ? open(binary->reachable, O_RDONLY | O_CLOEXEC)
+                   : -1;
+    if (file < 0)
+        return NULL;
+    binary->elf = elf_begin(file, ELF_C_READ_MMAP, NULL);
+    elf_cntl(binary->elf, ELF_C_FDDONE);
+    close(file);
+    return binary->elf;
+}
+
+static void note_python_symbol(struct python_symbols *python, const char *name, uint64_t address)
+{
+    if (!strcmp(name, "_PyRuntime"))
+        python->runtime = address;
+    else if (!strcmp(name, "PyCode_Type"))
+        python->code_type = address;
+    else if (!strcmp(name, "Py_Version"))
+        python->version = address;
+    else if (!strcmp(name, "Py_NewRef"))
+        python->is_3_10_or_later = true;
+}
+
+const struct python_symbols *binary_python(struct binary *binary)
+{
+    Elf *elf = binary->searched ? NULL : elf_of(binary);
+    binary->searched = true;
+    GElf_Shdr header;
+    GElf_Sym symbol;
+    for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
+        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_DYNSYM)
+            continue;
+        Elf_Data *data = elf_getdata(section, NULL);
+        for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
+            const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
+            if (name && symbol.st_shndx != SHN_UNDEF)
+                note_python_symbol(&binary->python, name, symbol.st_value);
+        }
+    }
+    return &binary->python;
+}
+
+uint64_t code_mapping_bias(const struct code_mapping *mapping)
+{
+    Elf *elf = elf_of(mapping->binary);
+    GElf_Phdr part;
+    for (int i = 0; elf && gelf_getphdr(elf, i, &part); i++)
+        if (part.p_type == PT_LOAD && part.p_flags & PF_X &&
+            mapping->offset < part.p_offset + part.p_filesz)
+            return mapping->start - mapping->offset + part.p_offset - part.p_vaddr;
+    return mapping->start - mapping->offset;
+}
+
+static void *load(void *argument)
+{
+    struct binary *binary = argument;
+    binary->symbols = symbols_open(binary->reachable, NULL, 0);
+    binary->loaded = true;
+    return NULL;
+}
+
+static bool is_loaded(struct binaries *binaries, struct binary *binary)
+{
+    if (binary->loaded)
+        return true;
+    if (binaries->loading && !binaries->loading->loaded)
+        return false;
+    if (binaries->loading)
+        pthread_join(binaries->loader, NULL);
+    binaries->loading = pthread_create(&binaries->loader, NULL, load, binary) == 0 ? binary : NULL;
+    return false;
+}
+
+/* The offset from the frame's address at which a register was saved, or 0. */
+static int64_t saved_at(Dwarf_Frame *frame, int number, bool *undefined)
+{
+    Dwarf_Op room[3], *operations;
+    size_t count;
+    if (dwarf_frame_register(frame, number, room, &operations, &count) != 0)
+        return 0;
+    *undefined = !count && operations;
+    return count == 2 && operations[0].atom == DW_OP_call_frame_cfa &&
+                   operations[1].atom == DW_OP_plus_uconst
+               ? (int64_t)operations[1].number
+               : 0;
+}
+
+static struct unwind_rule rule_at(struct binary *binary, uint64_t address)
+{
+    struct unwind_rule rule = {0};
+    Dwarf_Frame *frame;
+    Dwarf_Op *operations;
+    size_t count;
+    if (!binary->unwinding && elf_of(binary))
+        binary->unwinding = dwarf_getcfi_elf(binary->elf);
+    if (!binary->unwinding || dwarf_cfi_addrframe(binary->unwinding, address, &frame) != 0)
+        return rule;
+    if (dwarf_frame_cfa(frame, &operations, &count) == 0 && count == 1 &&
+        operations->atom == DW_OP_bregx) {
+        rule.base = operations->number == DWARF_STACK_POINTER   ? FRAME_FROM_STACK_POINTER
+                    : operations->number == DWARF_FRAME_POINTER ? FRAME_FROM_FRAME_POINTER
+                                                                : FRAME_UNKNOWN;
+        rule.frame = (int64_t)operations->number2;
+    }
+    rule.frame_pointer = saved_at(frame, DWARF_FRAME_POINTER, &(bool){0});
+    rule.return_address =
+        saved_at(frame, dwarf_frame_info(frame, NULL, NULL, NULL), &rule.is_outermost);
+    free(frame);
+    return rule;
+}
+
+struct naming {
+    struct binaries *binaries;
+    const struct binary *binary;
+};
+
+static const char *kept_text(struct binaries *binaries, const char *text, size_t length)
+{
+    return dictionary_enter(&binaries->texts, text, LESSER(length, LONGEST_NAME))->key;
+}
+
+/* Addresses without a symbol go together under their library's name, as a profile wants them. */
+static void keep_place(const struct code_place *place, void *context)
+{
+    const struct naming *naming = context;
+    struct binaries *binaries = naming->binaries;
+    const char *path = naming->binary->path;
+    struct native_place kept = {strrchr(path, '/') + 1, path};
+    /* Compilers name the parts and copies of a function like "f.cold" and "f.constprop.0". */
+    if (place->function)
+        kept.function = kept_text(binaries, place->function, strcspn(place->function, ".@"));
+    /* Of the C library, only the function that was called tells the program's author anything. */
+    if (binary_is_c_library(naming->binary)) {
+        binaries->places.count = 0;
+    } else if (place->file) {
+        kept.file = kept_text(binaries, place->file, strlen(place->file));
+        kept.line = place->line;
+    }
+    VECTOR_PUSH(&binaries->places, kept);
+}
+
+const struct instruction *binary_instruction(struct binaries *binaries, struct binary *binary,
+                                             uint64_t address)
+{
+    struct instruction *instruction = map_get(&binary->instructions, address);
+    if (instruction || binaries->instruction_count == MOST_INSTRUCTIONS ||
+        !is_loaded(binaries, binary))
+        return instruction;
+    binaries->instruction_count++;
+    binaries->places.count = 0;
+    symbols_resolve(binary->symbols, address, keep_place, &(struct naming){binaries, binary});
+    instruction = ARENA_NEW(&binaries->arena, struct instruction);
+    *instruction =
+        (struct instruction){rule_at(binary, address), binaries->places.count,
+                             arena_copy(&binaries->arena, binaries->places.items,
+                                        binaries->places.count * sizeof(struct native_place))};
+    map_put(&binary->instructions, address, instruction);
+    return instruction;
+}

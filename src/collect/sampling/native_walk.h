@@ -1,0 +1,27 @@
+/* Unwinds another process's native stack, by the tables that C++ exceptions use. */
+#ifndef GPUTAPE_COLLECT_SAMPLING_NATIVE_WALK_H
+#define GPUTAPE_COLLECT_SAMPLING_NATIVE_WALK_H
+
+#include "collect/sampling/binaries.h"
+#include "collect/sampling/perf_probe.h"
+#include "collect/sampling/remote_memory.h"
+#include "collect/sampling/stack_tree.h"
+
+struct native_walk {
+    struct binaries *binaries;
+    const struct code_mappings *mappings;
+    struct stack_tree *tree;
+    struct registers registers;
+    const struct stack_copy *copy; /* NULL if the thread is at rest, and is read in place */
+    struct remote_windows *windows;
+    const struct binary *interpreter; /* where the walk ends, or NULL */
+    uint32_t base;                    /* the node that called these frames */
+
+    bool met_unmapped; /* the mappings may be out of date */
+    bool put_off;      /* symbols are still being read */
+};
+
+/* Returns the node, or 0 for no frames. */
+uint32_t native_walk(struct native_walk *walk);
+
+#endif

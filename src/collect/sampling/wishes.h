@@ -1,0 +1,11 @@
+/* What a recording wants of the sampler. */
+#ifndef GPUTAPE_COLLECT_SAMPLING_WISHES_H
+#define GPUTAPE_COLLECT_SAMPLING_WISHES_H
+
+#include <stdbool.h>
+
+struct sampler_wishes {
+    bool on, stacks, light;
+};
+
+#endif
