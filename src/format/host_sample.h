@@ -29,6 +29,12 @@ enum sample_flag {
     SAMPLE_KNOWS_QUEUE = 2, /* without it, a `queued_ns` of 0 means not known */
     SAMPLE_KNOWS_GIL = 4,   /* and the same for `gil_ns` */
     SAMPLE_HOLDS_GIL = 8,   /* at the span's end */
+    /* What it was blocked in, if that is known and one of these. */
+    SAMPLE_AWAITS_INPUT = 16, /* a socket, pipe or terminal; a driver's poll() counts too */
+    SAMPLE_AWAITS_LOCK = 32,  /* a futex: a lock, a queue or another thread */
+    SAMPLE_SLEEPS = 64,
+    SAMPLE_IN_FILE = 128,
+    SAMPLE_AWAITS_CHILD = 256,
 };
 
 /* A span whose parts add up, whatever the record says. */

@@ -145,6 +145,21 @@ def test_spans_fill_each_threads_life_from_the_start(tape):
     assert report(tape)["health"]["notes"] == []
 
 
+def test_a_blocked_thread_says_what_it_waits_for(tape):
+    body = """
+        touch()
+        def pipe(): subprocess.Popen(["sleep", "0.2"], stdout=subprocess.PIPE).stdout.read()
+        def lock(): threading.Event().wait(0.2)
+        def nap(): time.sleep(0.2)
+        def child(): subprocess.run(["sleep", "0.2"])
+        pipe(), lock(), nap(), child()
+    """
+    samples, _ = profile(tape, body)
+    for function, flag in {"pipe": 16, "lock": 32, "nap": 64, "child": 256}.items():
+        longest = max(within(samples, function), key=lambda sample: sample["period_ns"])
+        assert longest["flags"] & ~15 == flag, function
+
+
 def test_a_busy_loop_on_a_loaded_processor_waits_for_it(tape):
     body = """
         touch()

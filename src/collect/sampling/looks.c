@@ -187,7 +187,7 @@ static bool observe(const struct look *look, struct sampled_thread *thread)
     thread->is_woken =
         doing == DOING_RUNNING && !has_run && (thread->doing != DOING_RUNNING || thread->is_woken);
     thread->doing = doing;
-    thread->flags &= ~(uint32_t)SAMPLE_KNOWS_GIL;
+    thread->flags = (thread->flags & SAMPLE_KNOWS_QUEUE) | (doing == DOING_GIL ? 0 : activity.wait);
     if (activity.knows_call && python->gil)
         thread->flags |= SAMPLE_KNOWS_GIL;
     bool is_busy = thread->flags & SAMPLE_KNOWS_QUEUE &&

@@ -1,6 +1,7 @@
 #include "collect/sampling/thread_state.h"
 
 #include "base/files.h"
+#include "format/host_sample.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -69,9 +70,63 @@ bool thread_read_times(struct thread_files *files, struct thread_times *times)
     return times->runs;
 }
 
+static bool is_file(const struct thread_files *files, uint64_t descriptor)
+{
+    char name[32], target[8] = "";
+    snprintf(name, sizeof name, "fd/%u", (unsigned)descriptor);
+    return readlink(path_of(files, name).text, target, sizeof target - 1) > 0 && *target == '/' &&
+           (strncmp(target, "/dev/", 5) != 0 || !strcmp(target, "/dev/sh"));
+}
+
+static uint32_t wait_of(const struct thread_files *files, long call, uint64_t first_argument)
+{
+    switch (call) {
+    case SYS_futex:
+        return SAMPLE_AWAITS_LOCK;
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+        return SAMPLE_SLEEPS;
+    case SYS_wait4:
+    case SYS_waitid:
+        return SAMPLE_AWAITS_CHILD;
+#ifdef SYS_select
+    case SYS_select:
+#endif
+    case SYS_pselect6:
+        return first_argument ? SAMPLE_AWAITS_INPUT : SAMPLE_SLEEPS;
+#ifdef SYS_poll
+    case SYS_poll:
+    case SYS_epoll_wait:
+#endif
+    case SYS_ppoll:
+    case SYS_epoll_pwait:
+    case SYS_accept:
+    case SYS_accept4:
+    case SYS_recvfrom:
+    case SYS_recvmsg:
+        return SAMPLE_AWAITS_INPUT;
+    case SYS_read:
+    case SYS_readv:
+        return is_file(files, first_argument) ? SAMPLE_IN_FILE : SAMPLE_AWAITS_INPUT;
+    case SYS_write:
+    case SYS_writev:
+        return is_file(files, first_argument) ? SAMPLE_IN_FILE : 0;
+    case SYS_pread64:
+    case SYS_pwrite64:
+    case SYS_openat:
+    case SYS_fsync:
+    case SYS_fdatasync:
+    case SYS_getdents64:
+    case SYS_newfstatat:
+        return SAMPLE_IN_FILE;
+    default:
+        return 0;
+    }
+}
+
 /* "running", or the call's number and six arguments, the stack pointer and the instruction. Outside
  * a call, as in a page fault, the number is -1 and there are no arguments. */
-static struct thread_activity parse_call(char *text)
+static struct thread_activity parse_call(const struct thread_files *files, char *text)
 {
     struct thread_activity activity = {THREAD_RUNNABLE, .knows_call = true};
     if (*text == 'r')
@@ -79,6 +134,8 @@ static struct thread_activity parse_call(char *text)
     long number = strtol(text, &text, 10);
     for (int i = 0; number >= 0 && i < 6; i++) {
         uint64_t argument = strtoull(text, &text, 16);
+        if (!i)
+            activity.wait = wait_of(files, number, argument);
         if (!i && number == SYS_futex)
             activity.futex = argument;
     }
@@ -92,7 +149,7 @@ struct thread_activity thread_read_activity(struct thread_files *files)
 {
     char text[256];
     if (read_file(files, THREAD_CALL, text, sizeof text))
-        return parse_call(text);
+        return parse_call(files, text);
     const char *end = read_file(files, THREAD_STAT, text, sizeof text) ? strrchr(text, ')') : NULL;
     if (!end || !end[1] || strchr("ZX", end[2]))
         return (struct thread_activity){THREAD_GONE};

@@ -24,6 +24,7 @@ bool thread_read_times(struct thread_files *files, struct thread_times *times);
 struct thread_activity {
     enum { THREAD_GONE, THREAD_RUNNABLE, THREAD_BLOCKED } state;
     bool knows_call;
+    uint32_t wait;              /* the `enum sample_flag` for what it is blocked in, or 0 */
     uint64_t futex;             /* that it waits on, or 0 */
     struct registers registers; /* where it is blocked */
 };
