@@ -11,6 +11,7 @@ struct annotated_batch {
     const struct busy_change *busy;        /* busy.h */
     const uint8_t *traits;                 /* phases.h */
     const struct gap *gaps;                /* gaps.h */
+    const struct gap_share *gap_shares;    /* no column: gaps point into it */
 };
 
 #endif

@@ -48,12 +48,24 @@ static bool enters_range(const struct busy *busy, struct device_use *use,
     return enters;
 }
 
+/* Another profiler writes a file for each window, and sees nothing between them. */
+static bool opens_window(const struct timeline *timeline, const struct process *last,
+                         const struct operation *operation)
+{
+    const struct process *process = operation->queue->process;
+    return last && last->tape != process->tape && last->ended_ns <= operation->start_ns &&
+           timeline_property_for(timeline, last, "imported_from") &&
+           timeline_property_for(timeline, process, "imported_from");
+}
+
 /* The part of the gap before an operation in which the device's work was not recorded. */
 static RARELY int64_t take_unrecorded(struct busy *busy, struct device_use *use,
                                       const struct operation *operation, int64_t gap_ns)
 {
     const struct process *process = operation->queue->process;
     if (UNLIKELY(use->process != process)) {
+        if (opens_window(busy->timeline, use->process, operation))
+            use->paused_ns = gap_ns;
         use->range = timeline_property_for(busy->timeline, process, "range");
         busy->range = use->range ? use->range : busy->range;
         use->pause =

@@ -182,7 +182,8 @@ static void interpret_wait(const struct interpreter *interpreter, const struct s
 {
     bool awaits_events = false;
     enum role role;
-    for (; (role = role_of(interpreter, stack)) == ROLE_WAIT || role == ROLE_EVENTS;
+    for (; (role = role_of(interpreter, stack)) == ROLE_WAIT || role == ROLE_EVENTS ||
+           role == ROLE_INBOX;
          stack = stack->parent)
         awaits_events |= role == ROLE_EVENTS;
     if (role == ROLE_SERVER && meaning->phase == PHASE_OTHER) {

@@ -39,7 +39,7 @@ enum role {
     ROLE_EVENTS,   /* likewise, for events: a server does that, but so may a client */
     ROLE_CHILD,    /* it waits for another process of the program's */
     ROLE_ASKS,     /* it waits for what its caller asked for, such as a future or a download */
-    ROLE_INBOX,    /* as the innermost frame, it waits for work to be handed to its thread */
+    ROLE_INBOX,    /* it waits for work to be handed to its thread */
     ROLE_ENGINE,   /* as the innermost frame, it waits while other threads do its work */
     ROLE_MODEL,    /* it calls a model, or one of its layers */
     ROLE_COMPILED, /* it calls compiled code, which may be a model */

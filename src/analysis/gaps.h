@@ -1,7 +1,10 @@
-/* Finds the one cause of each gap between a device's operations, and the code responsible. */
+/* Shares out each gap between a device's operations among its causes, and the lines that filled it.
+ */
 #ifndef GPUTAPE_ANALYSIS_GAPS_H
 #define GPUTAPE_ANALYSIS_GAPS_H
 
+#include "analysis/host_states.h"
+#include "analysis/places.h"
 #include "analysis/scope_paths.h"
 
 enum idle_cause {
@@ -23,18 +26,47 @@ enum idle_cause {
     IDLE_CAUSE_COUNT
 };
 
+enum share_flag {
+    SHARE_SEEN = 1 << 0,      /* a call or samples gave its place, and not only the next launch */
+    SHARE_LAUNCHING = 1 << 1, /* that place launches work itself */
+    SHARE_LOADS_DATA = 1 << 2,
+};
+
+/* The part of a gap that one line filled. */
+struct gap_share {
+    int64_t ns;
+    int64_t tracing_ns; /* an estimate of the part that is tracing's own cost */
+    enum idle_cause cause;
+    uint32_t flags;
+    const struct scope_path *path;
+    const struct place *place;
+    const struct place *holder; /* of the GIL, or NULL */
+    /* Where the host went on after a wait for the device; or while it waited for something else,
+     * where the rest of the program was. May be NULL. */
+    const struct place *meanwhile;
+    struct host_states states; /* scaled to `ns`; all 0 if no sample tells */
+};
+
 struct gap {
     int64_t ns;        /* 0 if there is none, and then only `rested_ns` is set */
     int64_t rested_ns; /* its thread's wait for requests since its last operation, by samples */
+    int64_t between_requests_ns; /* how much of it samples found a server waiting */
+    int64_t tracing_ns;
+    /* Of the cause with the most time, and of its largest share: */
     enum idle_cause cause;
-    bool loads_data; /* by the names of its functions or scope */
+    bool busy_elsewhere; /* the process mostly kept another device busy meanwhile */
+    /* Its shares add up to `ns`. Most gaps are short and have none: they are as one, unsampled. */
+    uint8_t share_count;
     const struct scope_path *path;
-    const struct frame *frame;
-    const struct frame *sampled_frame; /* where the host was mostly found, or NULL */
-    int64_t sampled_ns, running_ns; /* how much samples cover, and how much of that was on a CPU */
-    int64_t between_requests_ns;    /* how much of it samples found a server waiting */
-    int64_t tracing_ns;             /* an estimate of the part that is tracing's own cost */
+    const struct place *place;
+    const struct frame *frame; /* that place's own line */
+    uint32_t first_share;      /* in the batch's `gap_shares` */
 };
+
+static inline struct gap_share gap_as_share(const struct gap *gap)
+{
+    return (struct gap_share){gap->ns, gap->tracing_ns, gap->cause, 0, gap->path, gap->place};
+}
 
 /* Its column has the gap that each operation ended. It also requires busy_fold and phases_fold. */
 extern const struct fold gaps_fold;

@@ -1,7 +1,6 @@
 #include "analysis/host_activity.h"
 
-#include "analysis/frameworks.h"
-#include "analysis/histogram.h"
+#include "format/host_sample.h"
 
 #include <string.h>
 
@@ -10,15 +9,30 @@
 
 enum { MOST_THREADS = 64, MOST_QUEUE_WAITS = 4096 };
 
-static struct host_activity *activity_of(struct watched_device *device, const struct thread *thread)
+static bool is_launcher(const struct host_watch *watch, const struct thread *thread)
+{
+    return thread->tid == thread->process->pid ||
+           (thread->index < watch->launchers.count && watch->launchers.items[thread->index]);
+}
+
+struct host_activity *host_activity_find(const struct watched_device *device,
+                                         const struct thread *thread)
 {
     VECTOR_EACH (activity, &device->threads)
         if (activity->thread == thread)
             return activity;
-    if (device->threads.count == MOST_THREADS)
-        return &device->threads.items[MOST_THREADS - 1];
+    return NULL;
+}
+
+/* NULL among too many threads. Room is kept for those that launch. */
+static struct host_activity *activity_of(const struct host_watch *watch,
+                                         struct watched_device *device, const struct thread *thread)
+{
+    struct host_activity *activity = host_activity_find(device, thread);
+    if (activity || device->threads.count >= MOST_THREADS * (is_launcher(watch, thread) ? 2u : 1u))
+        return activity;
     VECTOR_RESERVE(&device->threads, device->threads.count + 1);
-    struct host_activity *activity = &device->threads.items[device->threads.count++];
+    activity = &device->threads.items[device->threads.count++];
     memset(activity, 0, offsetof(struct host_activity, samples));
     activity->thread = thread;
     return activity;
@@ -55,72 +69,120 @@ static enum idle_cause cause_of(const struct call *call)
     }
 }
 
+void host_activity_forget_samples(struct host_activity *activity, int64_t since_ns)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < activity->sample_count; i++) {
+        struct sample_clue *clue = &activity->samples[i];
+        if (clue->last_ns > since_ns) {
+            int64_t before_ns = clue->states.sampled_ns - (clue->last_ns - since_ns);
+            if (clue->first_ns > since_ns || before_ns <= 0)
+                continue;
+            host_states_scale(&clue->states, before_ns);
+            clue->last_ns = since_ns;
+        }
+        activity->samples[kept++] = *clue;
+    }
+    activity->sample_count = kept;
+}
+
 static void note_call(struct host_watch *watch, struct watched_device *device,
                       const struct call *call, enum idle_cause cause)
 {
-    if (call->flags & CALL_OPEN || call->end_ns < device->busy_until_ns - CLOCK_SLACK_NS)
+    if (call->flags & CALL_OPEN || call->in_compile ||
+        call->end_ns < device->busy_until_ns - CLOCK_SLACK_NS)
         return;
-    struct call_clue *clue = &activity_of(device, call->thread)->calls[cause];
+    struct host_activity *activity = activity_of(watch, device, call->thread);
+    if (!activity)
+        return;
+    device->has_calls = true;
+    host_activity_forget_samples(activity, call->start_ns);
+    /* A compiler collects garbage and loads code, and all of that is its own time. */
+    for (struct call_clue *inner = activity->calls; inner < activity->calls + IDLE_CALL_CAUSES;
+         inner++)
+        if (inner->blocked_ns && inner->first_ns > call->start_ns)
+            *inner = (struct call_clue){0};
+    struct call_clue *clue = &activity->calls[cause];
     int64_t length_ns = GREATER(call->end_ns - call->start_ns, 1);
+    if (!clue->blocked_ns)
+        clue->first_ns = call->start_ns;
     clue->idle_ns = sum_bounded(clue->idle_ns, idle_part(device, call->start_ns, call->end_ns));
     clue->blocked_ns = sum_bounded(clue->blocked_ns, length_ns);
-    clue->began_busy |= call->start_ns < device->busy_until_ns;
     if (length_ns > clue->longest_ns) {
         clue->longest_ns = length_ns;
         clue->path = scope_path_of(call->scope);
-        clue->frame = own_code_frame(watch->own_code, call->stack);
+        clue->place = place_of_stack(watch->places, call->stack);
     }
 }
 
-static void note_scope(struct watched_device *device, const struct scope *scope,
-                       const struct thread *thread)
+static void note_scope(struct host_watch *watch, struct watched_device *device,
+                       const struct scope *scope)
 {
     int64_t idle_ns = idle_part(device, scope->begin_ns, scope->end_ns);
-    if (!idle_ns)
+    struct host_activity *activity =
+        idle_ns * 2 >= LEAST_SHARE_NS ? activity_of(watch, device, scope->thread) : NULL;
+    if (!activity)
         return;
-    struct host_activity *activity = activity_of(device, thread);
     bool encloses_it = activity->scope.path && activity->scope.idle_ns * 2 >= idle_ns &&
                        activity->scope.idle_ns * 2 >= scope->end_ns - device->busy_until_ns;
-    if (idle_ns > activity->scope.idle_ns && !encloses_it) {
-        activity->scope.idle_ns = idle_ns;
-        activity->scope.path = scope_path_of(scope);
-    }
+    if (idle_ns > activity->scope.idle_ns && !encloses_it)
+        activity->scope = (struct scope_clue){idle_ns, scope_path_of(scope)};
+    if (phase_of_scope_name(scope->name->text) == PHASE_DATA)
+        activity->loader = (struct scope_clue){sum_bounded(activity->loader.idle_ns, idle_ns),
+                                               scope_path_of(scope)};
 }
 
-bool host_watch_is_between_requests(const struct host_watch *watch,
-                                    const struct host_sample_record *sample)
+/* In a full table, that of the same line of the user's; or else the smallest. */
+static struct sample_clue *clue_for(struct host_activity *activity, const struct sample_clue *new)
 {
-    return sample->cpu_ns < sample->period_ns / 2 &&
-           phase_of_stack(watch->frameworks, timeline_stack(watch->timeline, sample->stack)) ==
-               PHASE_NO_REQUESTS;
+    struct sample_clue *least = activity->samples, *like = NULL;
+    for (struct sample_clue *clue = least; clue < activity->samples + activity->sample_count;
+         clue++) {
+        if (clue->place == new->place &&
+            (clue->holder == new->holder || !clue->holder || !new->holder))
+            return clue;
+        if (clue->place->usual == new->place->usual && clue->place->phase == new->place->phase)
+            like = like && like->states.sampled_ns < clue->states.sampled_ns ? like : clue;
+        least = clue->states.sampled_ns < least->states.sampled_ns ? clue : least;
+    }
+    if (activity->sample_count < MOST_SAMPLE_CLUES) {
+        least = &activity->samples[activity->sample_count++];
+        *least = (struct sample_clue){new->place, .first_ns = new->first_ns};
+        return least;
+    }
+    least = like ? like : least;
+    if (least->states.sampled_ns <= new->states.sampled_ns)
+        least->place = new->place;
+    return least;
 }
 
 static void note_sample(struct host_watch *watch, struct watched_device *device,
                         const struct host_sample_record *sample, const struct thread *thread)
 {
-    int64_t idle_ns = idle_part(device, sample->time - sample->period_ns, sample->time);
-    if (!idle_ns)
+    struct host_span span = host_span_of(sample);
+    int64_t idle_ns = idle_part(device, span.start_ns, span.end_ns), period_ns = sample->period_ns;
+    const struct place *place =
+        place_of_stack(watch->places, timeline_stack(watch->timeline, sample->stack))->like;
+    bool rests = span.blocked_ns == period_ns;
+    bool is_spare = rests && !(place->traits & PLACE_ASKS) &&
+                    (place->traits & (PLACE_PYTHON | PLACE_WAITS)) != PLACE_PYTHON;
+    struct host_activity *activity = idle_ns && (!is_spare || is_launcher(watch, thread))
+                                         ? activity_of(watch, device, thread)
+                                         : NULL;
+    if (!activity)
         return;
-    struct host_activity *activity = activity_of(device, thread);
-    const struct stack *stack = timeline_stack(watch->timeline, sample->stack);
-    const struct frame *frame = own_code_frame(watch->own_code, stack);
-    double running_share = LESSER((double)sample->cpu_ns / sample->period_ns, 1.0);
-    activity->sampled_ns += idle_ns;
-    activity->running_ns += (int64_t)((double)idle_ns * running_share);
-    if (host_watch_is_between_requests(watch, sample))
-        activity->between_requests_ns += idle_ns;
-    struct sample_clue *least = activity->samples;
-    for (struct sample_clue *clue = least; clue < activity->samples + activity->sample_count;
-         clue++) {
-        if (clue->frame == frame) {
-            clue->ns += idle_ns;
-            return;
-        }
-        least = clue->ns < least->ns ? clue : least;
-    }
-    if (activity->sample_count < MOST_SAMPLE_CLUES)
-        least = &activity->samples[activity->sample_count++];
-    *least = (struct sample_clue){frame, stack, idle_ns};
+    struct sample_clue new = {place, .first_ns = span.end_ns};
+    new.states = host_states_of(sample);
+    /* A look that ends in the gap stands for a whole period, as its last period has no look yet. */
+    host_states_scale(&new.states, sample->flags & SAMPLE_PROFILED && !rests ? period_ns : idle_ns);
+    if (span.gil_ns && sample->holder)
+        new.holder =
+            place_of_stack(watch->places, timeline_stack(watch->timeline, sample->holder_stack))
+                ->like;
+    struct sample_clue *clue = clue_for(activity, &new);
+    host_states_add(&clue->states, &new.states);
+    clue->holder = new.holder ? new.holder : clue->holder;
+    clue->last_ns = span.end_ns;
 }
 
 static void note_queue_wait(struct host_watch *watch, const struct call *call)
@@ -136,69 +198,88 @@ static void note_queue_wait(struct host_watch *watch, const struct call *call)
     VECTOR_PUSH(&queue->waits_ns, call->start_ns);
 }
 
+static uint64_t key_of_process(const struct process *process, uint32_t pid)
+{
+    return (uint64_t)(process->tape + process->recording * 4096) << 32 | pid;
+}
+
+static void note_start(struct host_watch *watch, const struct process_start_record *start)
+{
+    const struct process *process = timeline_process(watch->timeline, start->process);
+    if (!process)
+        return;
+    void *owner = map_get(&watch->owner_by_pid, key_of_process(process, process->parent_pid));
+    if (!start->worker || !owner)
+        owner = (void *)(uintptr_t)process->index;
+    map_put(&watch->owner_by_pid, key_of_process(process, process->pid), owner);
+    VECTOR_AT(&watch->processes, process->index)->owner = (uint32_t)(uintptr_t)owner;
+}
+
+static void add_sample(struct host_watch *watch, const struct host_sample_record *sample)
+{
+    const struct thread *thread = timeline_thread(watch->timeline, sample->thread);
+    if (!thread || sample->late_ns || thread->process->index >= watch->processes.count)
+        return;
+    struct watched_process *process = &watch->processes.items[thread->process->index];
+    const struct stack *stack = timeline_stack(watch->timeline, sample->stack);
+    process->runs_python |= place_of_stack(watch->places, stack)->traits & PLACE_PYTHON;
+    process->is_profiled |= sample->flags & SAMPLE_PROFILED;
+    process = process->owner ? &watch->processes.items[process->owner] : process;
+    VECTOR_EACH (index, &process->devices)
+        note_sample(watch, &watch->devices.items[*index], sample, thread);
+}
+
 void host_watch_add(struct host_watch *watch, const struct event *event)
 {
-    const struct thread *thread = event->thread;
-    const struct host_sample_record *sample = NULL;
+    if (event->kind == EVENT_MOMENT) {
+        if (event->record->kind == RECORD_host_sample)
+            add_sample(watch, RECORD_AS(host_sample, event->record));
+        else if (event->record->kind == RECORD_process_start)
+            note_start(watch, RECORD_AS(process_start, event->record));
+        return;
+    }
     enum idle_cause cause = IDLE_CALL_CAUSES;
     if (event->kind == EVENT_CALL) {
         if (event->call->kind == CALL_QUEUE_WAIT && event->call->queue)
             note_queue_wait(watch, event->call);
         if ((cause = cause_of(event->call)) == IDLE_CALL_CAUSES)
             return;
-    } else if (event->kind == EVENT_MOMENT) {
-        if (event->record->kind != RECORD_host_sample)
-            return;
-        sample = RECORD_AS(host_sample, event->record);
-        thread = sample->thread ? timeline_thread(watch->timeline, sample->thread) : thread;
     }
-    if (!thread || thread->process->index >= watch->processes.count)
+    if (!event->thread || event->process->index >= watch->processes.count)
         return;
-    VECTOR_EACH (index, &watch->processes.items[thread->process->index].devices) {
+    VECTOR_EACH (index, &watch->processes.items[event->process->index].devices) {
         struct watched_device *device = &watch->devices.items[*index];
-        if (sample)
-            note_sample(watch, device, sample, thread);
-        else if (event->kind == EVENT_CALL)
+        if (event->kind == EVENT_CALL)
             note_call(watch, device, event->call, cause);
         else
-            note_scope(device, event->scope, thread);
+            note_scope(watch, device, event->scope);
     }
 }
 
-/* A thread's waits are its own, but a compilation or a collection may hold up its whole process,
- * and a worker that is not sampled may be waiting for the thread that is. */
-static void borrow_clues(struct host_activity *activity, const struct host_activity *other)
+void host_watch_meet_launch(struct host_watch *watch, const struct operation *operation)
 {
-    static const enum idle_cause shared[] = {IDLE_COMPILATION, IDLE_GARBAGE_COLLECTION,
-                                             IDLE_DISPLAY};
-    for (size_t i = 0; i < COUNT_OF(shared); i++)
-        if (other->calls[shared[i]].idle_ns > activity->calls[shared[i]].idle_ns)
-            activity->calls[shared[i]] = other->calls[shared[i]];
-    if (activity->sampled_ns)
-        return;
-    activity->sampled_ns = other->sampled_ns;
-    activity->running_ns = other->running_ns;
-    activity->between_requests_ns = other->between_requests_ns;
-    activity->sample_count = other->sample_count;
-    memcpy(activity->samples, other->samples, other->sample_count * sizeof *other->samples);
+    const struct place *place = place_of_stack(watch->places, operation->stack);
+    *VECTOR_AT(&watch->launching_lines, place->inner ? place->inner->index : 0) = true;
+    watch->trains |= place->traits & PLACE_TRAINS;
 }
 
-const struct host_activity *host_watch_activity(struct host_watch *watch,
-                                                const struct operation *operation,
-                                                struct host_activity *spare)
+void host_watch_meet_thread(struct host_watch *watch, struct watched_device *device,
+                            const struct thread *thread)
 {
-    struct watched_device *device = host_watch_device(watch, operation->queue);
-    const struct thread *thread = operation->launch->thread;
-    if (!device->threads.count)
-        return NULL;
-    const struct host_activity *own = activity_of(device, thread);
-    if (device->threads.count == 1)
-        return own;
-    *spare = *own;
-    VECTOR_EACH (other, &device->threads)
-        if (other->thread != thread && other->thread->process == thread->process)
-            borrow_clues(spare, other);
-    return spare;
+    device->launcher = thread;
+    *VECTOR_AT(&watch->launchers, thread->index) = true;
+}
+
+void host_watch_note_work_elsewhere(struct host_watch *watch, const struct operation *operation)
+{
+    VECTOR_EACH (index, &watch->processes.items[operation->queue->process->index].devices) {
+        struct watched_device *device = &watch->devices.items[*index];
+        device->elsewhere_ns =
+            device == watch->last_device
+                ? 0
+                : sum_bounded(device->elsewhere_ns,
+                              idle_part(device, operation->start_ns, operation->end_ns));
+    }
 }
 
 bool host_watch_pass_queue_waits(struct host_watch *watch, const struct operation *operation)
@@ -229,6 +310,7 @@ struct watched_device *host_watch_meet_queue(struct host_watch *watch, const str
         position++;
     *VECTOR_AT(&process->devices, position) = index;
     watch->last_queue = queue;
+    watch->last_has_others = process->devices.count > 1;
     return watch->last_device = VECTOR_AT(&watch->devices, index);
 }
 
@@ -243,6 +325,8 @@ void host_watch_forget_activity(struct host_watch *watch)
 {
     VECTOR_EACH (device, &watch->devices)
         VECTOR_FREE(&device->threads);
+    VECTOR_FREE(&watch->launching_lines);
+    watch->trains = false;
 }
 
 void host_watch_free(struct host_watch *watch)
@@ -255,13 +339,6 @@ void host_watch_free(struct host_watch *watch)
     VECTOR_FREE(&watch->devices);
     VECTOR_FREE(&watch->processes);
     VECTOR_FREE(&watch->queues);
-}
-
-const struct sample_clue *host_activity_main_sample(const struct host_activity *activity)
-{
-    const struct sample_clue *longest = NULL;
-    for (size_t i = 0; i < activity->sample_count; i++)
-        if (!longest || activity->samples[i].ns > longest->ns)
-            longest = &activity->samples[i];
-    return longest;
+    VECTOR_FREE(&watch->launchers);
+    map_free(&watch->owner_by_pid);
 }

@@ -1,51 +1,59 @@
-/* Collects what the host's threads do while a device is idle, for gaps.c to judge. */
+/* Collects what the host's threads do while a device is idle, for gap_sharing.c to judge. */
 #ifndef GPUTAPE_ANALYSIS_HOST_ACTIVITY_H
 #define GPUTAPE_ANALYSIS_HOST_ACTIVITY_H
 
 #include "analysis/gaps.h"
-#include "analysis/own_code.h"
 
-enum { MOST_SAMPLE_CLUES = 8 };
+/* Less than this is what it takes to launch, and gets no share of its own. */
+#define LEAST_SHARE_NS (100 * MICROSECOND_NS)
+
+enum { MOST_SAMPLE_CLUES = 24 };
 
 /* A thread's calls of one kind. */
 struct call_clue {
     int64_t idle_ns;    /* in them while the device was idle */
     int64_t blocked_ns; /* in them altogether */
-    bool began_busy;    /* one began before the device fell idle */
+    int64_t first_ns;   /* when the first began */
     /* The longest: */
     int64_t longest_ns;
     const struct scope_path *path;
-    const struct frame *frame;
+    const struct place *place;
 };
 
+/* A thread's samples at one place, but for those inside its calls. */
 struct sample_clue {
-    const struct frame *frame;
-    const struct stack *stack;
-    int64_t ns;
+    const struct place *place, *holder;
+    int64_t first_ns, last_ns;
+    struct host_states states;
+};
+
+struct scope_clue {
+    int64_t idle_ns;
+    const struct scope_path *path;
 };
 
 /* Of one thread, since one device's latest operation began. */
 struct host_activity {
     const struct thread *thread;
     struct call_clue calls[IDLE_CALL_CAUSES];
-    struct {
-        int64_t idle_ns;
-        const struct scope_path *path;
-    } scope; /* the innermost that took up most of the time, of those that have ended */
-    int64_t sampled_ns, running_ns;
-    int64_t between_requests_ns; /* of the sampled time */
+    struct scope_clue scope; /* the innermost that took most of the time, of those that ended */
+    struct scope_clue loader;
     size_t sample_count;
     struct sample_clue samples[MOST_SAMPLE_CLUES];
 };
 
 struct watched_device {
-    bool began;
+    bool began, has_calls;
     int64_t busy_until_ns;
-    VECTOR(struct host_activity) threads;
+    int64_t elsewhere_ns;                 /* of its processes' work on other devices since then */
+    const struct thread *launcher;        /* of its latest operation */
+    VECTOR(struct host_activity) threads; /* of its processes and their workers */
 };
 
 struct watched_process {
     VECTOR(uint32_t) devices;
+    uint32_t owner; /* the process that it works for, if it is a worker */
+    bool runs_python, is_profiled;
 };
 
 /* When a queue was told to wait for another. Those before `first` are spent. */
@@ -56,23 +64,33 @@ struct watched_queue {
 
 struct host_watch {
     const struct timeline *timeline;
-    struct own_code *own_code;
-    const struct frameworks *frameworks;
+    const struct places *places;
     VECTOR(struct watched_device) devices;
     VECTOR(struct watched_process) processes;
     VECTOR(struct watched_queue) queues;
+    VECTOR(bool) launchers;       /* by thread */
+    VECTOR(bool) launching_lines; /* by inner line */
+    bool trains;                  /* one of those is in a backward pass or an optimiser */
+    struct map owner_by_pid;
     const struct queue *last_queue;
     struct watched_device *last_device; /* its own */
+    bool last_has_others;               /* its process uses other devices too */
 };
 
 /* Takes calls, the ends of scopes, and moments. */
 void host_watch_add(struct host_watch *watch, const struct event *event);
+/* Takes each operation that is TRAIT_NEW. */
+void host_watch_meet_launch(struct host_watch *watch, const struct operation *operation);
 
-/* What held up the thread that launched an operation, or NULL. It may be put in `spare`. */
-const struct host_activity *host_watch_activity(struct host_watch *watch,
-                                                const struct operation *operation,
-                                                struct host_activity *spare);
+/* NULL if nothing is known of the thread. */
+struct host_activity *host_activity_find(const struct watched_device *device,
+                                         const struct thread *thread);
+void host_activity_forget_samples(struct host_activity *activity, int64_t since_ns);
 
+/* For the inline functions below. */
+void host_watch_meet_thread(struct host_watch *watch, struct watched_device *device,
+                            const struct thread *thread);
+void host_watch_note_work_elsewhere(struct host_watch *watch, const struct operation *operation);
 struct watched_device *host_watch_meet_queue(struct host_watch *watch, const struct queue *queue);
 bool host_watch_pass_queue_waits(struct host_watch *watch, const struct operation *operation);
 void host_watch_note_copy(struct host_watch *watch, struct watched_device *device,
@@ -99,18 +117,17 @@ static inline void host_watch_restart(struct host_watch *watch, const struct ope
     if (!device->began || operation->end_ns > device->busy_until_ns)
         device->busy_until_ns = operation->end_ns;
     device->began = true;
+    device->has_calls = false;
     device->threads.count = 0;
+    if (operation->launch && UNLIKELY(operation->launch->thread != device->launcher))
+        host_watch_meet_thread(watch, device, operation->launch->thread);
+    if (UNLIKELY(watch->last_has_others))
+        host_watch_note_work_elsewhere(watch, operation);
     if (operation->work->kind == OPERATION_COPY)
         host_watch_note_copy(watch, device, operation);
 }
 
 void host_watch_forget_activity(struct host_watch *watch); /* and gives back its memory */
 void host_watch_free(struct host_watch *watch);
-
-/* Whether a sample found a server blocked, waiting for its next request. */
-bool host_watch_is_between_requests(const struct host_watch *watch,
-                                    const struct host_sample_record *sample);
-
-const struct sample_clue *host_activity_main_sample(const struct host_activity *activity);
 
 #endif

@@ -1,30 +1,44 @@
 #include "analysis/phases.h"
 
+#include "analysis/own_code.h"
 #include "base/map.h"
 
 /* Loading a model repeats copies, so kernels say far more about the steady state. */
 enum { KERNEL_WEIGHT = 16, DWARFING_FACTOR = 8, SETTLED_WEIGHT = 10000 * KERNEL_WEIGHT };
 #define SETTLED_NS (2 * SECOND_NS)
 
+/* Stretches are numbered from 1, on through all parts. */
 struct stretch {
+    uint32_t number;
     int64_t weight, from_ns, length_ns;
+    int64_t old_weight; /* from lines that were seen before the steady stretch began */
+};
+
+struct sightings {
+    uint32_t first, last; /* stretches; the first is that of a stack's inner line */
 };
 
 struct phase_finder {
     struct steady_state found;
-    uint32_t part; /* from 1 */
-    bool is_steady;
+    const struct timeline *timeline;
+    const struct own_code *own_code;
+    uint32_t part;         /* from 1 */
+    uint32_t part_stretch; /* its first: what was last seen before that has not been seen */
+    int64_t new_count;
+    bool is_steady, has_looped;
     struct stretch current, steady;
-    VECTOR(uint32_t) part_by_stack, part_by_name; /* the last in which each was seen */
+    VECTOR(struct sightings) by_stack;
+    VECTOR(uint32_t) first_by_line, first_by_name;
     VECTOR(uint32_t) last_process_by_name;
     struct map seen_in_process;
 };
 
-static bool note_seen(const struct phase_finder *finder, uint32_t *part)
+/* Returns whether it is new. It is then seen in the stretch that it begins. */
+static bool note_first(const struct phase_finder *finder, uint32_t *first)
 {
-    if (LIKELY(*part == finder->part))
+    if (LIKELY(*first >= finder->part_stretch))
         return false;
-    *part = finder->part;
+    *first = finder->current.number + 1;
     return true;
 }
 
@@ -42,6 +56,11 @@ static bool is_first_in_process(struct phase_finder *finder, const struct operat
     return true;
 }
 
+static bool continues_steady(const struct phase_finder *finder)
+{
+    return finder->has_looped && finder->current.old_weight * 10 >= finder->current.weight * 9;
+}
+
 static bool replaces_steady(const struct phase_finder *finder)
 {
     const struct stretch *current = &finder->current, *steady = &finder->steady;
@@ -49,42 +68,72 @@ static bool replaces_steady(const struct phase_finder *finder)
         return false;
     return current->weight > steady->weight &&
            (current->weight >= steady->weight * DWARFING_FACTOR ||
-            current->length_ns > steady->length_ns);
+            (current->length_ns > steady->length_ns && !continues_steady(finder)));
+}
+
+static RARELY void cut(struct phase_finder *finder, int64_t time_ns)
+{
+    struct stretch *current = &finder->current, *steady = &finder->steady;
+    if (finder->is_steady) {
+        *steady = *current;
+        finder->has_looped = current->weight >= 2 * KERNEL_WEIGHT * finder->new_count;
+    } else if (continues_steady(finder)) {
+        steady->weight += current->weight;
+        steady->length_ns += current->length_ns;
+    }
+    *current = (struct stretch){current->number + 1, .from_ns = time_ns};
+    finder->is_steady = false;
+}
+
+static RARELY void meet_stack(struct phase_finder *finder, const struct stack *stack,
+                              struct sightings *seen)
+{
+    const struct frame *line = own_code_inner(finder->own_code, stack);
+    uint32_t *first = VECTOR_AT(&finder->first_by_line, line ? line->index : 0);
+    note_first(finder, first);
+    *seen = (struct sightings){*first, finder->part_stretch};
 }
 
 static unsigned add_operation(struct phase_finder *finder, const struct operation *operation,
                               bool in_autotuning)
 {
     unsigned traits = 0;
+    uint32_t name = operation->work->name->index;
     if (in_autotuning || (operation->launch && operation->launch->in_compile))
         traits |= TRAIT_AUTOTUNING;
     if (is_first_in_process(finder, operation)) {
         traits |= TRAIT_FIRST_OF_WORK;
-        if (note_seen(finder, VECTOR_AT(&finder->part_by_name, operation->work->name->index)))
+        if (note_first(finder, VECTOR_AT(&finder->first_by_name, name)))
             traits |= TRAIT_NEW;
     }
-    if (operation->stack &&
-        note_seen(finder, VECTOR_AT(&finder->part_by_stack, operation->stack->index)))
+    struct sightings *seen =
+        operation->stack ? VECTOR_AT(&finder->by_stack, operation->stack->index) : NULL;
+    if (seen && UNLIKELY(seen->last < finder->part_stretch)) {
+        meet_stack(finder, operation->stack, seen);
         traits |= TRAIT_NEW;
-    if (UNLIKELY(traits & TRAIT_NEW)) {
-        finder->current = (struct stretch){.from_ns = operation->end_ns};
-        finder->is_steady = false;
     }
-    if (traits & (TRAIT_NEW | TRAIT_AUTOTUNING))
+    if (UNLIKELY(traits & (TRAIT_NEW | TRAIT_AUTOTUNING))) {
+        cut(finder, operation->end_ns);
+        finder->new_count += traits & TRAIT_NEW;
         return traits;
+    }
+    struct stretch *current = &finder->current;
     bool moves_data =
         operation->work->kind == OPERATION_COPY || operation->work->kind == OPERATION_MAP;
-    finder->current.weight += moves_data ? 1 : KERNEL_WEIGHT;
-    finder->current.length_ns = operation->end_ns - finder->current.from_ns;
-    if (!finder->is_steady && replaces_steady(finder)) {
+    int64_t weight = moves_data ? 1 : KERNEL_WEIGHT;
+    current->weight += weight;
+    current->length_ns = operation->end_ns - current->from_ns;
+    if (seen)
+        seen->last = current->number;
+    if (finder->is_steady)
+        return traits;
+    if ((seen ? seen->first : finder->first_by_name.items[name]) <= finder->steady.number)
+        current->old_weight += weight;
+    if (replaces_steady(finder)) {
         finder->is_steady = true;
         traits |= TRAIT_STEADY;
         if (finder->part == 1)
-            finder->found.from_ns = finder->current.from_ns;
-    }
-    if (finder->is_steady) {
-        finder->steady.weight = finder->current.weight;
-        finder->steady.length_ns = operation->end_ns - finder->current.from_ns;
+            finder->found.from_ns = current->from_ns;
     }
     return traits;
 }
@@ -104,19 +153,38 @@ static HOT_LOOP void annotate_phases(void *state, struct annotated_batch *annota
     annotated->traits = traits;
 }
 
+static void mark_loop(struct phase_finder *finder)
+{
+    uint32_t steady = finder->is_steady ? finder->current.number : finder->steady.number;
+    for (uint32_t i = 1; steady && i < finder->by_stack.count; i++) {
+        if (finder->by_stack.items[i].last < steady)
+            continue;
+        for (const struct stack *stack = timeline_stack(finder->timeline, i);
+             stack && !*VECTOR_AT(&finder->found.in_loop_by_stack, stack->index);
+             stack = stack->parent)
+            finder->found.in_loop_by_stack.items[stack->index] = true;
+    }
+}
+
 static void begin_part(void *state)
 {
     struct phase_finder *finder = state;
+    mark_loop(finder);
     finder->part++;
-    finder->is_steady = false;
-    finder->current = finder->steady = (struct stretch){0};
+    finder->part_stretch = finder->current.number + 1;
+    finder->is_steady = finder->has_looped = false;
+    finder->new_count = 0;
+    finder->current = (struct stretch){finder->part_stretch};
+    finder->steady = (struct stretch){0};
     map_free(&finder->seen_in_process);
 }
 
 static void open_finder(void *state, struct analysis *analysis)
 {
-    (void)analysis;
-    begin_part(state);
+    struct phase_finder *finder = state;
+    finder->timeline = analysis->timeline;
+    finder->own_code = analysis_require(analysis, &own_code_fold);
+    begin_part(finder);
 }
 
 void phased_catch_up(const struct phases *phases, struct phased_sum *sum)
@@ -145,8 +213,10 @@ void phased_settle(const struct phases *phases, struct phased_sum *sum, struct a
 static void close_finder(void *state)
 {
     struct phase_finder *finder = state;
-    VECTOR_FREE(&finder->part_by_stack);
-    VECTOR_FREE(&finder->part_by_name);
+    VECTOR_FREE(&finder->found.in_loop_by_stack);
+    VECTOR_FREE(&finder->by_stack);
+    VECTOR_FREE(&finder->first_by_line);
+    VECTOR_FREE(&finder->first_by_name);
     VECTOR_FREE(&finder->last_process_by_name);
     map_free(&finder->seen_in_process);
 }

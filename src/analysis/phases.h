@@ -1,7 +1,8 @@
 /* Tells a program's start-up from its steady state, in one pass.
  *
- * A launch is new if its stack or its name has not been seen. New launches cut the run
- * into stretches, and the steady state begins with the first stretch that no later one dwarfs.
+ * A launch is new if its stack or its name has not been seen. New launches and autotuning cut the
+ * run into stretches. The steady state begins with the first stretch that no later one dwarfs, or
+ * outdoes with other lines: a loop that goes on after a checkpoint or a compilation is one loop.
  * Which that is becomes certain only at the end, so sums remember where the stretch began.
  * Each part of a timeline has a steady state of its own. */
 #ifndef GPUTAPE_ANALYSIS_PHASES_H
@@ -20,7 +21,8 @@ enum operation_trait {
 
 /* What the fold's state begins with. */
 struct steady_state {
-    int64_t from_ns; /* in the first part */
+    int64_t from_ns;               /* in the first part */
+    VECTOR(bool) in_loop_by_stack; /* once finished: it, or one that it called, launched in it */
 };
 
 extern const struct fold phases_fold;
@@ -35,7 +37,7 @@ struct phases {
 static inline void phases_follow(struct phases *phases, unsigned traits)
 {
     phases->is_set_apart = traits & (TRAIT_NEW | TRAIT_AUTOTUNING);
-    if (UNLIKELY(traits & TRAIT_NEW))
+    if (UNLIKELY(phases->is_set_apart))
         phases->stretch++;
     else if (UNLIKELY(traits & TRAIT_STEADY))
         phases->steady_stretch = phases->stretch;

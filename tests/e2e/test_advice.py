@@ -68,7 +68,7 @@ def drained(program):
         (lambda p: p.pause(2 * SECOND, line=5), "no_launch", 5, "step"),
     ],
 )
-def test_a_gap_has_one_cause_and_a_line(tape, between, cause, line, scope):
+def test_a_gap_s_main_cause_and_line(tape, between, cause, line, scope):
     def body(program):
         program.kernel("first", MS, line=1)
         between(program)
@@ -219,10 +219,10 @@ def test_a_planted_fault_comes_first_and_its_mended_form_gets_no_advice(tape, ki
     assert advised(mended) == []
 
 
-def test_the_time_at_stake_leaves_out_tracing_s_own_cost(tape):
+def test_a_finding_s_cost_leaves_out_tracing_s_own_cost(tape):
     (finding,) = looped(tape, lambda program: starved(program, False), steps=11)["advice"]
     assert (finding["count"], finding["at_stake_ns"]) == (10, 10 * (7 * MS + LAUNCH_NS - 2 * US))
-    assert "blocked" in finding["evidence"]
+    assert "not running" in finding["evidence"]
     explained_by_tracing = looped(tape.with_name("b"), lambda p: p.kernel("k", 2 * US), steps=500)
     assert explained_by_tracing["devices"][0]["busy_share"] < 0.6
     assert advised(explained_by_tracing) == []
@@ -254,11 +254,11 @@ def test_a_compiler_on_the_host_is_charged_to_its_own_line(tape):
     program.pause(SECOND, line=2)
     program.call("compile", MS, line=3)
     program.kernel("second", US, line=3)
-    (row,) = report(program.write(tape))["idle"]
-    assert (row["cause"], row["line"]) == ("compilation", at(2))
+    rows = [(row["cause"], row["line"]) for row in report(program.write(tape))["idle"]]
+    assert rows == [("compilation", at(2)), ("compilation", at(3))]
 
 
-def test_findings_are_the_five_with_most_at_stake(tape):
+def test_findings_are_the_five_that_cost_most(tape):
     def body(program):
         for kind in ("allocate", "compile", GARBAGE_COLLECTION, "communicate"):
             stalled_by(kind)(program, False)
@@ -284,19 +284,34 @@ def test_start_up_is_never_advised_on(tape):
 
     result = looped(tape, body, steps=100, before=load_model)
     assert advised(result) == []
-    assert result["idle"][0]["startup_ns"] == result["idle"][0]["total_ns"] > SECOND
+    assert sum(row["startup_ns"] for row in result["idle"]) > SECOND
+    assert all(row["startup_ns"] == row["total_ns"] for row in result["idle"][:2])
 
 
-def test_no_requests_and_autotuning_are_never_advised_on(tape):
+def tune(program):
+    with program.scope("tune", AUTOTUNE):
+        for _ in range(5):
+            launch_bound(program, False)
+
+
+def test_no_requests_and_the_first_autotuning_are_never_advised_on(tape):
     def body(program):
         program.pause(50 * MS, line=SERVER, running=False)
-        with program.scope("tune", AUTOTUNE):
-            for _ in range(5):
-                launch_bound(program, False)
         program.kernel("model", MS, line=1)
 
-    assert advised(looped(tape, body)) == []
+    assert advised(looped(tape, body, before=tune)) == []
     assert "no requests" in gputape("report", tape, "--view", "advice").stdout
+
+
+def test_autotuning_in_every_step_is_a_finding(tape):
+    def body(program):
+        tune(program)
+        program.kernel("model", MS, line=1)
+        program.wait(line=2)
+
+    (finding,) = looped(tape, body)["advice"]
+    assert (finding["kind"], finding["line"]) == ("compilation", at(9))
+    assert "autotuner" in finding["remedy"]
 
 
 def test_communication_is_found_in_two_steps_though_no_place_repeats(tape):

@@ -4,13 +4,17 @@
 #include "base/macros.h"
 
 struct activity *activities_find(struct activities *activities, enum activity_kind kind,
-                                 const struct name *name, const struct frame *frame)
+                                 const struct name *name, const struct place *place)
 {
-    uint64_t key = (uint64_t)kind << 32 | (name ? name->index : frame ? frame->index : 0);
+    const struct frame *frame = place ? place->usual : NULL;
+    enum phase phase = place ? place->phase : PHASE_OTHER;
+    uint64_t key = (uint64_t)(phase << 8 | kind) << 32 | (name    ? name->index
+                                                          : frame ? frame->index
+                                                                  : 0);
     struct activity *activity = map_get(&activities->by_key, key);
     if (!activity) {
         activity = ARENA_NEW(activities->arena, struct activity);
-        *activity = (struct activity){kind, name, frame};
+        *activity = (struct activity){kind, name, frame, phase};
         map_put(&activities->by_key, key, activity);
     }
     return activity;
@@ -57,7 +61,8 @@ static int64_t excess_ns(const struct leader *own, const struct leader *others)
 {
     for (int place = 0; place < LEADERS_A_KIND; place++) {
         const struct activity *other = others[place].activity;
-        if (other && other->name == own->activity->name && other->frame == own->activity->frame)
+        if (other && other->name == own->activity->name && other->frame == own->activity->frame &&
+            other->phase == own->activity->phase)
             return own->time_ns - others[place].time_ns;
     }
     return own->time_ns - others[LEADERS_A_KIND - 1].time_ns;

@@ -2,6 +2,9 @@
 #ifndef GPUTAPE_ANALYSIS_RANKS_ACTIVITY_H
 #define GPUTAPE_ANALYSIS_RANKS_ACTIVITY_H
 
+#include "analysis/host_states.h"
+#include "analysis/majority.h"
+#include "analysis/places.h"
 #include "base/map.h"
 #include "base/vector.h"
 #include "timeline/model.h"
@@ -11,7 +14,7 @@
 enum activity_kind {
     ACTIVITY_GPU,           /* `name` is the kernel's */
     ACTIVITY_COMMUNICATION, /* `name` is the call's */
-    ACTIVITY_LINE,          /* `frame`, from samples */
+    ACTIVITY_LINE,          /* `frame` and `phase`, from samples */
     ACTIVITY_SCOPE,         /* `name` */
     ACTIVITY_HOST,          /* samples with no stack */
     ACTIVITY_KIND_COUNT
@@ -20,10 +23,12 @@ enum activity_kind {
 struct activity {
     enum activity_kind kind;
     const struct name *name;
-    const struct frame *frame;
-    int64_t running_ns, blocked_ns; /* of all its samples */
-    int64_t delay_ns;               /* that it explains */
-    int64_t recent_ns;              /* since the last collective */
+    const struct frame *frame; /* the usual line */
+    enum phase phase;
+    struct majority place;     /* of all its samples, */
+    struct host_states states; /* as are these */
+    int64_t delay_ns, delays;  /* that it explains */
+    int64_t recent_ns;         /* since the last collective */
 };
 
 /* One rank's. With only the arena set, it is empty. */
@@ -35,7 +40,7 @@ struct activities {
 };
 
 struct activity *activities_find(struct activities *activities, enum activity_kind kind,
-                                 const struct name *name, const struct frame *frame);
+                                 const struct name *name, const struct place *place);
 void activities_spend(struct activities *activities, struct activity *activity, int64_t time_ns);
 void activities_free(struct activities *activities);
 

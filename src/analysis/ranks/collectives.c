@@ -75,8 +75,10 @@ static void blame(const struct gathering *gathering, const struct arrival *arriv
     int64_t delay_ns = lateness_ns - excuse_ns;
     rank->delay_ns = sum_bounded(rank->delay_ns, delay_ns);
     struct activity *cause = stretch_explain(&arrival->before, &punctual->before, delay_ns);
-    if (cause)
+    if (cause) {
         cause->delay_ns = sum_bounded(cause->delay_ns, delay_ns);
+        cause->delays++;
+    }
 }
 
 /* Where ranks need not all meet, as in a broadcast, one can have waited only for those that came

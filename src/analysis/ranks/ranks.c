@@ -1,7 +1,7 @@
 #include "analysis/ranks/ranks.h"
 
 #include "analysis/histogram.h"
-#include "analysis/own_code.h"
+#include "format/host_sample.h"
 
 enum { MAX_KERNELS_AT_ONCE = 256 };
 
@@ -9,7 +9,7 @@ static void open_ranks(void *state, struct analysis *analysis)
 {
     struct ranks *ranks = state;
     ranks->analysis = analysis;
-    ranks->own_code = analysis_require(analysis, &own_code_fold);
+    ranks->places = analysis_require(analysis, &places_fold);
     ranks->first_ns = INT64_MAX;
     ranks->last_ns = INT64_MIN;
 }
@@ -57,7 +57,7 @@ static APART void retire_kernels(struct rank *rank, int64_t now_ns)
 static struct site *site_of(struct ranks *ranks, struct rank *rank,
                             const struct communication *part)
 {
-    const struct frame *frame = own_code_frame(ranks->own_code, part->stack);
+    const struct frame *frame = place_of_stack(ranks->places, part->stack)->own;
     uint64_t key = (uint64_t)part->name->index << 32 | (frame ? frame->index : 0);
     struct site *site = map_get(&rank->sites, key);
     if (!site) {
@@ -112,6 +112,8 @@ static void add_operation(struct ranks *ranks, const struct operation *operation
     struct communication part;
     if (!operation_is_busy(operation))
         return;
+    if (operation->launch)
+        *VECTOR_AT(&ranks->leads_by_thread, operation->launch->thread->index) = true;
     if (rank->communicating.count)
         retire_kernels(rank, operation->start_ns);
     if (communication_in_operation(&ranks->finder, operation, &part)) {
@@ -126,17 +128,28 @@ static void add_operation(struct ranks *ranks, const struct operation *operation
                      operation_duration_ns(operation));
 }
 
-static void add_sample(struct ranks *ranks, struct rank *rank,
-                       const struct host_sample_record *sample)
+/* All threads are sampled, but idle pools and workers hold up no collective themselves. */
+static void add_sample(struct ranks *ranks, const struct host_sample_record *sample)
 {
-    const struct stack *stack = timeline_stack(ranks->analysis->timeline, sample->stack);
-    const struct frame *frame = own_code_frame(ranks->own_code, stack);
+    const struct timeline *timeline = ranks->analysis->timeline;
+    const struct thread *thread = timeline_thread(timeline, sample->thread);
+    if (!thread || thread->process->rank < 0 || sample->late_ns ||
+        (sample->flags & SAMPLE_PROFILED && !*VECTOR_AT(&ranks->leads_by_thread, thread->index)))
+        return;
+    const struct place *place =
+        place_of_stack(ranks->places, timeline_stack(timeline, sample->stack))->like;
+    struct host_span span = host_span_of(sample);
+    if (span.blocked_ns == sample->period_ns && sample->flags & SAMPLE_PROFILED &&
+        (place->traits & PLACE_AWAITS_ENGINE ||
+         (!(place->traits & PLACE_PYTHON) && thread->tid != thread->process->pid)))
+        return;
+    struct activities *activities = &rank_of(ranks, thread->process)->activities;
     struct activity *activity =
-        activities_find(&rank->activities, frame ? ACTIVITY_LINE : ACTIVITY_HOST, NULL, frame);
-    uint32_t running_ns = LESSER(sample->cpu_ns, sample->period_ns);
-    activity->running_ns += running_ns;
-    activity->blocked_ns += sample->period_ns - running_ns;
-    activities_spend(&rank->activities, activity, sample->period_ns);
+        activities_find(activities, place->usual ? ACTIVITY_LINE : ACTIVITY_HOST, NULL, place);
+    struct host_states states = host_states_of(sample);
+    host_states_add(&activity->states, &states);
+    majority_vote(&activity->place, place, sample->period_ns);
+    activities_spend(activities, activity, sample->period_ns);
 }
 
 /* Only scopes with none inside them: their parents would always be longer. */
@@ -153,18 +166,20 @@ static void add_scope(struct rank *rank, const struct event *event)
 
 static APART void add_aside(struct ranks *ranks, const struct event *event)
 {
-    if (!event->process || event->process->rank < 0)
+    if (event->kind == EVENT_MOMENT && event->record->kind == RECORD_host_sample)
+        add_sample(ranks, RECORD_AS(host_sample, event->record));
+    if (!event->process || event->process->rank < 0 || event->kind == EVENT_MOMENT)
         return;
     struct rank *rank = rank_of(ranks, event->process);
     struct communication part;
     if (rank->communicating.count)
         retire_kernels(rank, event->time_ns);
+    if (event->kind == EVENT_CALL && event->call->kind == CALL_COMMUNICATE)
+        *VECTOR_AT(&ranks->leads_by_thread, event->thread->index) = true;
     if (event->kind == EVENT_CALL && communication_in_call(&ranks->finder, event->call, &part))
         add_communication(ranks, rank, &part, event->time_ns);
     else if (event->kind == EVENT_SCOPE_BEGIN || event->kind == EVENT_SCOPE_END)
         add_scope(rank, event);
-    else if (event->kind == EVENT_MOMENT && event->record->kind == RECORD_host_sample)
-        add_sample(ranks, rank, RECORD_AS(host_sample, event->record));
 }
 
 static bool has_ranks(struct ranks *ranks)
@@ -214,6 +229,48 @@ static int by_number(const void *a, const void *b)
     return COMPARE((*(struct rank *const *)a)->number, (*(struct rank *const *)b)->number);
 }
 
+static int by_delay(const void *a, const void *b)
+{
+    return COMPARE((*(struct rank *const *)b)->delay_ns, (*(struct rank *const *)a)->delay_ns);
+}
+
+/* A late rank's delay matters to the run, stands out from the others', and is near the worst. */
+static int64_t least_late_delay_ns(const struct ranks *ranks, struct rank *const *worst_first)
+{
+    if (ranks->first_ns > ranks->last_ns)
+        return INT64_MAX;
+    int64_t usual_ns = worst_first[ranks->all.count / 2]->delay_ns;
+    int64_t least_ns =
+        GREATER((ranks->last_ns - ranks->first_ns) / 100, worst_first[0]->delay_ns / 4);
+    return GREATER(least_ns, LESSER(usual_ns, INT64_MAX / 4) * 3) + 1;
+}
+
+/* NULL if none explains a good part of the delay. */
+static const struct activity *main_cause(const struct rank *rank)
+{
+    const struct activity *main = NULL;
+    MAP_EACH (slot, &rank->activities.by_key) {
+        const struct activity *activity = slot->value;
+        if (activity->delay_ns > (main ? main->delay_ns : rank->delay_ns / 5))
+            main = activity;
+    }
+    return main;
+}
+
+static void find_late_ranks(struct ranks *ranks)
+{
+    VECTOR_EACH (rank, &ranks->all)
+        VECTOR_PUSH(&ranks->late, *rank);
+    VECTOR_SORT(&ranks->late, by_delay);
+    int64_t least_ns = least_late_delay_ns(ranks, ranks->late.items);
+    while (ranks->late.count && ranks->late.items[ranks->late.count - 1]->delay_ns < least_ns)
+        ranks->late.count--;
+    VECTOR_EACH (rank, &ranks->late) {
+        (*rank)->is_late = true;
+        (*rank)->cause = main_cause(*rank);
+    }
+}
+
 static void finish(void *state)
 {
     struct ranks *ranks = state;
@@ -222,6 +279,7 @@ static void finish(void *state)
     VECTOR_EACH (rank, &ranks->all)
         retire_kernels(*rank, INT64_MAX);
     VECTOR_SORT(&ranks->all, by_number);
+    find_late_ranks(ranks);
 }
 
 static void close_ranks(void *state)
@@ -241,6 +299,8 @@ static void close_ranks(void *state)
     communication_finder_free(&ranks->finder);
     VECTOR_FREE(&ranks->by_process);
     VECTOR_FREE(&ranks->all);
+    VECTOR_FREE(&ranks->late);
+    VECTOR_FREE(&ranks->leads_by_thread);
     map_free(&ranks->by_number);
     arena_free(&ranks->arena);
 }

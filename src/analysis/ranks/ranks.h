@@ -33,6 +33,9 @@ struct rank {
     int64_t collectives, matched, times_last;
     struct map sites;
     struct activities activities;
+    /* Once finished: */
+    bool is_late;
+    const struct activity *cause; /* NULL if none explains a good part of its delay */
 
     VECTOR(struct running_kernel) communicating;
     uint64_t newest_scope;
@@ -49,17 +52,19 @@ struct open_collectives {
 
 struct ranks {
     struct analysis *analysis;
-    struct own_code *own_code;
+    const struct places *places;
+    VECTOR(bool) leads_by_thread; /* it launches or communicates, so a rank waits for it */
     struct communication_finder finder;
     struct open_collectives collectives;
     struct arrival_log log; /* where hosts are read apart */
     struct arena arena;
     VECTOR(struct rank *) by_process;
     struct map by_number;
-    VECTOR(struct rank *) all; /* in order of number, once finished */
-    size_t first_in_part;      /* among those */
-    uint32_t rankless_count;   /* none of the first so many processes has a rank */
-    size_t unread_arrivals;    /* that the log lost */
+    VECTOR(struct rank *) all;  /* in order of number, once finished */
+    VECTOR(struct rank *) late; /* worst first */
+    size_t first_in_part;       /* among those */
+    uint32_t rankless_count;    /* none of the first so many processes has a rank */
+    size_t unread_arrivals;     /* that the log lost */
     uint32_t largest_communicator;
     int64_t first_ns, last_ns; /* of their communication */
 };

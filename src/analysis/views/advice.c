@@ -1,219 +1,90 @@
-/* The few findings with the most time at stake, each with its evidence, line and remedy. */
-#include "analysis/own_code.h"
-#include "analysis/provenance.h"
-#include "analysis/waste.h"
+/* The few findings that cost most, each with its evidence, line and remedy. */
+#include "analysis/advice/wording.h"
+#include "analysis/frame_text.h"
 #include "print/short_name.h"
 #include "print/table_print.h"
 #include "print/units.h"
 
 #include <string.h>
 
-enum { MOST_FINDINGS = 5 };
-/* What happens less often than this at one place is an accident, not a habit. */
-enum { LEAST_REPEATS = 3 };
-
-static const struct rule {
-    const char *kind, *title;
-    double least_share;
-    int64_t least_count;
-    const char *torch_remedy;
-    const char *remedy;
-} rules[FAULT_COUNT] = {
-    [FAULT_STARVED] = {"starved", "The GPU is starved of work", 0.05, LEAST_REPEATS,
-                       "Do this work ahead, in other processes or threads (a DataLoader with more "
-                       "num_workers), make it faster, or move it to the GPU.",
-                       "Do this work ahead, on other threads, make it faster, or queue more GPU "
-                       "work before it."},
-    [FAULT_WAIT] = {"wait_in_loop", "A wait inside a loop drains the queue", 0.05, 5,
-                    "Keep values on the GPU and read them once, after the loop or every so many "
-                    "steps. .item(), .cpu(), print() and 'if tensor' all wait.",
-                    "Queue the next work before waiting, and read results once, after the loop or "
-                    "an iteration late."},
-    [FAULT_LAUNCH_BOUND] = {"launch_bound", "Launching takes longer than small kernels run", 0.10,
-                            30,
-                            "Replay these launches as a CUDA graph, fuse them (torch.compile, "
-                            "mode='reduce-overhead' does both), or use larger batches.",
-                            "Fuse these kernels, give each more work, or record them once and "
-                            "replay them as a graph or command buffer."},
-    [FAULT_PAGEABLE] = {"pageable_copies", "Copies use pageable memory", 0.05, LEAST_REPEATS,
-                        "Pin the host's memory (pin_memory=True) and copy with non_blocking=True, "
-                        "so that copies are faster and can overlap other work.",
-                        "Allocate the host's buffers as pinned memory and copy asynchronously, so "
-                        "that copies are faster and can overlap other work."},
-    [FAULT_TINY_COPIES] = {"tiny_copies", "Many copies are tiny", 0.05, 30,
-                           "Stack the values and copy them once, or make them on the GPU with "
-                           "device=. Copy from pinned memory with non_blocking=True.",
-                           "Gather the values and copy them once, without blocking, or keep them "
-                           "on the device."},
-    [FAULT_ALLOCATION] = {"allocation", "Memory is allocated in the steady state", 0.05,
-                          LEAST_REPEATS,
-                          "Do not call empty_cache() in the loop, and keep shapes steady or set "
-                          "expandable_segments:True, so that the allocator can reuse its blocks.",
-                          "Allocate these buffers once and reuse them, or take them from a pool."},
-    [FAULT_COMMUNICATION] = {"communication", "Communication is not overlapped", 0.05,
-                             LEAST_REPEATS,
-                             "Start it earlier and compute meanwhile (async_op=True, bucket sizes, "
-                             "prefetching). The ranks view shows whether it waits for a late rank.",
-                             "Start it earlier, without blocking, and compute meanwhile. The ranks "
-                             "view shows whether it waits for a late rank."},
-    [FAULT_COMPILATION] = {"compilation", "Code is compiled in the steady state", 0.05,
-                           LEAST_REPEATS,
-                           "Pad to a few shapes or mark them dynamic, and warm up with each. "
-                           "TORCH_LOGS=recompiles says what changed.",
-                           "Build these kernels or pipelines once, ahead of time, and keep them."},
-    [FAULT_GARBAGE_COLLECTION] = {"garbage_collection", "Garbage collection stalls the launches",
-                                  0.03, LEAST_REPEATS, NULL,
-                                  "Call gc.freeze() after start-up, or raise gc.set_threshold(), "
-                                  "or collect by hand while the GPU has work queued."},
+/* clang-format off */
+enum {
+    KIND, CAUSE, TITLE, STAKE, SHARE, COUNT, LINE, FUNCTION, SOURCE, INNER_LINE, INNER_FUNCTION,
+    INNER_SOURCE, SCOPE, RANK, COMPILED, REASON, EVIDENCE, REMEDY
 };
-
-struct finding {
-    enum fault fault;
-    struct amounts sum;
-    size_t place_count;
-    const struct waste_place *main, *next;
-};
-
-enum { KIND, TITLE, STAKE, SHARE, COUNT, LINE, FUNCTION, SOURCE, SCOPE, EVIDENCE, REMEDY };
+/* clang-format on */
 
 static const struct column columns[] = {
     [KIND] = {"kind", NULL, COLUMN_TEXT},
+    [CAUSE] = {"cause", NULL, COLUMN_TEXT},
     [TITLE] = {"title", "finding", COLUMN_TEXT},
-    [STAKE] = {"at_stake_ns", "at stake", COLUMN_DURATION},
+    [STAKE] = {"at_stake_ns", "costs", COLUMN_DURATION},
     [SHARE] = {"share", "share", COLUMN_SHARE},
     [COUNT] = {"count", NULL, COLUMN_COUNT},
     [LINE] = {"line", "line", COLUMN_PATH},
     [FUNCTION] = {"function", NULL, COLUMN_KERNEL},
     [SOURCE] = {"source", NULL, COLUMN_TEXT},
+    [INNER_LINE] = {"inner_line", NULL, COLUMN_PATH},
+    [INNER_FUNCTION] = {"inner_function", NULL, COLUMN_KERNEL},
+    [INNER_SOURCE] = {"inner_source", NULL, COLUMN_TEXT},
     [SCOPE] = {"scope", NULL, COLUMN_SCOPE},
+    [RANK] = {"rank", NULL, COLUMN_ID},
+    [COMPILED] = {"compiled", NULL, COLUMN_TEXT},
+    [REASON] = {"reason", NULL, COLUMN_TEXT},
     [EVIDENCE] = {"evidence", "evidence", COLUMN_TEXT},
     [REMEDY] = {"remedy", "remedy", COLUMN_TEXT},
 };
 
-static int64_t stake_of(struct amounts amounts)
+static void set_line(struct row *row, size_t first_column, const struct frame *frame)
 {
-    return amounts.ns - amounts.tracing_ns;
+    row_set_place(row, first_column, frame);
+    row_set_function(row, first_column + 1, frame);
+    row_set_source(row, first_column + 2, frame);
 }
 
-/* A step has many places that communicate, launch or copy, so there a short run shows the habit in
- * their sum. */
-static bool is_habit(const struct waste_place *place)
+static void add_row(struct table *table, const struct findings *findings,
+                    const struct finding *finding)
 {
-    bool spread = place->fault == FAULT_COMMUNICATION || place->fault == FAULT_LAUNCH_BOUND ||
-                  place->fault == FAULT_TINY_COPIES;
-    return spread ? place->steady.count || place->steady.ns : place->steady.count >= LEAST_REPEATS;
-}
-
-static void gather(struct finding *finding, const struct waste_place *place)
-{
-    amounts_add(&finding->sum, place->steady);
-    finding->place_count++;
-    if (!finding->main || stake_of(place->steady) > stake_of(finding->main->steady)) {
-        finding->next = finding->main;
-        finding->main = place;
-    } else if (!finding->next || stake_of(place->steady) > stake_of(finding->next->steady)) {
-        finding->next = place;
-    }
-}
-
-static void append_place(struct buffer *text, const struct frame *frame)
-{
-    struct buffer place = {0};
-    frame_append_place(&place, frame);
-    short_path_append(text, buffer_text(&place), place.count, 0, SIZE_MAX);
-    VECTOR_FREE(&place);
-}
-
-static void describe_meanwhile(struct buffer *text, const struct waste_place *place)
-{
-    if (place->fault != FAULT_WAIT || place->sampled_count * 2 < place->steady.count ||
-        place->sampled_frame == place->frame)
-        return;
-    buffer_append_text(text, " The host then ran ");
-    append_place(text, place->sampled_frame);
-    buffer_append_text(text, ", which could have overlapped the GPU's work.");
-}
-
-static void describe_starving(struct buffer *text, const struct finding *finding, const char *count,
-                              const char *each)
-{
-    buffer_printf(text, "%s times, nothing was launched for %s on average", count, each);
-    int64_t running_ns = finding->main->steady.extra;
-    if (running_ns)
-        buffer_printf(text, ", while the host was mostly %s",
-                      running_ns > 0 ? "computing" : "blocked");
-    if (finding->main->frame && !finding->main->sampled_frame)
-        buffer_append_text(text, "; this line made the next launch");
-    buffer_append_text(text, ".");
-}
-
-static void describe_fault(struct buffer *text, const struct finding *finding)
-{
-    const struct amounts *sum = &finding->sum;
-    struct number_text count = count_text(sum->count), each = duration_text(sum->ns / sum->count);
-    struct number_text size = bytes_text((double)sum->extra / (double)sum->count);
-    if (finding->fault == FAULT_STARVED)
-        describe_starving(text, finding, count.text, each.text);
-    else if (finding->fault == FAULT_LAUNCH_BOUND)
-        buffer_printf(text, "%s kernels of %s on average each came after a gap of %s.", count.text,
-                      duration_text(sum->extra / sum->count).text, each.text);
-    else if (finding->fault == FAULT_PAGEABLE || finding->fault == FAULT_TINY_COPIES)
-        buffer_printf(text, "%s copies of %s on average each kept the GPU from other work for %s.",
-                      count.text, size.text, each.text);
-    else if (finding->fault == FAULT_COMMUNICATION)
-        buffer_printf(text, "In %s exchanges, the GPU computed nothing for %s on average.",
-                      count.text, each.text);
-    else
-        buffer_printf(text, "%s times, it left the GPU idle for %s on average.", count.text,
-                      each.text);
-}
-
-static void describe_spread(struct buffer *text, const struct finding *finding)
-{
-    double share = (double)stake_of(finding->main->steady) / (double)stake_of(finding->sum);
-    if (!finding->next || share > 0.9 || !(finding->main->frame || finding->main->path))
-        return;
-    buffer_printf(text, " %.0f%% of that is here", share * 100);
-    if (finding->next->frame && finding->place_count == 2) {
-        buffer_append_text(text, ", and the rest at ");
-        append_place(text, finding->next->frame);
-    } else {
-        buffer_printf(text, ", and the rest in %zu other place%s", finding->place_count - 1,
-                      plural(finding->place_count - 1));
-    }
-    buffer_append_text(text, ".");
-}
-
-static void add_row(struct table *table, const struct finding *finding, const struct waste *waste,
-                    bool torch)
-{
-    const struct rule *rule = &rules[finding->fault];
-    const struct waste_place *place = finding->main;
+    struct fault_words words = finding_words(finding);
     struct row *row = table_add_row(table);
-    struct buffer evidence = {0};
-    describe_fault(&evidence, finding);
-    describe_spread(&evidence, finding);
-    describe_meanwhile(&evidence, place);
-    row_set_text(row, KIND, rule->kind);
-    row_set_text(row, TITLE, rule->title);
-    row_set_integer(row, STAKE, stake_of(finding->sum));
-    row_set_ratio(row, SHARE, (double)stake_of(finding->sum), (double)waste->steady_ns);
-    row_set_integer(row, COUNT, finding->sum.count);
-    row_set_place(row, LINE, place->frame);
-    row_set_name(row, FUNCTION, place->frame ? place->frame->function : NULL);
-    row_set_source(row, SOURCE, place->frame);
-    row_set_scope_path(row, SCOPE, place->path);
-    row_set_text(row, EVIDENCE, buffer_text(&evidence));
-    row_set_text(row, REMEDY, torch && rule->torch_remedy ? rule->torch_remedy : rule->remedy);
-    VECTOR_FREE(&evidence);
+    struct buffer text = {0};
+    row_set_text(row, KIND, words.kind);
+    row_set_text(row, CAUSE, words.cause);
+    row_set_text(row, TITLE, words.title);
+    row_set_integer(row, STAKE, finding->ns);
+    row_set_ratio(row, SHARE, (double)finding->ns, (double)findings->steady_ns);
+    row_set_integer(row, COUNT, finding->count);
+    if (finding->place) {
+        set_line(row, LINE, finding->place->own);
+        set_line(row, INNER_LINE, finding->place->inner);
+    }
+    row_set_scope_path(row, SCOPE, finding->path);
+    if (finding->rank)
+        row_set_integer(row, RANK, finding->rank->number);
+    if (finding->recompile) {
+        row_set_name(row, COMPILED, finding->recompile->function);
+        row_set_name(row, REASON, finding->recompile->reason);
+    }
+    evidence_append(&text, findings, finding);
+    row_set_text(row, EVIDENCE, buffer_text(&text));
+    text.count = 0;
+    remedy_append(&text, findings, finding);
+    row_set_text(row, REMEDY, buffer_text(&text));
+    VECTOR_FREE(&text);
 }
 
-static void note_set_apart(struct table *table, const struct waste *waste)
+static void note_what_is_left_out(struct table *table, const struct findings *findings)
 {
+    const struct waste *waste = findings->waste;
     struct buffer text = {0};
-    buffer_printf(&text, "Shares are of the steady state: %s from %s on. Set apart: start-up %s",
-                  duration_text(waste->steady_ns).text, time_text(waste->steady_from_ns).text,
-                  duration_text(waste->startup_ns).text);
+    buffer_printf(&text,
+                  "Shares are of the %s in which the program's loop ran, from %s on. Left "
+                  "out: start-up %s",
+                  duration_text(findings->steady_ns).text,
+                  time_text(waste->steady_state->from_ns).text,
+                  duration_text(waste->startup_ns - (findings->steady_ns - waste->steady_ns)).text);
+    if (waste->once_ns > findings->steady_ns / 100)
+        buffer_printf(&text, ", one-off work %s", duration_text(waste->once_ns).text);
     if (waste->no_requests_ns)
         buffer_printf(&text, ", no requests %s", duration_text(waste->no_requests_ns).text);
     if (waste->tracing_ns)
@@ -223,27 +94,11 @@ static void note_set_apart(struct table *table, const struct waste *waste)
     VECTOR_FREE(&text);
 }
 
-static const struct name *imported_from(const struct timeline *timeline)
-{
-    return timeline_property(timeline, "imported_from");
-}
-
-static bool uses_torch(const struct timeline *timeline)
-{
-    for (size_t i = 0; i < timeline_input_count(timeline); i++) {
-        const struct name *profiler =
-            property_find(timeline_input(timeline, i)->properties, "imported_from");
-        if (profiler && strstr(profiler->text, "torch"))
-            return true;
-    }
-    return timeline_uses_package(timeline, "torch");
-}
-
 static struct table *make_table(void *state, struct analysis *analysis)
 {
-    struct waste *waste = state;
+    const struct findings *findings = state;
     struct table *table = table_new("Advice", columns, COUNT_OF(columns));
-    if (analysis->options.matched || waste->steady_ns <= 0) {
+    if (!findings->steady_ns) {
         table_add_note(
             table, NOTE_INFO, "%s",
             analysis->options.matched
@@ -251,78 +106,82 @@ static struct table *make_table(void *state, struct analysis *analysis)
                 : "None: no GPU work repeats. Record a run of several steps.");
         return table;
     }
-    struct finding findings[FAULT_COUNT] = {0};
-    VECTOR_EACH (place, &waste->places)
-        if (is_habit(*place))
-            gather(&findings[(*place)->fault], *place);
-    for (enum fault fault = 0; fault < FAULT_COUNT; fault++) {
-        struct finding *finding = &findings[fault];
-        finding->fault = fault;
-        if (finding->sum.count >= rules[fault].least_count &&
-            (double)stake_of(finding->sum) >= rules[fault].least_share * (double)waste->steady_ns)
-            add_row(table, finding, waste, uses_torch(analysis->timeline));
-    }
-    table_sort(table, STAKE);
-    table->rows.count = LESSER(table->rows.count, MOST_FINDINGS);
+    VECTOR_EACH (finding, &findings->worst)
+        add_row(table, findings, *finding);
     if (!table->rows.count)
-        table_add_note(table, NOTE_INFO,
-                       "None: no known fault costs much here. Look to the kernels themselves.");
+        table_add_note(table, NOTE_INFO, "None: no known fault costs much here.");
     if (table->rows.count && !timeline_count(analysis->timeline, FIELD_STACK) &&
-        !imported_from(analysis->timeline))
+        !timeline_property(analysis->timeline, "imported_from"))
         table_add_note(table, NOTE_INFO, "To see the lines, record with --stacks native.");
-    note_set_apart(table, waste);
+    note_what_is_left_out(table, findings);
     return table;
 }
 
 enum { INDENT = 5 };
 
-static void print_where(const struct row *row, const struct terminal *terminal)
+/* The cells are those of a line, its function and its source. */
+static void print_line(const struct cell *cells, const char *lead, const struct terminal *terminal)
 {
-    const struct cell *cells = row->cells;
     struct buffer text = {0};
-    if (!cells[LINE].set && !cells[SCOPE].set)
-        return;
     size_t room = terminal->width - INDENT;
     terminal_pad(terminal, INDENT);
-    if (cells[LINE].set)
-        short_path_append(&text, cells[LINE].text, cells[LINE].length, 0, room);
-    else
-        cell_append_text(&text, &cells[SCOPE], COLUMN_SCOPE, room);
-    size_t used = terminal_print(terminal, STYLE_ACCENT, "%s", buffer_text(&text));
+    short_path_append(&text, cells[0].text, cells[0].length, 0, room - strlen(lead));
+    size_t used = terminal_print(terminal, STYLE_PLAIN, "%s", lead);
+    used += terminal_print(terminal, STYLE_ACCENT, "%s", buffer_text(&text));
     text.count = 0;
-    if (cells[FUNCTION].length) {
+    if (cells[1].length && strcmp(cells[1].text, "<module>") != 0 &&
+        strcmp(cells[1].text, cells[0].text) != 0) {
         buffer_append_text(&text, " in ");
-        cell_append_text(&text, &cells[FUNCTION], COLUMN_KERNEL, room / 2);
+        cell_append_text(&text, &cells[1], COLUMN_KERNEL, room / 2);
     }
-    if (cells[SOURCE].set) {
+    if (cells[2].set) {
         buffer_append_text(&text, ": ");
-        cell_append_text(&text, &cells[SOURCE], COLUMN_TEXT, room);
+        cell_append_text(&text, &cells[2], COLUMN_TEXT, room);
     }
     const char *rest = buffer_text(&text);
-    terminal_print(terminal, STYLE_PLAIN, "%.*s",
-                   (int)text_prefix_size(rest, room - LESSER(used, room)), rest);
+    room -= LESSER(used, room);
+    bool is_cut = text_width(rest) > room && room > 2;
+    terminal_print(terminal, STYLE_PLAIN, "%.*s%s",
+                   (int)text_prefix_size(rest, is_cut ? room - 2 : room), rest, is_cut ? ".." : "");
     fputc('\n', terminal->stream);
     VECTOR_FREE(&text);
+}
+
+static void print_where(const struct cell *cells, const struct terminal *terminal)
+{
+    if (cells[LINE].set) {
+        print_line(&cells[LINE], "", terminal);
+        if (cells[INNER_LINE].set && strcmp(cells[INNER_LINE].text, cells[LINE].text) != 0)
+            print_line(&cells[INNER_LINE], "inside ", terminal);
+    } else if (cells[SCOPE].set) {
+        struct buffer text = {0};
+        cell_append_text(&text, &cells[SCOPE], COLUMN_SCOPE, terminal->width - INDENT);
+        terminal_pad(terminal, INDENT);
+        terminal_print(terminal, STYLE_ACCENT, "%s", buffer_text(&text));
+        fputc('\n', terminal->stream);
+        VECTOR_FREE(&text);
+    }
 }
 
 static void print(const struct table *table, const struct terminal *terminal)
 {
     terminal_print(terminal, STYLE_TITLE, "%s", table->title);
     fputc('\n', terminal->stream);
-    for (size_t i = 0; i < table->rows.count && (!terminal->row_limit || i < terminal->row_limit);
-         i++) {
-        const struct row *row = table->rows.items[i];
-        char *heading = text_format("%s: %s at stake (%s)", row->cells[TITLE].text,
-                                    duration_text(row->cells[STAKE].integer).text,
-                                    share_text(row->cells[SHARE].real).text);
+    for (size_t i = 0; i < table->rows.count; i++) {
+        const struct cell *cells = table->rows.items[i]->cells;
+        char *heading = text_format("%s: %s, or %s of the loop's time", cells[TITLE].text,
+                                    duration_text(cells[STAKE].integer).text,
+                                    share_text(cells[SHARE].real).text);
         terminal_print(terminal, STYLE_PLAIN, "  %zu. ", i + 1);
         terminal_print_wrapped(terminal, STYLE_WARNING, INDENT, heading);
         free(heading);
-        print_where(row, terminal);
+        if (terminal->row_limit && i >= terminal->row_limit)
+            continue;
+        print_where(cells, terminal);
         terminal_pad(terminal, INDENT);
-        terminal_print_wrapped(terminal, STYLE_FAINT, INDENT, row->cells[EVIDENCE].text);
+        terminal_print_wrapped(terminal, STYLE_FAINT, INDENT, cells[EVIDENCE].text);
         terminal_pad(terminal, INDENT);
-        terminal_print_wrapped(terminal, STYLE_PLAIN, INDENT, row->cells[REMEDY].text);
+        terminal_print_wrapped(terminal, STYLE_PLAIN, INDENT, cells[REMEDY].text);
     }
     table_print_notes(table, terminal);
 }
@@ -332,7 +191,7 @@ const struct view view_advice = {
     .summary = "what to fix first, with its line and a remedy",
     .order = 100,
     .presence = VIEW_ALWAYS,
-    .fold = &waste_fold,
+    .fold = &findings_fold,
     .table = make_table,
     .print = print,
 };

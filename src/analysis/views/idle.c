@@ -7,10 +7,11 @@
 struct charge {
     enum idle_cause cause;
     const struct scope_path *path;
-    const struct frame *frame;
-    int64_t total_ns, count, longest_ns, longest_at_ns, sampled_ns, running_ns;
+    const struct place *place;
+    int64_t total_ns, count, longest_ns, longest_at_ns;
     struct phased_sum phased;
     struct amounts steady;
+    struct host_states states;
 };
 
 struct idle {
@@ -21,43 +22,57 @@ struct idle {
     struct arena arena;
 };
 
-static uint64_t key_of(enum idle_cause cause, const struct scope_path *path,
-                       const struct frame *frame)
+static struct charge *charge_of(struct idle *idle, enum idle_cause cause,
+                                const struct scope_path *path, const struct place *place)
 {
-    return (uint64_t)scope_path_index(path) << 32 | (frame ? frame->index : 0) << 4 | cause;
-}
-
-static void add_gap(struct idle *idle, const struct gap *gap, const struct operation *operation)
-{
-    uint64_t key = key_of(gap->cause, gap->path, gap->frame);
+    uint64_t key = (uint64_t)scope_path_index(path) << 32 | place->index << 4 | cause;
     struct charge *charge = map_get(&idle->by_key, key);
     if (UNLIKELY(!charge)) {
         charge = ARENA_NEW(&idle->arena, struct charge);
-        *charge = (struct charge){gap->cause, gap->path, gap->frame};
+        *charge = (struct charge){cause, path, place};
         map_put(&idle->by_key, key, charge);
         VECTOR_PUSH(&idle->charges, charge);
     }
-    charge->total_ns = sum_bounded(charge->total_ns, gap->ns);
+    return charge;
+}
+
+static void add_time(struct idle *idle, struct charge *charge, struct amounts amounts,
+                     const struct gap *gap, const struct operation *operation)
+{
+    charge->total_ns = sum_bounded(charge->total_ns, amounts.ns);
     charge->count++;
-    if (gap->cause == IDLE_LAUNCH_LATENCY && gap->ns > MILLISECOND_NS &&
+    if (UNLIKELY(amounts.ns > MILLISECOND_NS) && charge->cause == IDLE_LAUNCH_LATENCY &&
         operation->work->kind != OPERATION_COPY)
-        idle->stalled_ns = sum_bounded(idle->stalled_ns, gap->ns);
-    charge->sampled_ns += gap->sampled_ns;
-    charge->running_ns += gap->running_ns;
-    if (gap->ns > charge->longest_ns) {
-        charge->longest_ns = gap->ns;
+        idle->stalled_ns = sum_bounded(idle->stalled_ns, amounts.ns);
+    if (amounts.ns > charge->longest_ns) {
+        charge->longest_ns = amounts.ns;
         charge->longest_at_ns = operation->start_ns - gap->ns;
     }
-    phased_add(&idle->phases, &charge->phased, (struct amounts){gap->ns, 1, gap->tracing_ns});
+    phased_add(&idle->phases, &charge->phased, amounts);
+}
+
+static APART void add_shares(struct idle *idle, const struct gap *gap,
+                             const struct gap_share *shares, const struct operation *operation)
+{
+    for (const struct gap_share *share = shares; share < shares + gap->share_count; share++) {
+        struct charge *charge = charge_of(idle, share->cause, share->path, share->place);
+        add_time(idle, charge, (struct amounts){share->ns, 1, share->tracing_ns}, gap, operation);
+        host_states_add(&charge->states, &share->states);
+    }
 }
 
 static HOT_LOOP void add_gaps(void *state, const struct annotated_batch *annotated)
 {
     struct idle *idle = state;
     for (size_t i = 0, count = annotated->batch->operation_count; i < count; i++) {
+        const struct gap *gap = &annotated->gaps[i];
+        const struct operation *operation = annotated->batch->operations[i];
         phases_follow(&idle->phases, annotated->traits[i]);
-        if (annotated->gaps[i].ns)
-            add_gap(idle, &annotated->gaps[i], annotated->batch->operations[i]);
+        if (gap->share_count)
+            add_shares(idle, gap, &annotated->gap_shares[gap->first_share], operation);
+        else if (gap->ns)
+            add_time(idle, charge_of(idle, gap->cause, gap->path, gap->place),
+                     (struct amounts){gap->ns, 1, gap->tracing_ns}, gap, operation);
     }
 }
 
@@ -73,8 +88,7 @@ static void merge(struct charge *into, const struct charge *from)
 {
     into->total_ns = sum_bounded(into->total_ns, from->total_ns);
     into->count += from->count;
-    into->sampled_ns += from->sampled_ns;
-    into->running_ns += from->running_ns;
+    host_states_add(&into->states, &from->states);
     amounts_add(&into->steady, from->steady);
     if (from->longest_ns > into->longest_ns) {
         into->longest_ns = from->longest_ns;
@@ -85,17 +99,19 @@ static void merge(struct charge *into, const struct charge *from)
 static void finish(void *state)
 {
     struct idle *idle = state;
+    struct dictionary by_row = {0};
     size_t kept = 0;
-    map_free(&idle->by_key);
     VECTOR_EACH (each, &idle->charges) {
         struct charge *charge = *each;
-        uint64_t key = key_of(charge->cause, scope_path_current(charge->path), charge->frame);
-        struct charge *first = map_get(&idle->by_key, key);
-        if (first)
-            merge(first, charge);
+        uintptr_t key[] = {charge->cause, (uintptr_t)scope_path_current(charge->path),
+                           (uintptr_t)charge->place->own, (uintptr_t)charge->place->inner};
+        struct dictionary_entry *first = dictionary_enter(&by_row, key, sizeof key);
+        if (first->value)
+            merge(first->value, charge);
         else
-            map_put(&idle->by_key, key, idle->charges.items[kept++] = charge);
+            first->value = idle->charges.items[kept++] = charge;
     }
+    dictionary_free(&by_row);
     idle->charges.count = kept;
 }
 
@@ -110,8 +126,13 @@ enum {
     SHOWN_STARTUP,
     TRACING,
     RUNNING,
+    QUEUED,
+    GIL,
+    STATE,
     PHRASE,
     LINE,
+    INNER_LINE,
+    SHOWN_INNER_LINE,
     FUNCTION,
     SOURCE,
     SCOPE,
@@ -121,19 +142,32 @@ static const struct column columns[] = {
     [CAUSE] = {"cause", NULL, COLUMN_TEXT},
     [TOTAL] = {"total_ns", "total", COLUMN_DURATION},
     [SHARE] = {"share", "share", COLUMN_SHARE},
-    [COUNT] = {"count", "gaps", COLUMN_COUNT, 3},
+    [COUNT] = {"count", "gaps", COLUMN_COUNT, 5},
     [LONGEST] = {"longest_ns", "longest", COLUMN_DURATION, 6},
     [LONGEST_AT] = {"longest_at_ns", NULL, COLUMN_TIME},
     [STARTUP] = {"startup_ns", NULL, COLUMN_DURATION},
-    [SHOWN_STARTUP] = {NULL, "start-up", COLUMN_DURATION, 2},
+    [SHOWN_STARTUP] = {NULL, "start-up", COLUMN_DURATION, 3},
     [TRACING] = {"tracing_ns", NULL, COLUMN_DURATION},
-    [RUNNING] = {"host_running_share", "on CPU", COLUMN_SHARE, 5},
+    [RUNNING] = {"host_running_share", NULL, COLUMN_SHARE},
+    [QUEUED] = {"host_queued_share", NULL, COLUMN_SHARE},
+    [GIL] = {"host_gil_share", NULL, COLUMN_SHARE},
+    [STATE] = {NULL, "the host was", COLUMN_TEXT, 1},
     [PHRASE] = {NULL, "cause", COLUMN_TEXT},
     [LINE] = {"line", "line", COLUMN_PATH},
+    [INNER_LINE] = {"inner_line", NULL, COLUMN_PATH},
+    [SHOWN_INNER_LINE] = {NULL, "inner line", COLUMN_PATH, 1},
     [FUNCTION] = {"function", "function", COLUMN_KERNEL, 4},
     [SOURCE] = {"source", NULL, COLUMN_TEXT},
-    [SCOPE] = {"scope", "scope", COLUMN_SCOPE, 1},
+    [SCOPE] = {"scope", "scope", COLUMN_SCOPE, 2},
 };
+
+static void set_states(struct row *row, const struct host_states *states)
+{
+    row_set_ratio(row, RUNNING, (double)states->running_ns, (double)states->sampled_ns);
+    row_set_ratio(row, QUEUED, (double)states->queued_ns, (double)states->knows_queue_ns);
+    row_set_ratio(row, GIL, (double)states->gil_ns, (double)states->knows_gil_ns);
+    row_set_text(row, STATE, host_states_phrase(states));
+}
 
 static void add_row(struct table *table, const struct charge *charge, int64_t idle_ns)
 {
@@ -150,11 +184,14 @@ static void add_row(struct table *table, const struct charge *charge, int64_t id
         row_set_integer(row, SHOWN_STARTUP, startup_ns);
     row_set_integer(row, TRACING, charge->steady.tracing_ns);
     if (charge->cause == IDLE_NO_LAUNCH || charge->cause == IDLE_NO_REQUESTS)
-        row_set_ratio(row, RUNNING, (double)charge->running_ns, (double)charge->sampled_ns);
+        set_states(row, &charge->states);
     row_set_text(row, PHRASE, idle_cause_phrase(charge->cause));
-    row_set_place(row, LINE, charge->frame);
-    row_set_name(row, FUNCTION, charge->frame ? charge->frame->function : NULL);
-    row_set_source(row, SOURCE, charge->frame);
+    const struct place *place = charge->place;
+    row_set_place(row, LINE, place->own);
+    row_set_place(row, INNER_LINE, place->inner);
+    row_set_place(row, SHOWN_INNER_LINE, place->inner != place->own ? place->inner : NULL);
+    row_set_function(row, FUNCTION, place->own);
+    row_set_source(row, SOURCE, place->own);
     row_set_scope_path(row, SCOPE, charge->path);
 }
 

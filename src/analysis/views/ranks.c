@@ -72,41 +72,13 @@ static void set_all_sites(struct row *owner, size_t column, struct ranks *ranks)
 
 /* ---- Who was late ---- */
 
-static int by_delay(const void *a, const void *b)
-{
-    return COMPARE((*(struct rank *const *)b)->delay_ns, (*(struct rank *const *)a)->delay_ns);
-}
-
-/* A late rank's delay matters to the run, stands out from the others', and is near the worst. */
-static int64_t least_late_delay_ns(const struct ranks *ranks, struct rank *const *worst_first)
-{
-    if (ranks->first_ns > ranks->last_ns)
-        return INT64_MAX;
-    int64_t usual_ns = worst_first[ranks->all.count / 2]->delay_ns;
-    int64_t least_ns =
-        GREATER((ranks->last_ns - ranks->first_ns) / 100, worst_first[0]->delay_ns / 4);
-    return GREATER(least_ns, LESSER(usual_ns, INT64_MAX / 4) * 3) + 1;
-}
-
-/* NULL if none explains a good part of the delay. */
-static const struct activity *main_cause(const struct rank *rank)
-{
-    const struct activity *main = NULL;
-    MAP_EACH (slot, &rank->activities.by_key) {
-        const struct activity *activity = slot->value;
-        if (activity->delay_ns > (main ? main->delay_ns : rank->delay_ns / 5))
-            main = activity;
-    }
-    return main;
-}
-
 static const char *cause_word(const struct activity *cause)
 {
     if (!cause || cause->kind == ACTIVITY_SCOPE)
         return cause ? "scope" : "unknown";
     if (cause->kind == ACTIVITY_GPU || cause->kind == ACTIVITY_COMMUNICATION)
         return cause->kind == ACTIVITY_GPU ? "gpu" : "communication";
-    return cause->running_ns >= cause->blocked_ns ? "running" : "blocked";
+    return cause->states.running_ns * 2 >= cause->states.sampled_ns ? "running" : "blocked";
 }
 
 static void append_cause(struct buffer *text, const struct activity *cause)
@@ -120,9 +92,9 @@ static void append_cause(struct buffer *text, const struct activity *cause)
         buffer_printf(text, "It was in %s%s", cause->kind == ACTIVITY_SCOPE ? "the scope " : "",
                       cause->name->text);
     } else if (cause->frame) {
-        buffer_printf(text, "Its host was %s in %s, at ", cause_word(cause),
-                      cause->frame->function->text);
-        frame_append_place(text, cause->frame);
+        const struct frame *line = ((const struct place *)cause->place.thing)->own;
+        buffer_printf(text, "Its host was %s in %s, at ", cause_word(cause), line->function->text);
+        frame_append_place(text, line);
     } else {
         buffer_printf(text, "Its host was %s; scopes would say where", cause_word(cause));
     }
@@ -131,7 +103,7 @@ static void append_cause(struct buffer *text, const struct activity *cause)
 static void note_late_rank(struct table *table, const struct rank *rank)
 {
     struct buffer cause = {0};
-    append_cause(&cause, main_cause(rank));
+    append_cause(&cause, rank->cause);
     table_add_note(
         table, NOTE_WARNING,
         "Rank %d is late: it came last to %s of %s collectives, and held them up for %s. %s.",
@@ -209,7 +181,8 @@ static void note_limits(struct table *table, struct ranks *ranks)
 /* clang-format off */
 enum {
     RANK, HOST, COMPUTE, COMMUNICATION, OVERLAP, EXPOSED, WAITING, TRANSFER, COLLECTIVES, MATCHED,
-    TIMES_LAST, DELAY, LATE, CAUSE, CAUSE_NAME, CAUSE_LINE, OFFSET, DRIFT, CLOCK_ERROR, SITES, ALL_SITES
+    TIMES_LAST, DELAY, LATE, CAUSE, CAUSE_NAME, CAUSE_LINE, CAUSE_INNER_LINE, OFFSET, DRIFT,
+    CLOCK_ERROR, SITES, ALL_SITES
 };
 /* clang-format on */
 
@@ -230,6 +203,7 @@ static const struct column columns[] = {
     [CAUSE] = {"late_cause", NULL, COLUMN_TEXT},
     [CAUSE_NAME] = {"late_in", NULL, COLUMN_TEXT},
     [CAUSE_LINE] = {"late_line", NULL, COLUMN_PATH},
+    [CAUSE_INNER_LINE] = {"late_inner_line", NULL, COLUMN_PATH},
     [OFFSET] = {"clock_offset_ns", NULL, COLUMN_DURATION},
     [DRIFT] = {"clock_drift_ppm", NULL, COLUMN_REAL},
     [CLOCK_ERROR] = {"clock_error_ns", NULL, COLUMN_DURATION},
@@ -237,27 +211,29 @@ static const struct column columns[] = {
     [ALL_SITES] = {NULL, "communication", COLUMN_TABLE},
 };
 
-static void set_lateness(struct row *row, const struct rank *rank, bool late)
+static void set_lateness(struct row *row, const struct rank *rank)
 {
     row_set_integer(row, MATCHED, rank->matched);
-    row_set_integer(row, LATE, late);
+    row_set_integer(row, LATE, rank->is_late);
     if (!rank->matched)
         return;
     row_set_integer(row, WAITING, rank->waiting_ns);
     row_set_integer(row, TRANSFER, rank->duration_ns - rank->waiting_ns);
     row_set_integer(row, TIMES_LAST, rank->times_last);
     row_set_integer(row, DELAY, rank->delay_ns);
-    if (!late)
+    if (!rank->is_late)
         return;
-    const struct activity *cause = main_cause(rank);
+    const struct activity *cause = rank->cause;
     row_set_text(row, CAUSE, cause_word(cause));
     if (cause) {
-        row_set_name(row, CAUSE_NAME, cause->frame ? cause->frame->function : cause->name);
-        row_set_place(row, CAUSE_LINE, cause->frame);
+        const struct place *place = cause->frame ? cause->place.thing : NULL;
+        row_set_name(row, CAUSE_NAME, place ? place->own->function : cause->name);
+        row_set_place(row, CAUSE_LINE, place ? place->own : NULL);
+        row_set_place(row, CAUSE_INNER_LINE, place ? place->inner : NULL);
     }
 }
 
-static struct row *add_row(struct table *table, const struct rank *rank, bool late)
+static struct row *add_row(struct table *table, const struct rank *rank)
 {
     struct row *row = table_add_row(table);
     int64_t communication_ns = coverage_total_ns(&rank->communication);
@@ -268,7 +244,7 @@ static struct row *add_row(struct table *table, const struct rank *rank, bool la
     row_set_integer(row, OVERLAP, rank->overlap_ns);
     row_set_integer(row, EXPOSED, communication_ns - rank->overlap_ns);
     row_set_integer(row, COLLECTIVES, rank->collectives);
-    set_lateness(row, rank, late);
+    set_lateness(row, rank);
     if (rank->clock->error_ns >= 0) {
         row_set_integer(row, OFFSET, rank->clock->offset_ns);
         row_set_real(row, DRIFT, rank->clock->drift * 1e6);
@@ -292,20 +268,14 @@ static struct table *make_table(void *state, struct analysis *analysis)
             "PROGRAM`, and report on the folder.");
         return table;
     }
-    struct rank **worst_first = memory_zeroed(count, sizeof *worst_first);
-    memcpy(worst_first, ranks->all.items, count * sizeof *worst_first);
-    qsort(worst_first, count, sizeof *worst_first, by_delay);
-    int64_t late_ns = least_late_delay_ns(ranks, worst_first);
     for (size_t i = 0; i < count; i++) {
         const struct rank *rank = ranks->all.items[i];
-        struct row *row = add_row(table, rank, rank->delay_ns >= late_ns);
-        row->minor = count > ROWS_SHOWN && i >= ROWS_SHOWN / 2 && rank->delay_ns < late_ns;
+        struct row *row = add_row(table, rank);
+        row->minor = count > ROWS_SHOWN && i >= ROWS_SHOWN / 2 && !rank->is_late;
     }
     set_all_sites(table->rows.items[0], ALL_SITES, ranks);
-    for (size_t i = 0; i < LESSER(count, LATE_RANKS_NAMED) && worst_first[i]->delay_ns >= late_ns;
-         i++)
-        note_late_rank(table, worst_first[i]);
-    free(worst_first);
+    for (size_t i = 0; i < LESSER(ranks->late.count, LATE_RANKS_NAMED); i++)
+        note_late_rank(table, ranks->late.items[i]);
     note_limits(table, ranks);
     return table;
 }

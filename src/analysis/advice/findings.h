@@ -1,0 +1,53 @@
+/* The few faults that cost most, each summed over its places. wording.h puts them in words. */
+#ifndef GPUTAPE_ANALYSIS_ADVICE_FINDINGS_H
+#define GPUTAPE_ANALYSIS_ADVICE_FINDINGS_H
+
+#include "analysis/advice/waste.h"
+#include "analysis/ranks/ranks.h"
+
+enum { MOST_FINDINGS = 5, MOST_LINES = 3 };
+
+struct finding {
+    enum fault fault;
+    int64_t ns; /* that it costs, without tracing's own cost */
+    int64_t count;
+    struct amounts sum;
+    struct sighted sighted; /* at all its places, scaled to the steady state */
+    int64_t ns_by_trait[PLACE_TRAIT_COUNT];
+    /* Its costliest lines, the first of which stands for it. They are the user's own, unless all
+     * of it is at one of those. */
+    struct finding_line {
+        const struct waste_place *waste; /* the costliest place there; NULL for no line */
+        int64_t ns;
+    } lines[MOST_LINES];
+    size_t line_count; /* with those that are not listed */
+    bool by_inner_line;
+    const struct place *place;
+    const struct scope_path *path;
+    const struct recompile *recompile; /* the costliest, or NULL */
+    size_t recompile_count;
+    const struct rank *rank;       /* that is late, */
+    const struct finding *of_rank; /* and what its own GPU waited for at that line, or NULL */
+};
+
+struct findings {
+    const struct analysis *analysis;
+    const struct waste *waste;
+    const struct ranks *ranks;
+    /* Once finished: */
+    int64_t steady_ns; /* what shares are of; 0 if there can be no advice */
+    struct finding by_fault[FAULT_COUNT];
+    VECTOR(const struct finding *) worst; /* costliest first */
+};
+
+/* Its state is a struct findings. */
+extern const struct fold findings_fold;
+
+/* The part of a finding's time that is at places with a trait. */
+static inline double finding_share_with(const struct finding *finding, enum place_trait trait)
+{
+    return finding->ns ? (double)finding->ns_by_trait[__builtin_ctz(trait)] / (double)finding->ns
+                       : 0;
+}
+
+#endif

@@ -1,0 +1,584 @@
+#include "analysis/advice/waste.h"
+
+#include "analysis/advice/bursts.h"
+#include "analysis/busy.h"
+#include "timeline/job/communication.h"
+
+/* A longer gap is the host's own work, not the cost of launching. */
+#define LAUNCH_GAP_NS (500 * MICROSECOND_NS)
+/* A framework may take this long over one operator's launch, or between two. */
+#define FRAMEWORK_GAP_NS (3 * MILLISECOND_NS)
+
+/* Below this, a copy costs the same whatever its size or its kind of memory. */
+enum { TINY_COPY_BYTES = 32 << 10 };
+
+struct site {
+    const struct place *place;
+    const struct scope_path *path;
+};
+
+struct device_state {
+    /* The latest operation, if it was a wasteful copy: a wait after it may be part of it. */
+    enum fault copy_fault;
+    bool copied, copy_reads;
+    struct site copy_site;
+    struct amounts unsettled; /* a tiny read, until we know whether the host waited for it */
+    int64_t swept_ns, computing_until_ns, communicating_until_ns;
+    struct site communication_site;
+};
+
+struct waste_finder {
+    struct waste waste;
+    const struct places *places;
+    struct phases phases;
+    struct phases pause_phases; /* a pause belongs to the stretch before it, whatever ends it */
+    uint64_t position, stretch_position, steady_position; /* see bursts.h */
+    uint32_t faults_of_gap;                               /* bits */
+    struct map by_key;
+    struct arena arena;
+    VECTOR(struct device_state) devices;
+    struct communication_finder communication;
+    struct phased_sum all, work; /* `work` has busy time, kernels, and as `extra` replayed ones */
+    struct amounts all_steady, steady_work;
+    int64_t all_ns;
+};
+
+void sighted_add(struct sighted *sum, const struct sighted *added)
+{
+    sum->ns = sum_bounded(sum->ns, added->ns);
+    sum->seen_ns = sum_bounded(sum->seen_ns, added->seen_ns);
+    sum->autotuning_ns = sum_bounded(sum->autotuning_ns, added->autotuning_ns);
+    sum->fed_back_ns = sum_bounded(sum->fed_back_ns, added->fed_back_ns);
+    host_states_add(&sum->states, &added->states);
+}
+
+/* ---- Charging ---- */
+
+static uint64_t key_of(enum fault fault, uint32_t place, const struct scope_path *path)
+{
+    return (uint64_t)(place ? 0 : scope_path_index(path)) << 32 | place << 4 | fault;
+}
+
+static const struct scope_path *common_path(const struct scope_path *a, const struct scope_path *b)
+{
+    a = scope_path_current(a);
+    b = scope_path_current(b);
+    while (a != b && a && b)
+        if (a->index > b->index)
+            a = a->parent;
+        else
+            b = b->parent;
+    return a == b ? a : NULL;
+}
+
+static APART void note_position(struct waste_finder *finder, struct waste_place *charged,
+                                int64_t ns)
+{
+    if (!charged->bursts)
+        charged->bursts = NEW(struct bursts);
+    bursts_add(charged->bursts, finder->position, ns);
+}
+
+static struct waste_place *charge_in(struct waste_finder *finder, const struct phases *phases,
+                                     enum fault fault, struct site site, struct amounts amounts)
+{
+    const struct place *place = site.place;
+    uint64_t key =
+        key_of(fault, place->like == place ? place->finding_index : place->index, site.path);
+    struct waste_place *charged = map_get(&finder->by_key, key);
+    if (UNLIKELY(!charged)) {
+        charged = ARENA_NEW(&finder->arena, struct waste_place);
+        *charged = (struct waste_place){fault, site.place};
+        map_put(&finder->by_key, key, charged);
+        VECTOR_PUSH(&finder->waste.places, charged);
+    }
+    bool is_first_that_counts =
+        !charged->steady.ns &&
+        (!charged->phased.repeated.ns || charged->phased.stretch < phases->steady_stretch);
+    if (is_first_that_counts)
+        charged->path = site.path;
+    else if (charged->path != site.path)
+        charged->path = common_path(charged->path, site.path);
+    phased_add(phases, &charged->phased, amounts);
+    /* Launches and exchanges are everywhere in a step, so even a short run shows the habit. */
+    if (fault != FAULT_LAUNCH_BOUND && fault != FAULT_COMMUNICATION && !phases->is_set_apart)
+        note_position(finder, charged, amounts.ns);
+    return charged;
+}
+
+static struct waste_place *charge(struct waste_finder *finder, enum fault fault, struct site site,
+                                  struct amounts amounts)
+{
+    return charge_in(finder, &finder->phases, fault, site, amounts);
+}
+
+static APART struct waste_place *charge_pause(struct waste_finder *finder, enum fault fault,
+                                              struct site site, struct amounts amounts)
+{
+    struct phases *phases = &finder->pause_phases;
+    if (finder->phases.is_set_apart) /* else it is counted with its operation */
+        phased_add(phases, &finder->all, (struct amounts){amounts.ns, 0, amounts.tracing_ns});
+    amounts.count = 0;
+    struct waste_place *charged = charge_in(finder, phases, fault, site, amounts);
+    if (charged->paused_after <= finder->position)
+        phased_add(phases, &charged->phased, (struct amounts){.count = 1});
+    charged->paused_after = finder->position + 1;
+    return charged;
+}
+
+static struct site site_of(struct waste_finder *finder, const struct operation *operation)
+{
+    return (struct site){place_of_stack(finder->places, operation->stack),
+                         scope_path_of(operation->scope)};
+}
+
+/* FAULT_COUNT for a phase that is a step's ordinary work. */
+static enum fault fault_of_phase(enum phase phase)
+{
+    if (phase == PHASE_STARTUP || phase == PHASE_IMPORT)
+        return FAULT_LOADING;
+    if (phase == PHASE_COMPILATION)
+        return FAULT_COMPILATION;
+    return phase == PHASE_CHECKPOINT ? FAULT_CHECKPOINT : FAULT_COUNT;
+}
+
+/* ---- Communication ---- */
+
+/* Charges the time since the last operation began in which the device only communicated. */
+static void sweep_communication(struct waste_finder *finder, struct device_state *device,
+                                int64_t until_ns)
+{
+    int64_t from_ns = GREATER(device->swept_ns, device->computing_until_ns);
+    int64_t to_ns = LESSER(until_ns, device->communicating_until_ns);
+    if (to_ns > from_ns)
+        charge(finder, FAULT_COMMUNICATION, device->communication_site,
+               (struct amounts){to_ns - from_ns});
+    device->swept_ns = GREATER(device->swept_ns, until_ns);
+}
+
+static void add_communication(struct waste_finder *finder, struct device_state *device,
+                              const struct operation *operation)
+{
+    struct communication unused;
+    sweep_communication(finder, device, operation->start_ns);
+    if (operation->work->kind != OPERATION_KERNEL)
+        return;
+    if (!communication_in_operation(&finder->communication, operation, &unused)) {
+        device->computing_until_ns = GREATER(device->computing_until_ns, operation->end_ns);
+        return;
+    }
+    charge(finder, FAULT_COMMUNICATION, site_of(finder, operation), (struct amounts){.count = 1});
+    if (operation->end_ns > device->communicating_until_ns) {
+        device->communicating_until_ns = operation->end_ns;
+        device->communication_site = site_of(finder, operation);
+    }
+}
+
+/* ---- Gaps ---- */
+
+static bool is_host_memory(enum memory_kind kind)
+{
+    return kind == MEMORY_HOST || kind == MEMORY_PAGEABLE || kind == MEMORY_PINNED;
+}
+
+static bool is_launched_alone(const struct operation *operation)
+{
+    return !(operation->flags & OPERATION_REPLAYED) && !operation->parent;
+}
+
+/* Whether the host was at work on a launch, rather than on code of its own between two. */
+static bool is_in_launching_code(const struct gap_share *share)
+{
+    uint32_t library = PLACE_IN_MODEL | PLACE_IN_LIBRARY;
+    if (!share->place->index)
+        return share->path && share->path->kind != SCOPE_USER;
+    return share->flags & SHARE_LAUNCHING || (share->place->traits & library) == library;
+}
+
+/* The fault of a share in which nothing was launched, or nothing launched had started. */
+static enum fault fault_of_code(const struct gap *gap, const struct gap_share *share,
+                                const struct operation *operation)
+{
+    if (share->flags & SHARE_LOADS_DATA)
+        return FAULT_DATA;
+    if (share->cause == IDLE_LAUNCH_LATENCY) /* before a copy, the driver stages the bytes */
+        return share->ns < LAUNCH_GAP_NS || operation->work->kind == OPERATION_COPY
+                   ? FAULT_LAUNCH_BOUND
+                   : FAULT_COUNT;
+    if (gap->ns < LAUNCH_GAP_NS)
+        return FAULT_LAUNCH_BOUND;
+    if (!is_in_launching_code(share))
+        return FAULT_HOST_CODE;
+    if (share->ns < FRAMEWORK_GAP_NS)
+        return operation->flags & OPERATION_REPLAYED ? FAULT_HOST_CODE : FAULT_LAUNCH_BOUND;
+    return share->flags & SHARE_SEEN || !share->place->index ? FAULT_LIBRARY_CALL : FAULT_HOST_CODE;
+}
+
+static enum fault fault_of(const struct gap *gap, const struct gap_share *share,
+                           const struct operation *operation, unsigned traits)
+{
+    enum fault of_phase = fault_of_phase(share->place->phase);
+    if (of_phase != FAULT_COUNT &&
+        (share->flags & SHARE_SEEN || share->ns < LAUNCH_GAP_NS || share->cause != IDLE_NO_LAUNCH))
+        return of_phase;
+    switch (share->cause) {
+    case IDLE_NO_LAUNCH:
+    case IDLE_LAUNCH_LATENCY:
+        return gap->busy_elsewhere ? FAULT_COUNT : fault_of_code(gap, share, operation);
+    case IDLE_HOST_WAIT:
+        return gap->busy_elsewhere ? FAULT_COUNT : FAULT_WAIT;
+    case IDLE_COMPILATION: /* a driver loads each kernel once, at its first launch */
+        return traits & TRAIT_NEW && !(share->flags & SHARE_SEEN) && !(traits & TRAIT_AUTOTUNING)
+                   ? FAULT_COUNT
+                   : FAULT_COMPILATION;
+    case IDLE_ALLOCATION:
+        return FAULT_ALLOCATION;
+    case IDLE_GARBAGE_COLLECTION:
+        return FAULT_GARBAGE_COLLECTION;
+    case IDLE_COMMUNICATION:
+        return FAULT_COMMUNICATION;
+    default:
+        return FAULT_COUNT;
+    }
+}
+
+static void note_sighting(struct waste_place *charged, const struct gap_share *share,
+                          const struct operation *operation)
+{
+    const struct work *work = operation->work;
+    bool uploads = work->kind == OPERATION_COPY && is_host_memory(work->source);
+    sighted_add(&charged->sighted,
+                &(struct sighted){share->ns, share->flags & SHARE_SEEN ? share->ns : 0,
+                                  .fed_back_ns = uploads ? share->ns : 0, share->states});
+    if (share->meanwhile)
+        majority_vote(&charged->meanwhile, share->meanwhile, share->ns);
+    majority_vote(&charged->next_name, work->name, share->ns);
+}
+
+/* Several lines may share one gap, which then counts once in `extra`. */
+static struct waste_place *charge_gap(struct waste_finder *finder, enum fault fault,
+                                      struct site site, struct amounts amounts)
+{
+    amounts.extra = !(finder->faults_of_gap >> fault & 1);
+    finder->faults_of_gap |= 1u << fault;
+    return charge(finder, fault, site, amounts);
+}
+
+/* Returns the share without its wait for the GIL. */
+static struct gap_share charge_gil(struct waste_finder *finder, struct gap_share share)
+{
+    int64_t ns = share.states.gil_ns;
+    if (!ns)
+        return share;
+    struct site site = {share.holder ? share.holder : place_of_stack(finder->places, NULL)};
+    struct waste_place *charged = charge_gap(finder, FAULT_GIL, site, (struct amounts){ns, 1});
+    majority_vote(&charged->meanwhile, share.place, ns);
+    share.ns -= ns;
+    share.tracing_ns = LESSER(share.tracing_ns, share.ns);
+    share.states.sampled_ns -= ns;
+    share.states.gil_ns = 0;
+    return share;
+}
+
+/* A wait for the copy just before it is part of that copy; but a tiny read is made for the wait. */
+static bool charge_wait_for_copy(struct waste_finder *finder, struct device_state *device,
+                                 const struct gap_share *share, struct amounts *amounts)
+{
+    if (!device->copied || device->copy_site.place->inner != share->place->inner ||
+        (!share->place->index && device->copy_site.path != share->path))
+        return false;
+    if (device->copy_reads && device->copy_fault == FAULT_TINY_COPIES) {
+        if (device->unsettled.count)
+            amounts_add(amounts,
+                        (struct amounts){device->unsettled.ns, 0, device->unsettled.tracing_ns});
+        device->unsettled.count = 0;
+        return false;
+    }
+    amounts->count = 0;
+    charge(finder, device->copy_fault, device->copy_site, *amounts);
+    return true;
+}
+
+/* Adds to `launching` what is only the cost of launching the operation. */
+static void add_share(struct waste_finder *finder, struct device_state *device,
+                      const struct gap *gap, struct gap_share share,
+                      const struct operation *operation, unsigned traits, struct amounts *launching)
+{
+    if (share.cause == IDLE_NO_LAUNCH)
+        share = charge_gil(finder, share);
+    enum fault fault = fault_of(gap, &share, operation, traits);
+    struct site site = {share.place, share.path};
+    struct amounts amounts = {share.ns, 1, share.tracing_ns};
+    if (fault == FAULT_COUNT || !share.ns ||
+        (fault == FAULT_WAIT && charge_wait_for_copy(finder, device, &share, &amounts)))
+        return;
+    if (fault == FAULT_LAUNCH_BOUND)
+        amounts_add(launching, amounts);
+    else if (fault_is_pause(fault))
+        note_sighting(charge_pause(finder, fault, site, amounts), &share, operation);
+    else if (!finder->phases.is_set_apart)
+        note_sighting(charge_gap(finder, fault, site, amounts), &share, operation);
+}
+
+/* Returns the cost of launching, and takes the wait for requests off `counted`. */
+static APART struct amounts add_shares(struct waste_finder *finder, struct device_state *device,
+                                       const struct annotated_batch *annotated, size_t position,
+                                       struct amounts *counted)
+{
+    const struct gap *gap = &annotated->gaps[position];
+    const struct gap_share whole = gap_as_share(gap);
+    const struct gap_share *share =
+        gap->share_count ? &annotated->gap_shares[gap->first_share] : &whole;
+    struct waste *waste = &finder->waste;
+    struct amounts launching = {0};
+    finder->faults_of_gap = 0;
+    for (size_t left = GREATER(gap->share_count, 1); left; left--, share++) {
+        if (share->cause == IDLE_NO_REQUESTS || share->cause == IDLE_NOT_RECORDED)
+            counted->ns -= share->ns;
+        if (share->cause == IDLE_NO_REQUESTS) {
+            waste->no_requests_ns = sum_bounded(waste->no_requests_ns, share->ns);
+            majority_vote(&waste->request_place, share->place, share->ns);
+            majority_vote(&waste->request_source, share->meanwhile, share->ns);
+        }
+        add_share(finder, device, gap, *share, annotated->batch->operations[position],
+                  annotated->traits[position], &launching);
+    }
+    return launching;
+}
+
+/* ---- Operations ---- */
+
+static APART void add_copy(struct waste_finder *finder, struct device_state *device,
+                           const struct operation *operation, struct amounts amounts)
+{
+    const struct work *work = operation->work;
+    bool tiny = operation->bytes && operation->bytes <= TINY_COPY_BYTES;
+    if (!(tiny || work->source == MEMORY_PAGEABLE || work->destination == MEMORY_PAGEABLE))
+        return;
+    amounts.count = 1;
+    amounts.extra = (int64_t)LESSER(operation->bytes, INT64_MAX);
+    device->copied = true;
+    device->copy_fault = tiny ? FAULT_TINY_COPIES : FAULT_PAGEABLE;
+    device->copy_reads = is_host_memory(work->destination);
+    device->copy_site = site_of(finder, operation);
+    if (tiny && device->copy_reads) {
+        device->unsettled = amounts;
+        return;
+    }
+    sighted_add(&charge(finder, device->copy_fault, device->copy_site, amounts)->sighted,
+                &(struct sighted){amounts.ns, .fed_back_ns = device->copy_reads ? 0 : amounts.ns});
+}
+
+/* Work that is no step's: a checkpoint's copies, a model's weights, an autotuner's trials. */
+static APART void add_work_of_pause(struct waste_finder *finder, enum fault fault,
+                                    const struct operation *operation, int64_t ns, unsigned traits)
+{
+    struct site site = site_of(finder, operation);
+    sighted_add(&charge_pause(finder, fault, site, (struct amounts){ns})->sighted,
+                &(struct sighted){ns, ns, traits & TRAIT_AUTOTUNING ? ns : 0});
+}
+
+static void add_work(struct waste_finder *finder, struct device_state *device,
+                     const struct gap *gap, const struct operation *operation, int64_t busy_ns,
+                     struct amounts launching)
+{
+    enum operation_kind kind = operation->work->kind;
+    bool is_kernel = kind == OPERATION_KERNEL, is_alone = is_launched_alone(operation);
+    if (kind == OPERATION_COPY && is_alone) {
+        launching.ns += busy_ns;
+        add_copy(finder, device, operation, launching);
+    } else if (is_kernel && is_alone && launching.ns > launching.tracing_ns) {
+        struct amounts amounts = {launching.ns, 1, launching.tracing_ns,
+                                  operation_duration_ns(operation)};
+        charge(finder, FAULT_LAUNCH_BOUND,
+               gap->share_count ? site_of(finder, operation) : (struct site){gap->place, gap->path},
+               amounts);
+    }
+    finder->position += kind != OPERATION_COPY && kind != OPERATION_MAP;
+    phased_add(&finder->phases, &finder->work,
+               (struct amounts){busy_ns, is_kernel, 0, is_kernel && !is_alone});
+}
+
+static void add_operation(struct waste_finder *finder, const struct annotated_batch *annotated,
+                          size_t position)
+{
+    const struct operation *operation = annotated->batch->operations[position];
+    const struct gap *gap = &annotated->gaps[position];
+    unsigned traits = annotated->traits[position];
+    int64_t busy_ns = annotated->busy[position].added_ns;
+    struct device_state *device = VECTOR_AT(&finder->devices, operation->queue->device->index);
+    enum fault pause =
+        traits & TRAIT_AUTOTUNING
+            ? FAULT_COMPILATION
+            : fault_of_phase(place_of_stack(finder->places, operation->stack)->phase);
+    struct amounts counted = {busy_ns + gap->ns, 1, gap->tracing_ns};
+    struct amounts launching = {gap->ns, 1, gap->tracing_ns};
+    bool is_plain = !gap->share_count && gap->ns < LAUNCH_GAP_NS && pause == FAULT_COUNT &&
+                    (gap->cause == IDLE_NO_LAUNCH || gap->cause == IDLE_LAUNCH_LATENCY);
+    if (!is_plain && gap->ns)
+        launching = add_shares(finder, device, annotated, position, &counted);
+    if (device->unsettled.count)
+        charge(finder, FAULT_TINY_COPIES, device->copy_site, device->unsettled);
+    device->unsettled.count = 0;
+    device->copied = false;
+    if (LIKELY(pause == FAULT_COUNT))
+        add_work(finder, device, gap, operation, busy_ns, launching);
+    else
+        add_work_of_pause(finder, pause, operation, busy_ns + launching.ns, traits);
+    add_communication(finder, device, operation);
+    finder->all_ns = sum_bounded(finder->all_ns, counted.ns);
+    phased_add(&finder->phases, &finder->all, counted);
+}
+
+static void follow_phases(struct waste_finder *finder, unsigned traits)
+{
+    struct phases before = finder->phases;
+    phases_follow(&finder->phases, traits);
+    finder->pause_phases = finder->phases.is_set_apart ? before : finder->phases;
+    finder->pause_phases.is_set_apart = false;
+    if (UNLIKELY(finder->phases.is_set_apart))
+        finder->stretch_position = finder->position;
+    else if (UNLIKELY(traits & TRAIT_STEADY))
+        finder->steady_position = finder->stretch_position;
+}
+
+static HOT_LOOP void add_waste(void *state, const struct annotated_batch *annotated)
+{
+    struct waste_finder *finder = state;
+    const struct batch *batch = annotated->batch;
+    for (struct batch_walk walk = {batch}; batch_walk_on(&walk);) {
+        for (size_t i = walk.first; i < walk.end; i++)
+            if (operation_is_busy(batch_operation(batch, i))) {
+                follow_phases(finder, annotated->traits[i]);
+                add_operation(finder, annotated, i);
+            }
+        const struct call *call =
+            walk.aside && walk.aside->kind == EVENT_CALL ? walk.aside->call : NULL;
+        if (call && UNLIKELY(call->kind == CALL_COMPILE))
+            recompiles_add(&finder->waste.recompiles, call,
+                           place_of_stack(finder->places, call->stack), finder->phases);
+    }
+    if (batch->operation_count)
+        finder->waste.api = batch->operations[0]->queue->api;
+}
+
+/* ---- The end ---- */
+
+/* Once is enough for compiling what was compiled before, and for what makes a request wait. */
+static bool counts_even_once(const struct waste *waste, const struct waste_place *place)
+{
+    if (place->fault != FAULT_COMPILATION && place->fault != FAULT_LOADING)
+        return false;
+    VECTOR_EACH (recompile, &waste->recompiles.all)
+        if ((*recompile)->steady.count && (*recompile)->place->usual == place->place->usual)
+            return true;
+    return waste->no_requests_ns > 0;
+}
+
+static int64_t part_of(int64_t whole, double share)
+{
+    return share < 1 ? (int64_t)((double)whole * share) : whole;
+}
+
+static void settle(struct waste_finder *finder, struct waste_place *place)
+{
+    struct amounts all = {0};
+    phased_settle(&finder->phases, &place->phased, &all);
+    double share =
+        place->bursts && !counts_even_once(&finder->waste, place)
+            ? bursts_recurring_share(place->bursts, finder->steady_position, finder->position)
+            : 1;
+    struct amounts kept = {part_of(all.ns, share), part_of(all.count, share),
+                           part_of(all.tracing_ns, share), part_of(all.extra, share)};
+    amounts_add(&place->steady, kept);
+    finder->waste.once_ns =
+        sum_bounded(finder->waste.once_ns, all.ns - all.tracing_ns - (kept.ns - kept.tracing_ns));
+    free(place->bursts);
+    place->bursts = NULL;
+    place->paused_after = 0;
+}
+
+static void end_part(void *state)
+{
+    struct waste_finder *finder = state;
+    VECTOR_EACH (device, &finder->devices)
+        sweep_communication(finder, device, INT64_MAX);
+    recompiles_end_part(&finder->waste.recompiles, &finder->phases);
+    VECTOR_EACH (place, &finder->waste.places)
+        settle(finder, *place);
+    phased_settle(&finder->phases, &finder->all, &finder->all_steady);
+    phased_settle(&finder->phases, &finder->work, &finder->steady_work);
+    finder->phases = (struct phases){0};
+    finder->position = finder->stretch_position = finder->steady_position = 0;
+}
+
+static void merge(struct waste_place *into, const struct waste_place *from)
+{
+    if (from->steady.ns)
+        into->path = into->steady.ns ? common_path(into->path, from->path) : from->path;
+    int64_t most = GREATER(into->steady.count, from->steady.count);
+    amounts_add(&into->steady, from->steady);
+    if (fault_is_pause(into->fault))
+        into->steady.count = most;
+    sighted_add(&into->sighted, &from->sighted);
+    majority_vote(&into->meanwhile, from->meanwhile.thing, from->meanwhile.lead_ns);
+    majority_vote(&into->next_name, from->next_name.thing, from->next_name.lead_ns);
+}
+
+static void finish(void *state)
+{
+    struct waste_finder *finder = state;
+    struct waste *waste = &finder->waste;
+    size_t kept = 0;
+    map_free(&finder->by_key);
+    VECTOR_EACH (each, &waste->places) {
+        struct waste_place *place = *each;
+        uint64_t key =
+            key_of(place->fault, place->place->finding_index, scope_path_current(place->path));
+        struct waste_place *first = map_get(&finder->by_key, key);
+        if (first)
+            merge(first, place);
+        else
+            map_put(&finder->by_key, key, waste->places.items[kept++] = place);
+    }
+    waste->places.count = kept;
+    struct amounts steady = finder->all_steady;
+    waste->steady_ns = steady.ns - steady.tracing_ns - waste->once_ns;
+    waste->tracing_ns = steady.tracing_ns;
+    waste->startup_ns = finder->all_ns - steady.ns;
+    waste->busy_ns = LESSER(finder->steady_work.ns, waste->steady_ns);
+    waste->kernels = finder->steady_work.count;
+    waste->replayed_kernels = finder->steady_work.extra;
+}
+
+static void open_finder(void *state, struct analysis *analysis)
+{
+    struct waste_finder *finder = state;
+    analysis_require(analysis, &gaps_fold);
+    finder->waste.steady_state = analysis_require(analysis, &phases_fold);
+    finder->places = analysis_require(analysis, &places_fold);
+    analysis_require(analysis, &scope_paths_fold);
+}
+
+static void close_finder(void *state)
+{
+    struct waste_finder *finder = state;
+    VECTOR_EACH (place, &finder->waste.places)
+        free((*place)->bursts);
+    VECTOR_FREE(&finder->waste.places);
+    VECTOR_FREE(&finder->devices);
+    recompiles_free(&finder->waste.recompiles);
+    communication_finder_free(&finder->communication);
+    map_free(&finder->by_key);
+    arena_free(&finder->arena);
+}
+
+const struct fold waste_fold = {
+    .size = sizeof(struct waste_finder),
+    .open = open_finder,
+    .add = add_waste,
+    .takes_parts = true,
+    .end_part = end_part,
+    .finish = finish,
+    .close = close_finder,
+};

@@ -1,0 +1,123 @@
+/* What limits the program, in a sentence or two. */
+#include "analysis/advice/wording.h"
+#include "print/table_print.h"
+#include "print/units.h"
+
+/* Any less, and its kernels alone do not decide how long the program takes. */
+#define GPU_BOUND_SHARE 0.75
+/* A short trial is mostly imports, and its user knows that. */
+#define LONG_STARTUP_NS (30 * SECOND_NS)
+
+enum { LIMIT, BUSY, LOOP, STARTUP, SENTENCE };
+
+static const struct column columns[] = {
+    [LIMIT] = {"limit", NULL, COLUMN_TEXT},
+    [BUSY] = {"busy_share", NULL, COLUMN_SHARE},
+    [LOOP] = {"loop_ns", NULL, COLUMN_DURATION},
+    [STARTUP] = {"loop_from_ns", NULL, COLUMN_TIME},
+    [SENTENCE] = {"sentence", "what limits it", COLUMN_TEXT},
+};
+
+static void append_at(struct buffer *text, const struct place *place)
+{
+    if (!place || !place->own)
+        return;
+    buffer_append_text(text, ", at ");
+    line_append(text, place->own);
+}
+
+static const char *describe_rest(struct buffer *text, const struct findings *findings)
+{
+    const struct waste *waste = findings->waste;
+    const struct place *source = waste->request_source.thing;
+    double all_ns = (double)waste->no_requests_ns + (double)findings->steady_ns;
+    buffer_printf(text, "This program has time to spare: %.0f%% of the time it waits for requests",
+                  100 * (double)waste->no_requests_ns / all_ns);
+    append_at(text, waste->request_place.thing);
+    buffer_append_text(text, ".");
+    if (source && source->own) {
+        buffer_append_text(text, " If those are input that comes late, look at ");
+        line_append(text, source->own);
+        buffer_append_text(text, ".");
+    }
+    return "no_requests";
+}
+
+/* Returns its word for programs. */
+static const char *describe_loop(struct buffer *text, const struct findings *findings, double busy)
+{
+    const struct finding *worst = findings->worst.count ? findings->worst.items[0] : NULL;
+    double share = worst ? (double)worst->ns / (double)findings->steady_ns : 0;
+    if (findings->waste->no_requests_ns > findings->steady_ns)
+        return describe_rest(text, findings);
+    if (worst && share > GREATER(1 - GPU_BOUND_SHARE, (1 - busy) / 3)) {
+        buffer_printf(text, "This program is limited by %s", finding_words(worst).limit);
+        if (worst->fault != FAULT_LAUNCH_BOUND)
+            append_at(text, worst->place);
+        buffer_printf(text, ": that takes %.0f%% of its loop's time.", 100 * share);
+        return finding_words(worst).cause;
+    }
+    if (busy >= GPU_BOUND_SHARE) {
+        buffer_printf(text,
+                      "This program is limited by its work on the GPU, which is busy for %.0f%% of "
+                      "its loop's time: look to the top kernels.",
+                      100 * busy);
+        return "gpu";
+    }
+    buffer_printf(
+        text,
+        "No one thing limits this program: the GPU is busy for %.0f%% of its loop's time, "
+        "and idle for several reasons, which '--view idle' lists.",
+        100 * busy);
+    return "mixed";
+}
+
+static struct table *make_table(void *state, struct analysis *analysis)
+{
+    const struct findings *findings = state;
+    const struct waste *waste = findings->waste;
+    struct table *table = table_new("What limits it", columns, COUNT_OF(columns));
+    struct row *row = table_add_row(table);
+    struct buffer text = {0};
+    const char *limit = "unknown";
+    table->is_record = true;
+    if (!timeline_health(analysis->timeline)->operations) {
+        buffer_append_text(&text, "There is no GPU work to judge.");
+    } else if (analysis->options.matched) {
+        buffer_append_text(&text,
+                           "What limits this program is not known: --match leaves work out.");
+    } else if (!findings->steady_ns) {
+        buffer_append_text(&text, "What limits this program is not known: no GPU work repeats.");
+    } else {
+        double busy = (double)waste->busy_ns / (double)findings->steady_ns;
+        limit = describe_loop(&text, findings, busy);
+        row_set_real(row, BUSY, busy);
+        row_set_integer(row, LOOP, findings->steady_ns);
+        row_set_integer(row, STARTUP, waste->steady_state->from_ns);
+        int64_t from_ns = waste->steady_state->from_ns;
+        if (from_ns > GREATER(2 * (waste->steady_ns + waste->no_requests_ns + waste->once_ns),
+                              LONG_STARTUP_NS) &&
+            !analysis->options.sliced)
+            buffer_printf(&text, " But most of this run was start-up: the loop began after %s.",
+                          duration_text(from_ns).text);
+    }
+    row_set_text(row, LIMIT, limit);
+    row_set_text(row, SENTENCE, buffer_text(&text));
+    VECTOR_FREE(&text);
+    return table;
+}
+
+static void print(const struct table *table, const struct terminal *terminal)
+{
+    terminal_print_wrapped(terminal, STYLE_TITLE, 0, table->rows.items[0]->cells[SENTENCE].text);
+}
+
+const struct view view_limit = {
+    .name = "limit",
+    .summary = "what limits the program, in a sentence",
+    .order = 12,
+    .presence = VIEW_ALWAYS,
+    .fold = &findings_fold,
+    .table = make_table,
+    .print = print,
+};
