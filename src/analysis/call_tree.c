@@ -20,6 +20,7 @@ struct call_node *call_tree_child(struct call_tree *tree, struct call_node *pare
         .frame = like->frame,
         .scope_kind = like->scope_kind,
         .operation_kind = like->operation_kind,
+        .is_part = like->is_part,
         .parent = parent,
     };
     VECTOR_PUSH(&parent->children, child);
@@ -35,7 +36,7 @@ static int compare_nodes(const void *left, const void *right)
                                       : COMPARE(a->index, b->index);
 }
 
-static void order_children(struct call_tree *tree)
+void call_tree_order(struct call_tree *tree)
 {
     VECTOR_SORT(&tree->root.children, compare_nodes);
     VECTOR_EACH (node, &tree->nodes)
@@ -58,7 +59,7 @@ void call_tree_sum_up(struct call_tree *tree)
         for (size_t metric = 0; node->metrics && metric < MOST_METRICS; metric++)
             parent->metrics[metric] += node->metrics[metric];
     }
-    order_children(tree);
+    call_tree_order(tree);
 }
 
 void call_tree_invert(struct call_tree *inverted, const struct call_tree *tree)
@@ -78,7 +79,7 @@ void call_tree_invert(struct call_tree *inverted, const struct call_tree *tree)
     }
     inverted->root.operations = tree->root.operations;
     inverted->root.total_ns = tree->root.total_ns;
-    order_children(inverted);
+    call_tree_order(inverted);
 }
 
 void call_tree_free(struct call_tree *tree)

@@ -19,6 +19,8 @@ struct call_node {
     const struct frame *frame;          /* of NODE_FRAME */
     enum scope_kind scope_kind;         /* of NODE_SCOPE; see also SCOPE_ENCLOSING */
     enum operation_kind operation_kind; /* of NODE_OPERATION */
+    bool is_part;                       /* of a model, by its name: it may be one of equal layers */
+    size_t layers;                      /* how many of those it stands for, if they are folded */
     uint64_t calls;                     /* how often a scope ran on the host */
     int64_t host_ns;                    /* and for how long */
     /* These include all that is under the node. */
@@ -61,5 +63,6 @@ struct call_node *call_tree_child(struct call_tree *tree, struct call_node *pare
                                   const struct call_node *like);
 /* Adds each node's figures to its ancestors', and puts children in order. */
 void call_tree_sum_up(struct call_tree *tree);
+void call_tree_order(struct call_tree *tree); /* only the second */
 
 #endif

@@ -217,6 +217,7 @@ static struct call_node *node_of_path(struct tree_builder *builder, const struct
         .name = path->label->text,
         .name_length = path->label->length,
         .scope_kind = path->kind,
+        .is_part = path->label->family->names_parts,
     };
     node = call_tree_child(&builder->tree, node_of_path(builder, path->parent), &like);
     return builder->by_path.items[path->index].node = node;

@@ -2,11 +2,13 @@
 
 #include <string.h>
 
-/* A funnel has at least this share of all kernels, or else this many callers of its own. */
+/* Start-up and a loop share no kernel either, but each of them has many. */
+enum { MOST_KERNELS_A_CALLER = 4 };
+/* A funnel has this many callers of its own, and kernels. Or else it has a good share of all
+ * kernels, and its callers, near or far, divide them. */
+enum { MANY = 3 };
 #define LEAST_SHARE (1.0 / 3)
-enum { MANY_CALLERS = 3 };
-/* It is left for callers further out only if the largest has at most this share of its kernels. */
-#define MOST_FAR_SHARE 0.75
+#define MOST_CALLERS_SHARE 0.75
 
 /* Neighbouring sites. */
 struct run {
@@ -54,12 +56,11 @@ static size_t funnel_depth(struct run line, unsigned all_kernels)
         most = GREATER(most, kernel_set_count(&own));
         callers += caller.first->lines[level] != 0;
     }
-    if (callers < 2 || kernel_set_count(&common))
+    if (callers < 2 || kernel_set_count(&common) || kernels > MOST_KERNELS_A_CALLER * callers)
         return 0;
-    bool has_good_share = kernels >= LEAST_SHARE * all_kernels;
-    if (level == 1)
-        return has_good_share || (callers >= MANY_CALLERS && kernels >= MANY_CALLERS);
-    return has_good_share && most <= MOST_FAR_SHARE * kernels ? level : 0;
+    if (level == 1 && callers >= MANY && kernels >= MANY)
+        return 1;
+    return kernels >= LEAST_SHARE * all_kernels && most <= MOST_CALLERS_SHARE * kernels ? level : 0;
 }
 
 struct funnel_lines funnels_find(struct launch_sites *sites)

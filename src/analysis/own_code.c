@@ -163,8 +163,10 @@ static HOT_LOOP void note_kernels(void *state, const struct annotated_batch *ann
 
 /* ---- At the end ---- */
 
-static bool mark_funnels(struct chooser *chooser, enum line_kind kind)
+/* An own line above other inner lines has its many kernels from those, and is no funnel. */
+static bool mark_funnels(struct chooser *chooser)
 {
+    const enum line_kind kind = LINE_INNER;
     struct launch_sites sites = {0};
     for (uint32_t i = 1; i < LESSER(chooser->kernels.by_stack.count, chooser->picks.count); i++) {
         struct launch_site site = {chooser->kernels.by_stack.items[i]};
@@ -217,9 +219,8 @@ static void finish_own_code(void *state)
     const struct kernel_sets *left_out = timeline_kernels_left_out(chooser->timeline);
     if (left_out)
         kernel_sets_merge(&chooser->kernels, left_out);
-    for (enum line_kind kind = LINE_USUAL; kind <= LINE_INNER; kind++)
-        for (int round = 0; round < MOST_FUNNEL_ROUNDS && mark_funnels(chooser, kind); round++)
-            choose_lines_from(chooser, 1);
+    for (int round = 0; round < MOST_FUNNEL_ROUNDS && mark_funnels(chooser); round++)
+        choose_lines_from(chooser, 1);
     choose_shown_lines(chooser);
 }
 

@@ -1,3 +1,4 @@
+#include "print/distinct_names.h"
 #include "print/table_print.h"
 
 #include <string.h>
@@ -36,7 +37,9 @@ static void print_rows(const struct table *table, size_t row_count, FILE *stream
     for (size_t column = 0; column < table->column_count; column++)
         if (is_shown(table, column, row_count))
             VECTOR_PUSH(&shown, column);
+    struct column_names *names = memory_zeroed(table->column_count, sizeof *names);
     VECTOR_EACH (column, &shown) {
+        names[*column] = column_names_of(table, *column, row_count, TEXT_WIDTH);
         fputs("| ", stream);
         markdown_print_text(table->columns[*column].title, stream);
         fputc(' ', stream);
@@ -48,8 +51,11 @@ static void print_rows(const struct table *table, size_t row_count, FILE *stream
     for (size_t i = 0; i < row_count; i++) {
         VECTOR_EACH (column, &shown) {
             text.count = 0;
-            cell_append_text(&text, &table->rows.items[i]->cells[*column],
-                             table->columns[*column].type, TEXT_WIDTH);
+            if (names[*column].count)
+                buffer_append_text(&text, buffer_text(&names[*column].items[i].text));
+            else
+                cell_append_text(&text, &table->rows.items[i]->cells[*column],
+                                 table->columns[*column].type, TEXT_WIDTH);
             size_t size = text_prefix_size(buffer_text(&text), TEXT_WIDTH);
             if (size < text.count) {
                 text.count = size;
@@ -61,6 +67,9 @@ static void print_rows(const struct table *table, size_t row_count, FILE *stream
         }
         fputs("|\n", stream);
     }
+    VECTOR_EACH (column, &shown)
+        column_names_free(&names[*column]);
+    free(names);
     VECTOR_FREE(&shown);
     VECTOR_FREE(&text);
 }

@@ -1,5 +1,6 @@
 #include "print/table_print.h"
 
+#include "print/distinct_names.h"
 #include "print/short_name.h"
 #include "print/shown_rows.h"
 #include "print/units.h"
@@ -28,7 +29,8 @@ struct shown_column {
     const struct column *column;
     size_t position;
     size_t natural_width, width;
-    bool is_main; /* it takes the indentation, and the most room */
+    bool is_main;              /* it takes the indentation, and the most room */
+    struct column_names names; /* of a COLUMN_KERNEL: one for each line */
 };
 
 struct layout {
@@ -146,9 +148,9 @@ static bool needs_folder(const struct layout *layout, const struct cell *cell, s
     return false;
 }
 
-/* A line's text in a column, with its indentation. It lasts until the next call. */
-static const char *text_of(struct layout *layout, const struct line *line,
-                           const struct shown_column *shown, size_t width)
+/* A part's column is the one of the same title. NULL if it has none. */
+static const struct cell *cell_of(const struct line *line, const struct shown_column *shown,
+                                  enum column_type *type)
 {
     const struct table *table = line->row->table;
     size_t position = line->is_part ? 0 : shown->position;
@@ -156,17 +158,54 @@ static const char *text_of(struct layout *layout, const struct line *line,
            !(table->columns[position].title &&
              strcmp(table->columns[position].title, shown->column->title) == 0))
         position++;
-    layout->text.count = 0;
-    if (position < table->column_count && line->row->cells[position].set) {
-        size_t indent = shown->is_main ? LESSER(line->indent, width / 2) : 0;
-        buffer_printf(&layout->text, "%*s", (int)indent, "");
-        const struct cell *cell = &line->row->cells[position];
-        if (table->columns[position].type == COLUMN_PATH &&
-            needs_folder(layout, cell, shown->position))
-            short_path_append(&layout->text, cell->text, cell->length, 1, width - indent);
-        else
-            cell_append_text(&layout->text, cell, table->columns[position].type, width - indent);
+    if (position == table->column_count || !line->row->cells[position].set)
+        return NULL;
+    *type = table->columns[position].type;
+    return &line->row->cells[position];
+}
+
+static size_t indent_of(const struct line *line, const struct shown_column *shown, size_t width)
+{
+    return shown->is_main ? LESSER(line->indent, width / 2) : 0;
+}
+
+static const char *ellipsis_of(const struct terminal *terminal)
+{
+    return terminal->unicode ? "\u2026" : "..";
+}
+
+/* Call it before text_of(), for the same width. */
+static void shorten_names(const struct layout *layout, struct shown_column *shown, size_t width)
+{
+    column_names_free(&shown->names);
+    if (shown->column->type != COLUMN_KERNEL)
+        return;
+    for (size_t i = 0; i < layout->lines.count; i++) {
+        const struct line *line = &layout->lines.items[i];
+        enum column_type type = COLUMN_TEXT;
+        const struct cell *cell = cell_of(line, shown, &type);
+        VECTOR_PUSH(&shown->names, (struct column_name){type == COLUMN_KERNEL ? cell : NULL,
+                                                        width - indent_of(line, shown, width)});
     }
+    column_names_shorten(&shown->names, ellipsis_of(layout->terminal));
+}
+
+/* A line's text in a column, with its indentation. It lasts until the next call. */
+static const char *text_of(struct layout *layout, const struct line *line,
+                           const struct shown_column *shown, size_t width)
+{
+    enum column_type type = COLUMN_TEXT;
+    const struct cell *cell = cell_of(line, shown, &type);
+    size_t indent = cell ? indent_of(line, shown, width) : 0;
+    layout->text.count = 0;
+    buffer_printf(&layout->text, "%*s", (int)indent, "");
+    if (type == COLUMN_KERNEL && shown->names.count)
+        buffer_append_text(&layout->text,
+                           shown->names.items[line - layout->lines.items].text.items);
+    else if (type == COLUMN_PATH && needs_folder(layout, cell, shown->position))
+        short_path_append(&layout->text, cell->text, cell->length, 1, width - indent);
+    else
+        cell_append_text(&layout->text, cell, type, width - indent);
     return buffer_text(&layout->text);
 }
 
@@ -193,10 +232,12 @@ static void choose_columns(struct layout *layout)
             (layout->terminal->brief && column->expendable >= COLUMN_DETAIL))
             continue;
         struct shown_column shown = {column, i, .is_main = i == main_position};
+        shorten_names(layout, &shown, layout->terminal->width);
         VECTOR_EACH (line, &layout->lines) {
             size_t width = text_width(text_of(layout, line, &shown, layout->terminal->width));
             shown.natural_width = GREATER(shown.natural_width, width);
         }
+        column_names_free(&shown.names);
         if (!shown.natural_width)
             continue;
         shown.natural_width = GREATER(shown.natural_width, text_width(column->title));
@@ -264,7 +305,7 @@ static void print_cell(const struct terminal *terminal, const struct shown_colum
     const char *ellipsis = "";
     size_t size = strlen(text), width = text_width(text);
     if (width > shown->width) {
-        ellipsis = terminal->unicode ? "\u2026" : "..";
+        ellipsis = ellipsis_of(terminal);
         size = text_prefix_size(text, shown->width - text_width(ellipsis));
         width = shown->width;
     }
@@ -281,8 +322,10 @@ static void print_lines(struct layout *layout)
 {
     const struct terminal *terminal = layout->terminal;
     size_t pending = MARGIN;
-    VECTOR_EACH (shown, &layout->columns)
+    VECTOR_EACH (shown, &layout->columns) {
         print_cell(terminal, shown, shown->column->title, STYLE_FAINT, &pending);
+        shorten_names(layout, shown, shown->width);
+    }
     fputc('\n', terminal->stream);
     VECTOR_EACH (line, &layout->lines) {
         pending = MARGIN;
@@ -293,6 +336,8 @@ static void print_lines(struct layout *layout)
         }
         fputc('\n', terminal->stream);
     }
+    VECTOR_EACH (shown, &layout->columns)
+        column_names_free(&shown->names);
 }
 
 static void print_grid(struct layout *layout)

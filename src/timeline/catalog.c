@@ -27,14 +27,32 @@ static void *intern(struct catalog *catalog, enum field_type type, const void *k
     return entry->value;
 }
 
-#define INTERN(bindings, type, fresh, ...)                                                         \
-    intern((bindings)->catalog, type, (const uint64_t[]){__VA_ARGS__},                             \
+#define INTERN(bindings, ...) INTERN_IN((bindings)->catalog, __VA_ARGS__)
+#define INTERN_IN(catalog, type, fresh, ...)                                                       \
+    intern(catalog, type, (const uint64_t[]){__VA_ARGS__},                                         \
            sizeof((const uint64_t[]){__VA_ARGS__}), &(fresh), sizeof(fresh))
 
 const struct name *catalog_name(struct catalog *catalog, const char *text, size_t length)
 {
     struct name name = {.length = (uint32_t)length};
     return length ? intern(catalog, FIELD_NAME, text, length, &name, sizeof name) : &empty_name;
+}
+
+const struct frame *catalog_frame(struct catalog *catalog, struct frame frame)
+{
+    return INTERN_IN(catalog, FIELD_FRAME, frame, frame.function->index, frame.path->index,
+                     frame.line, frame.source->index);
+}
+
+const struct stack *catalog_stack(struct catalog *catalog, const struct stack *parent,
+                                  const struct frame *frame)
+{
+    struct stack stack = {
+        .depth = parent ? parent->depth + 1 : 1, .frame = frame, .parent = parent};
+    /* A process marks its own cut with one more frame, and may hold two languages' stacks. */
+    if (!frame || stack.depth > 2 * LIMIT_STACK_DEPTH + 2)
+        return parent;
+    return INTERN_IN(catalog, FIELD_STACK, stack, frame->index, parent ? parent->index : 0);
 }
 
 static const struct name *define_name(struct catalog *catalog, const struct name_record *record)
@@ -89,7 +107,7 @@ static uint64_t meaning_of(const struct bindings *bindings, const struct record 
     return hash;
 }
 
-static const struct name *unredacted_name(const struct bindings *bindings, uint32_t id)
+const struct name *bindings_unredacted(const struct bindings *bindings, uint32_t id)
 {
     if (!bindings_name(bindings, id)->length)
         return &empty_name;
@@ -99,34 +117,26 @@ static const struct name *unredacted_name(const struct bindings *bindings, uint3
 static void *define_frame(struct bindings *bindings, const struct frame_record *record)
 {
     struct catalog *catalog = bindings->catalog;
-    const struct name *path = unredacted_name(bindings, record->file);
+    const struct name *path = bindings_unredacted(bindings, record->file);
     struct frame frame = {
         .line = record->line,
         .language = record->language,
         .function = bindings_name(bindings, record->function),
         .file = redact_file(catalog, path),
         .path = path,
-        .statement = unredacted_name(bindings, record->source),
+        .statement = bindings_unredacted(bindings, record->source),
         .source = redact_source(catalog, bindings_name(bindings, record->source)),
     };
     if (frame.language == LANGUAGE_NATIVE)
         frame.function = demangled(catalog, frame.function);
-    return INTERN(bindings, FIELD_FRAME, frame, frame.function->index, path->index, frame.line,
-                  frame.source->index);
+    return (void *)catalog_frame(catalog, frame);
 }
 
 static void *define_stack(struct bindings *bindings, const struct stack_record *record)
 {
-    struct stack *parent = bindings_get(bindings, FIELD_STACK, record->parent);
-    struct stack stack = {
-        .depth = parent ? parent->depth + 1 : 1,
-        .frame = bindings_get(bindings, FIELD_FRAME, record->frame),
-        .parent = parent,
-    };
-    /* A process marks its own cut with one more frame, and may hold two languages' stacks. */
-    if (!stack.frame || stack.depth > 2 * LIMIT_STACK_DEPTH + 2)
-        return parent;
-    return INTERN(bindings, FIELD_STACK, stack, stack.frame->index, parent ? parent->index : 0);
+    return (void *)catalog_stack(bindings->catalog,
+                                 bindings_get(bindings, FIELD_STACK, record->parent),
+                                 bindings_get(bindings, FIELD_FRAME, record->frame));
 }
 
 static void *define_process(struct bindings *bindings, const struct process_record *record)

@@ -55,6 +55,10 @@ struct bindings {
 extern const struct name empty_name;
 
 const struct name *catalog_name(struct catalog *catalog, const char *text, size_t length);
+const struct frame *catalog_frame(struct catalog *catalog, struct frame frame);
+/* With no frame, or past the greatest depth, it is the parent. */
+const struct stack *catalog_stack(struct catalog *catalog, const struct stack *parent,
+                                  const struct frame *frame);
 void *catalog_at(const struct catalog *catalog, enum field_type type, uint32_t index);
 void catalog_show(struct catalog *catalog); /* brings `shown` up to date */
 void catalog_set_property(struct catalog *catalog, struct property **properties,
@@ -78,6 +82,9 @@ static inline const struct name *bindings_name(const struct bindings *bindings, 
     const struct name *name = bindings_get(bindings, FIELD_NAME, id);
     return name ? name : &empty_name;
 }
+
+/* For telling what a name means, never to show. */
+const struct name *bindings_unredacted(const struct bindings *bindings, uint32_t id);
 
 /* The index of what a reference stands for, or 0. */
 uint32_t bindings_index(const struct bindings *bindings, enum field_type type, uint32_t id);

@@ -5,6 +5,8 @@
 #include "tracker/calls.h"
 #include "tracker/graph_plans.h"
 
+#include <string.h>
+
 static struct join *join_of(struct tracker *tracker)
 {
     return CONTAINER_OF(tracker, struct join, tracker);
@@ -86,6 +88,16 @@ static void retire_launch(struct tracker *tracker, struct open_call *launch, boo
 
 /* ---- Operations ---- */
 
+static APART void add_traced_lines(struct join *join, struct operation *operation)
+{
+    const struct scope *scope =
+        operation->scope->original ? operation->scope->original : operation->scope;
+    const struct name *sources = INSTANCE(scope, scope)->sources;
+    if (sources)
+        operation->stack =
+            xla_extend_stack(&join->xla, &join->stage->catalog, operation->stack, sources);
+}
+
 static inline void add_operation(struct join *join, struct thread_state *thread,
                                  struct open_call *launch, const struct operation_record *record)
 {
@@ -128,6 +140,8 @@ static inline void add_operation(struct join *join, struct thread_state *thread,
     }
     if (record->node)
         join_place_node(join, thread->process, launch, operation);
+    if (UNLIKELY(join->has_xla) && operation->scope)
+        add_traced_lines(join, operation);
 
     int64_t time_ns = times.start_ns;
     if (UNLIKELY(times.flags & OPERATION_INVALID))
@@ -257,6 +271,9 @@ static void take_attribute(struct join *join, struct thread_state *thread,
                            const struct attribute_record *record)
 {
     struct scope *scope = record->target == ATTRIBUTE_OF_SCOPE ? thread->innermost : NULL;
+    if (join->has_xla && scope && scope->kind == SCOPE_OPERATOR &&
+        strcmp(bindings_name(&join->bindings, record->key)->text, XLA_SOURCES_KEY) == 0)
+        INSTANCE(scope, scope)->sources = bindings_unredacted(&join->bindings, record->text);
     if (!scope || !stage_has_shown(join->stage, scope)) {
         tracker_take(&join->tracker, thread, &record->header);
         return;
@@ -403,6 +420,18 @@ static const struct name *name_of(struct tracker *tracker, uint32_t id)
     return bindings_name(&join_of(tracker)->bindings, id);
 }
 
+static bool levels_of(struct tracker *tracker, const struct scope *parent, const struct name *name,
+                      struct scope_levels *levels)
+{
+    struct join *join = join_of(tracker);
+    if (!xla_may_own(name) ||
+        !xla_read_levels(&join->xla, &join->stage->catalog, parent, name, levels))
+        return false;
+    join->has_xla = true;
+    join->takes_short_cuts = false; /* they would leave out its lines */
+    return true;
+}
+
 static void count(struct tracker *tracker, const char *what, bool lost)
 {
     stage_count(join_of(tracker)->stage, what, 1, lost);
@@ -413,6 +442,7 @@ void join_init(struct join *join, struct stage *stage, uint32_t input,
 {
     static const struct tracker_listener listener = {
         .name_of = name_of,
+        .levels_of = levels_of,
         .count = count,
         .thread_begins = begin_thread,
         .thread_ends = end_thread,
@@ -431,4 +461,5 @@ void join_finish(struct join *join, bool cut)
 {
     tracker_finish(&join->tracker, cut);
     VECTOR_FREE(&join->bindings.by_id);
+    xla_free(&join->xla);
 }

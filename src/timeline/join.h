@@ -14,6 +14,7 @@
 
 #include "format/source.h"
 #include "timeline/stage.h"
+#include "timeline/xla.h"
 #include "tracker/tracker.h"
 
 struct join {
@@ -22,6 +23,8 @@ struct join {
     struct bindings bindings;
     struct property **tape_properties;
     uint32_t thread; /* whose the next records are */
+    struct xla xla;
+    bool has_xla;
 
     /* See plain_launches.h. */
     bool takes_short_cuts;

@@ -21,6 +21,8 @@ struct scope *scope_new(struct instances *instances, const struct scope *parent,
     scope->attributes = NULL;
     instance->holders = 1;
     instance->name = name_id;
+    instance->adopted_depth = 0;
+    instance->sources = NULL;
     instance->shares_attributes = instance->withheld = false;
     return scope;
 }

@@ -17,8 +17,10 @@ struct scope_instance {
     struct scope scope;
     uint32_t holders;
     uint32_t name;
-    bool shares_attributes; /* with its original */
-    bool withheld;          /* its beginning was not handed on */
+    uint32_t adopted_depth;     /* as its record gave it */
+    const struct name *sources; /* the owner's */
+    bool shares_attributes;     /* with its original */
+    bool withheld;              /* its beginning was not handed on */
 };
 
 /* A zeroed one is ready. The trackers of one timeline share it, and so their numbering. */

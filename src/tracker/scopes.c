@@ -88,7 +88,8 @@ void scopes_end(struct tracker *tracker, struct thread_state *thread, uint32_t d
 {
     const struct open_scope *scopes = thread->scopes.items;
     size_t count = thread->scopes.count, from = count;
-    if (LIKELY(count && scopes[count - 1].depth == depth)) {
+    if (LIKELY(count && scopes[count - 1].depth == depth &&
+               (count == 1 || scopes[count - 2].depth != depth))) {
         announce_end(tracker, thread, scopes[count - 1].scope, false);
         keep_outermost(thread, count - 1);
         scope_release(tracker->instances, scopes[count - 1].scope);
@@ -113,6 +114,39 @@ static void set_due(struct tracker *tracker, struct thread_state *thread, uint64
     }
 }
 
+static bool find_levels(struct tracker *tracker, const struct scope *parent,
+                        const struct name *name, struct scope_levels *levels)
+{
+    return tracker->listener->levels_of &&
+           tracker->listener->levels_of(tracker, parent, name, levels);
+}
+
+static void set_adopted(struct tracker *tracker, struct thread_state *thread, struct scope *adopted)
+{
+    struct scope *old = thread->adopted;
+    thread->adopted = adopted;
+    rebuild(tracker, thread, 0, is_any, 0);
+    scope_release(tracker->instances, old);
+}
+
+/* All have the record's depth or range, and so end together. Returns whether there are any. */
+static APART bool open_levels(struct tracker *tracker, struct thread_state *thread,
+                              const struct scope_levels *levels, struct open_scope open)
+{
+    const struct scope_level *level = levels->items, *end = level + levels->count;
+    if (levels->is_threads_job && !thread->innermost)
+        set_adopted(tracker, thread,
+                    scope_new(tracker->instances, NULL, level->name, 0, level->kind));
+    else if (levels->ends_threads_job && thread->adopted && thread->adopted->kind == SCOPE_AUTOTUNE)
+        set_adopted(tracker, thread, NULL);
+    level += levels->is_threads_job && thread->innermost->name == level->name;
+    for (; level < end && thread->scopes.count < MAX_OPEN; level++) {
+        open.scope = scope_new(tracker->instances, thread->innermost, level->name, 0, level->kind);
+        open_under_innermost(tracker, thread, open);
+    }
+    return open.scope;
+}
+
 void scopes_begin(struct tracker *tracker, struct thread_state *thread, uint32_t depth,
                   uint64_t range, uint32_t name, uint32_t kind)
 {
@@ -124,9 +158,17 @@ void scopes_begin(struct tracker *tracker, struct thread_state *thread, uint32_t
         tracker_count(tracker, "scopes nested too deep", true);
         return;
     }
-    struct scope *scope =
-        scope_new(tracker->instances, thread->innermost, tracker_name(tracker, name), name, kind);
-    open_under_innermost(tracker, thread, (struct open_scope){scope, depth, range, INT64_MAX});
+    const struct name *text = tracker_name(tracker, name);
+    struct open_scope open = {NULL, depth, range, INT64_MAX};
+    struct scope_levels levels;
+    if (LIKELY(!find_levels(tracker, thread->innermost, text, &levels))) {
+        open.scope = scope_new(tracker->instances, thread->innermost, text, name, kind);
+        open_under_innermost(tracker, thread, open);
+    } else if (!open_levels(tracker, thread, &levels, open)) {
+        if (!depth && thread->process->left_out.count < MAX_EARLY_ENDS)
+            map_put(&thread->process->left_out, range, thread);
+        return;
+    }
     if (LIKELY(depth))
         return;
 
@@ -168,7 +210,8 @@ void scopes_end_range(struct tracker *tracker, struct thread_state *thread, uint
         set_due(tracker, owner, range, time_ns);
         if (owner == thread)
             scopes_end_due(tracker, thread, time_ns);
-    } else if (process->early_ends.count < MAX_EARLY_ENDS &&
+    } else if (!map_remove(&process->left_out, range) &&
+               process->early_ends.count < MAX_EARLY_ENDS &&
                !map_get(&process->early_ends, range)) {
         struct early_end *end = NEW(struct early_end);
         *end = (struct early_end){time_ns, GREATER(time_ns, tracker->drained_ns)};
@@ -191,16 +234,26 @@ void scopes_forget_early_ends(struct tracker *tracker, struct process_state *pro
 void scopes_adopt(struct tracker *tracker, struct thread_state *thread,
                   const struct adopt_record *record)
 {
-    struct scope *old = thread->adopted;
-    const struct scope *parent = old;
-    while (parent && parent->depth >= record->depth)
+    const struct scope *parent = thread->adopted;
+    while (parent && INSTANCE(scope, parent)->adopted_depth >= record->depth)
         parent = parent->parent;
-    thread->adopted = NULL;
-    if (record->depth && record->depth <= 2 * MAX_OPEN)
-        thread->adopted = scope_new(tracker->instances, parent, tracker_name(tracker, record->name),
-                                    record->name, record->kind);
-    rebuild(tracker, thread, 0, is_any, 0);
-    scope_release(tracker->instances, old);
+    if (!record->depth || record->depth > 2 * MAX_OPEN) {
+        set_adopted(tracker, thread, NULL);
+        return;
+    }
+    const struct name *name = tracker_name(tracker, record->name);
+    struct scope_levels levels;
+    if (!find_levels(tracker, parent, name, &levels))
+        levels = (struct scope_levels){1, {{name, record->kind}}};
+    struct scope *adopted = scope_hold(parent);
+    for (size_t i = 0; i < levels.count && !(adopted && adopted->depth == 2 * MAX_OPEN); i++) {
+        parent = adopted;
+        adopted = scope_new(tracker->instances, parent, levels.items[i].name, record->name,
+                            levels.items[i].kind);
+        INSTANCE(scope, adopted)->adopted_depth = record->depth;
+        scope_release(tracker->instances, parent);
+    }
+    set_adopted(tracker, thread, adopted);
 }
 
 void scopes_abandon(struct tracker *tracker, struct thread_state *thread)

@@ -136,6 +136,7 @@ static void end_process(struct tracker *tracker, struct process_state *process, 
     }
     assert(!process->ranges.count);
     map_free(&process->ranges);
+    map_free(&process->left_out);
     map_free(&process->properties);
     VECTOR_FREE(&process->clocks);
     map_remove(&tracker->processes_by_id, process->id);

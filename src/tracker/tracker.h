@@ -92,6 +92,7 @@ struct process_state {
     int64_t watermark_ns[API_COUNT];
     struct map ranges;     /* to the thread that has each open */
     struct map early_ends; /* of ranges whose beginning has not come yet */
+    struct map left_out;   /* open ranges that stand for no scope */
     struct map nodes, graphs, plans;
     size_t planned_nodes;
     struct map properties; /* by subject and key, to the value's id plus one */
@@ -101,9 +102,25 @@ struct process_state {
 
 struct tracker;
 
+enum { MOST_SCOPE_LEVELS = 16 };
+
+/* The nested scopes that one record stands for, outermost first. There may be none. */
+struct scope_levels {
+    size_t count;
+    struct scope_level {
+        const struct name *name;
+        enum scope_kind kind;
+    } items[MOST_SCOPE_LEVELS];
+    bool is_threads_job; /* the first goes on around all that a thread with no scope does next */
+    bool ends_threads_job;
+};
+
 /* Each function may be NULL. None may give the tracker a record. */
 struct tracker_listener {
     const struct name *(*name_of)(struct tracker *tracker, uint32_t id);
+    /* False if the scope is just as its record says. */
+    bool (*levels_of)(struct tracker *tracker, const struct scope *parent, const struct name *name,
+                      struct scope_levels *levels);
     void (*count)(struct tracker *tracker, const char *what, bool lost);
     /* False if the thread's records are to be taken as no thread's. */
     bool (*thread_begins)(struct tracker *tracker, struct thread_state *thread);

@@ -95,7 +95,7 @@ def test_counters_fold_and_numbers_that_repeat_stay(tape, steps):
         with program.scope(f"step {step}"), program.scope(f"batch {8 << step % 2}"):
             for layer in range(2):
                 with program.scope(f"layer {layer}"):
-                    program.kernel("k", US)
+                    program.kernel("ab"[layer], US)
     calls = scope_calls(program.write(tape))
     assert len(calls) == 7 and calls["step N"] == steps
     assert calls["step N/batch 16/layer 1"] == steps // 2
@@ -113,7 +113,6 @@ def test_counters_fold_and_numbers_that_repeat_stay(tape, steps):
         (["step 7"], {"step 7": 1}),
         (["fc1", "fc2"], {"fc1": 1, "fc2": 1}),
         ([f"part {i}" for i in range(20)] * 2, {f"part {i}": 2 for i in range(20)}),
-        ([f"layer {i}" for i in range(20)], {f"layer {i}": 1 for i in range(20)}),
         ([f"n={2**i}" for i in range(10)], {f"n={2**i}": 1 for i in range(10)}),
     ],
 )
@@ -134,7 +133,7 @@ def test_each_rank_counts_for_itself_and_modules_keep_their_numbers(tape):
     for program in (first, Program(first.tape, rank=1)):
         for i in range(10):
             with program.scope(f"tick {i}"), program.scope(f"net.{i}", MODULE):
-                program.kernel("k", US)
+                program.kernel("k" * (i + 1), US)
     assert scope_calls(first.write(tape)) == {"tick N": 20} | {
         f"tick N/net.{i}": 2 for i in range(10)
     }

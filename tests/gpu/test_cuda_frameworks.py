@@ -77,6 +77,9 @@ def test_jax(tape):
     counts = Counter(row["name"] for row in kernels(tape, "steps"))
     assert counts
     assert all(count % 30 == 0 for count in counts.values()), counts
+    for row in kernels(tape, "steps/first"):
+        assert row["scope"].startswith("steps/first/jit(step)/") and "#" not in row["scope"]
+    assert any(";step (" in row["stack"] for row in kernels(tape, "steps"))
 
 
 def test_jaxs_profiler_works_inside(tape, tmp_path):

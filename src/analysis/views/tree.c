@@ -1,5 +1,6 @@
 /* GPU time by scope or by stack, as a row for each node, parents first. */
 #include "analysis/call_tree.h"
+#include "analysis/equal_layers.h"
 #include "analysis/own_code.h"
 #include "analysis/scope_paths.h"
 #include "print/units.h"
@@ -23,6 +24,7 @@ enum {
     SELF,
     OPERATIONS,
     CALLS,
+    LAYERS,
     HOST,
     FLOP_RATE,
     BYTE_RATE,
@@ -42,6 +44,7 @@ static const struct column columns[] = {
     [SELF] = {"self_ns", "self", COLUMN_DURATION, 2},
     [OPERATIONS] = {"operations", "operations", COLUMN_COUNT, 4},
     [CALLS] = {"calls", "calls", COLUMN_COUNT, 3},
+    [LAYERS] = {"layers", "layers", COLUMN_COUNT, 1},
     [HOST] = {"host_ns", "on host", COLUMN_DURATION, 5},
     [FLOP_RATE] = {"flops_per_second", "compute", COLUMN_FLOP_RATE, 1},
     [BYTE_RATE] = {"bytes_per_second", "bandwidth", COLUMN_BYTE_RATE, 1},
@@ -115,11 +118,22 @@ static void append_to_path(struct buffer *path, const struct call_node *node, ch
         path_append_part(path, node->name, node->name_length, separator);
 }
 
-/* People pass over frameworks' frames, and operations that only repeat their scope. */
+static bool is_in_autotuning(const struct call_node *node)
+{
+    while ((node = node->parent))
+        if (node->kind == NODE_SCOPE && node->scope_kind == SCOPE_AUTOTUNE)
+            return true;
+    return false;
+}
+
+/* People pass over frameworks' frames, an autotuner's trials, and operations that only repeat their
+ * scope. */
 static bool is_worth_showing(const struct walk *walk, const struct call_node *node)
 {
     if (node->frame)
         return !own_code_is_plumbing(walk->own_code, node->frame);
+    if (!walk->options->bottom_up && is_in_autotuning(node))
+        return false;
     if (node->kind != NODE_OPERATION || walk->options->bottom_up || walk->options->by_stack)
         return true;
     const struct call_node *parent = node->parent;
@@ -149,6 +163,8 @@ static void add_rows(struct walk *walk, const struct call_node *parent, int64_t 
             row_set_integer(row, CALLS, (int64_t)node->calls);
             row_set_integer(row, HOST, node->host_ns);
         }
+        if (node->layers)
+            row_set_integer(row, LAYERS, (int64_t)node->layers);
         if (node->metrics)
             set_metrics(walk, row, node);
         row_set_integer(row, DEPTH, depth);
@@ -237,7 +253,8 @@ static struct table *make_table(void *state, struct analysis *analysis)
                        options->by_stack ? "stack" : "scope",
                        call_tree_is_bare(tree) && !options->by_stack ? " " HOW_TO_GET_SCOPES : "");
     }
-    struct call_tree inverted = {0};
+    struct call_tree folded = {0}, inverted = {0};
+    tree = call_tree_fold_layers(&folded, tree);
     if (options->bottom_up)
         call_tree_invert(&inverted, tree);
     struct walk walk = {options->bottom_up ? &inverted : tree, options, table, view->own_code};
@@ -246,6 +263,7 @@ static struct table *make_table(void *state, struct analysis *analysis)
     add_rows(&walk, &walk.tree->root, 0, true);
     VECTOR_FREE(&walk.path);
     call_tree_free(&inverted);
+    call_tree_free(&folded);
     return table;
 }
 

@@ -1,4 +1,5 @@
 /* The report as one page: the files of page/web/, with the data in a script element. */
+#include "analysis/equal_layers.h"
 #include "export/page/sketch.h"
 
 extern const unsigned char page_template[];
@@ -57,7 +58,9 @@ static bool write_html(struct export_job *job, struct error *error)
     json_key(json, "histograms");
     page_histograms(&page, stats);
     json_key(json, "scopeTree");
-    page_tree(&page, scopes);
+    struct call_tree folded = {0};
+    page_tree(&page, call_tree_fold_layers(&folded, scopes));
+    call_tree_free(&folded);
     json_key(json, "stackTree");
     page_tree(&page, stacks);
     json_key(json, "timeline");

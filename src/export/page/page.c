@@ -1,5 +1,6 @@
 #include "export/page/page.h"
 
+#include "print/distinct_names.h"
 #include "print/short_name.h"
 #include "print/table_print.h"
 
@@ -79,7 +80,7 @@ static void write_table(struct table_writing *writing, const struct table *table
 
 /* [value, what people see], or a table. */
 static void write_cell(struct table_writing *writing, const struct cell *cell,
-                       enum column_type type)
+                       enum column_type type, struct buffer *shown)
 {
     struct page *page = writing->page;
     struct json_writer *json = &page->json;
@@ -101,8 +102,9 @@ static void write_cell(struct table_writing *writing, const struct cell *cell,
     else
         json_integer(json, cell->integer);
     page->scratch.count = 0;
-    cell_append_text(&page->scratch, cell, type, SHORT_WIDTH);
-    page_text(page, text_of_buffer(&page->scratch));
+    if (!shown)
+        cell_append_text(shown = &page->scratch, cell, type, SHORT_WIDTH);
+    page_text(page, text_of_buffer(shown));
     json_end_array(json);
 }
 
@@ -138,6 +140,27 @@ static void write_columns(struct table_writing *writing, const struct table *tab
     json_end_array(&page->json);
 }
 
+static void write_rows(struct table_writing *writing, const struct table *table, size_t count)
+{
+    struct page *page = writing->page;
+    struct column_names *names = memory_zeroed(table->column_count + 1, sizeof *names);
+    count = LESSER(count, writing->last_cell - LESSER(page->cell_count, writing->last_cell));
+    for (size_t i = 0; i < table->column_count; i++)
+        names[i] = column_names_of(table, i, is_written(writing, &table->columns[i]) ? count : 0,
+                                   SHORT_WIDTH);
+    for (size_t row = 0; row < count && page->cell_count < writing->last_cell; row++) {
+        json_begin_array(&page->json);
+        for (size_t i = 0; i < table->column_count; i++)
+            if (is_written(writing, &table->columns[i]))
+                write_cell(writing, &table->rows.items[row]->cells[i], table->columns[i].type,
+                           names[i].count ? &names[i].items[row].text : NULL);
+        json_end_array(&page->json);
+    }
+    for (size_t i = 0; i < table->column_count; i++)
+        column_names_free(&names[i]);
+    free(names);
+}
+
 static void write_table(struct table_writing *writing, const struct table *table, size_t most_rows)
 {
     struct page *page = writing->page;
@@ -158,14 +181,7 @@ static void write_table(struct table_writing *writing, const struct table *table
     }
     json_end_array(json);
     json_begin_array(json_key(json, "rows"));
-    most_rows = LESSER(most_rows, table->rows.count);
-    for (size_t row = 0; row < most_rows && page->cell_count < writing->last_cell; row++) {
-        json_begin_array(json);
-        for (size_t i = 0; i < table->column_count; i++)
-            if (is_written(writing, &table->columns[i]))
-                write_cell(writing, &table->rows.items[row]->cells[i], table->columns[i].type);
-        json_end_array(json);
-    }
+    write_rows(writing, table, LESSER(most_rows, table->rows.count));
     json_end_array(json);
     json_end_object(json);
 }
