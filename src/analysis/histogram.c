@@ -36,6 +36,17 @@ void histogram_cover(struct histogram *histogram, uint32_t first, uint32_t end)
     histogram->bucket_count = end - first;
 }
 
+int64_t histogram_widen(struct histogram *histogram, int64_t value)
+{
+    value = GREATER(value, 0);
+    uint32_t bucket = histogram_bucket_of(value);
+    if (bucket - histogram->first_bucket >= histogram->bucket_count)
+        histogram_cover(histogram, bucket, bucket + 1);
+    histogram->least = histogram->count ? LESSER(histogram->least, value) : value;
+    histogram->most = GREATER(histogram->most, value);
+    return value;
+}
+
 void histogram_merge(struct histogram *into, const struct histogram *from)
 {
     if (!from->count)

@@ -46,18 +46,25 @@ static inline int64_t sum_bounded(int64_t a, int64_t b)
     return sum;
 }
 
-static inline void histogram_add(struct histogram *histogram, int64_t value)
+static inline uint32_t histogram_bucket_of(int64_t value)
 {
-    value = GREATER(value, 0);
     unsigned shift =
         63 - HISTOGRAM_FINE_BITS - (unsigned)__builtin_clzll(value | HISTOGRAM_FINE_BUCKETS);
-    uint32_t bucket = (shift << HISTOGRAM_FINE_BITS) + (uint32_t)(value >> shift);
-    if (UNLIKELY(bucket - histogram->first_bucket >= histogram->bucket_count))
-        histogram_cover(histogram, bucket, bucket + 1);
-    histogram->buckets[bucket - histogram->first_bucket]++;
-    histogram->least = histogram->count++ ? LESSER(histogram->least, value) : value;
-    histogram->most = GREATER(histogram->most, value);
-    histogram->total = sum_bounded(histogram->total, value);
+    return (shift << HISTOGRAM_FINE_BITS) + (uint32_t)(value >> shift);
+}
+
+/* Makes a value one of the extremes, or the first. Returns it, or 0 if it is negative. */
+int64_t histogram_widen(struct histogram *histogram, int64_t value);
+
+/* Between the extremes every bucket exists. */
+static inline void histogram_add(struct histogram *histogram, int64_t value)
+{
+    if (UNLIKELY(value < histogram->least || value > histogram->most || !histogram->count))
+        value = histogram_widen(histogram, value);
+    histogram->buckets[histogram_bucket_of(value) - histogram->first_bucket]++;
+    histogram->count++;
+    if (UNLIKELY(__builtin_add_overflow(histogram->total, value, &histogram->total)))
+        histogram->total = INT64_MAX;
     histogram->squares += (double)value * (double)value;
 }
 

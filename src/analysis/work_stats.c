@@ -66,7 +66,7 @@ static void add_stack_time(struct work_folder *folder, struct work_entry *entry,
                            const struct stack *stack, int64_t duration_ns)
 {
     if (!entry->last || entry->last->stack != stack) {
-        uint64_t key = (uint64_t)entry->variant->work->index << 32 | stack->index;
+        uint64_t key = (uint64_t)entry->variant->work->index << 32 | (stack ? stack->index : 0);
         if (UNLIKELY(!(entry->last = map_get(&folder->stack_times, key))))
             entry->last = new_stack_time(folder, entry->variant, stack, key);
     }
@@ -118,8 +118,8 @@ static APART void add_kernel_scope(struct variant *variant, const struct scope *
     }
 }
 
-static void add_operation(struct work_folder *folder, const struct operation *operation,
-                          bool is_autotuning)
+static APART void add_operation(struct work_folder *folder, const struct operation *operation,
+                                bool is_autotuning)
 {
     const struct work *work = operation->work;
     if (work->kind == OPERATION_COPY || work->kind == OPERATION_FILL ||
@@ -148,8 +148,7 @@ static void add_operation(struct work_folder *folder, const struct operation *op
     }
     if (!(operation->flags & OPERATION_INVALID))
         histogram_add(&variant->sums.durations, duration_ns);
-    if (operation->stack)
-        add_stack_time(folder, entry, operation->stack, duration_ns);
+    add_stack_time(folder, entry, operation->stack, duration_ns);
     if (operation->scope && operation->scope->kind == SCOPE_KERNEL)
         add_kernel_scope(variant, operation->scope, duration_ns);
     for (const struct attribute *each = operation->attributes; each; each = each->next)
@@ -159,13 +158,41 @@ static void add_operation(struct work_folder *folder, const struct operation *op
             add_counter(&variant->sums, (struct counter_sum){each->key, 1, each->number});
 }
 
+/* Most operations come from the same stack as the last of their work, and have only their times. */
+static inline bool add_usual(struct work_folder *folder, const struct operation *operation)
+{
+    const uint32_t unusual = OPERATION_SHADOW | OPERATION_UNTIMED | OPERATION_INVALID;
+    if ((operation->flags & unusual) | operation->error_ns | (uintptr_t)operation->parent |
+        (uintptr_t)operation->attributes)
+        return false;
+    uint32_t index = operation->work->index;
+    if (index >= folder->by_work.count)
+        return false;
+    const struct work_entry *entry = &folder->by_work.items[index];
+    if (!entry->last || entry->last->stack != operation->stack)
+        return false;
+    int64_t duration_ns = operation->end_ns - operation->start_ns;
+    entry->variant->sums.count++;
+    entry->last->total_ns = sum_bounded(entry->last->total_ns, duration_ns);
+    histogram_add(&entry->variant->sums.durations, duration_ns);
+    return true;
+}
+
 static HOT_LOOP void add_work(void *state, const struct annotated_batch *annotated)
 {
     const struct batch *batch = annotated->batch;
-    struct autotuning_memo memo = {0};
-    for (size_t i = 0, count = batch->operation_count; i < count; i++)
-        add_operation(state, batch_operation(batch, i),
-                      autotuning_of(&memo, batch->operations[i]->scope));
+    const struct scope *scope = NULL;
+    bool is_autotuning = false, is_usual_scope = true;
+    for (size_t i = 0, count = batch->operation_count; i < count; i++) {
+        const struct operation *operation = batch_operation(batch, i);
+        if (operation->scope != scope) {
+            scope = operation->scope;
+            is_autotuning = scope_is_autotuning(scope);
+            is_usual_scope = !scope || (!is_autotuning && scope->kind != SCOPE_KERNEL);
+        }
+        if (!is_usual_scope || !add_usual(state, operation))
+            add_operation(state, operation, is_autotuning);
+    }
 }
 
 static int compare_variants(const void *left, const void *right)

@@ -8,7 +8,7 @@
 #include "base/map.h"
 
 struct stack_time {
-    const struct stack *stack;
+    const struct stack *stack; /* or NULL */
     int64_t total_ns;
 };
 
