@@ -193,12 +193,12 @@ void column_names_shorten(struct column_names *names, const char *ellipsis)
 }
 
 struct column_names column_names_of(const struct table *table, size_t column, size_t row_count,
-                                    size_t width)
+                                    size_t width, const char *ellipsis)
 {
     struct column_names names = {0};
     for (size_t i = 0; table->columns[column].type == COLUMN_KERNEL && i < row_count; i++)
         VECTOR_PUSH(&names, (struct column_name){&table->rows.items[i]->cells[column], width});
-    column_names_shorten(&names, "\u2026");
+    column_names_shorten(&names, ellipsis);
     return names;
 }
 

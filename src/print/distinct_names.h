@@ -21,7 +21,7 @@ void column_names_shorten(struct column_names *names, const char *ellipsis);
 
 /* The same for the first rows of a table. It is empty unless the column is a COLUMN_KERNEL. */
 struct column_names column_names_of(const struct table *table, size_t column, size_t row_count,
-                                    size_t width);
+                                    size_t width, const char *ellipsis);
 void column_names_free(struct column_names *names);
 
 #endif

@@ -39,7 +39,7 @@ static void print_rows(const struct table *table, size_t row_count, FILE *stream
             VECTOR_PUSH(&shown, column);
     struct column_names *names = memory_zeroed(table->column_count, sizeof *names);
     VECTOR_EACH (column, &shown) {
-        names[*column] = column_names_of(table, *column, row_count, TEXT_WIDTH);
+        names[*column] = column_names_of(table, *column, row_count, TEXT_WIDTH, "\u2026");
         fputs("| ", stream);
         markdown_print_text(table->columns[*column].title, stream);
         fputc(' ', stream);

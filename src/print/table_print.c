@@ -169,11 +169,6 @@ static size_t indent_of(const struct line *line, const struct shown_column *show
     return shown->is_main ? LESSER(line->indent, width / 2) : 0;
 }
 
-static const char *ellipsis_of(const struct terminal *terminal)
-{
-    return terminal->unicode ? "\u2026" : "..";
-}
-
 /* Call it before text_of(), for the same width. */
 static void shorten_names(const struct layout *layout, struct shown_column *shown, size_t width)
 {
@@ -187,7 +182,7 @@ static void shorten_names(const struct layout *layout, struct shown_column *show
         VECTOR_PUSH(&shown->names, (struct column_name){type == COLUMN_KERNEL ? cell : NULL,
                                                         width - indent_of(line, shown, width)});
     }
-    column_names_shorten(&shown->names, ellipsis_of(layout->terminal));
+    column_names_shorten(&shown->names, terminal_ellipsis(layout->terminal));
 }
 
 /* A line's text in a column, with its indentation. It lasts until the next call. */
@@ -305,7 +300,7 @@ static void print_cell(const struct terminal *terminal, const struct shown_colum
     const char *ellipsis = "";
     size_t size = strlen(text), width = text_width(text);
     if (width > shown->width) {
-        ellipsis = ellipsis_of(terminal);
+        ellipsis = terminal_ellipsis(terminal);
         size = text_prefix_size(text, shown->width - text_width(ellipsis));
         width = shown->width;
     }

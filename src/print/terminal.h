@@ -21,6 +21,11 @@ enum style { STYLE_PLAIN, STYLE_TITLE, STYLE_FAINT, STYLE_ACCENT, STYLE_GOOD, ST
 /* Follows the stream's size, COLUMNS, NO_COLOR, TERM and the locale's variables. */
 struct terminal terminal_of(FILE *stream);
 
+static inline const char *terminal_ellipsis(const struct terminal *terminal)
+{
+    return terminal->unicode ? "\u2026" : "..";
+}
+
 /* Appends any bytes as harmless UTF-8, with the others spelled out as \x1b. */
 void text_append_printable(struct buffer *buffer, const char *text, size_t length);
 

@@ -1,7 +1,7 @@
 """A stack's two lines: the user's own, and the innermost that tells something."""
 
 import pytest
-from support.harness import DEPS, gputape, need, operations, record, report
+from support.harness import BUILD, DEPS, gputape, need, operations, record, report, run
 from support.python_programs import IMPORTS, PROGRAMS, place
 from support.simulation import MS, SCRIPT, US, Program
 
@@ -260,3 +260,33 @@ def test_a_real_trainer_s_kernels_read_the_model_s_lines(tape):
     (gemm,) = (k for k in report(tape, "--match=LlamaMLP")["kernels"] if k["name"] == "gemm")
     # 16 batches of training and 2 of evaluation, through 3 layers of 3 products.
     assert (gemm["count"], gemm["inner_line"]) == (18 * 3 * 3, place(model, "= self.down_proj("))
+
+
+LIBRARY = """
+extern "C" void kernels_launch(const char *name, long microseconds);
+namespace motion {
+template <int N> void launch(const char *name) { kernels_launch(name, N); }
+void forces(int, char **) { launch<1>("gemm"); }
+void spread(const float &) { launch<2>("reduce"); }
+void gather() { launch<3>("gather"); }
+void run() { for (int i = 0; i < 5; i++) forces(0, nullptr), spread(1), gather(); }
+}
+"""
+COMMAND = """
+extern "C" void kernels_wait();
+namespace motion { void run(); }
+int main() { motion::run(); kernels_wait(); }
+"""
+
+
+def test_a_real_library_s_functions_are_its_lines(tape, tmp_path):
+    kernels = tmp_path / "libtest_kernels.so"
+    run("strip", "--strip-debug", "-o", kernels, BUILD / "tests" / kernels.name)
+    compiler = (need("c++"), "-x", "c++", "-", "-L.", "-Wl,-rpath,$ORIGIN", "-ltest_kernels")
+    run(*compiler, "-shared", "-fPIC", "-o", "libmotion.so", input=LIBRARY, cwd=tmp_path)
+    run(*compiler, "-lmotion", "-o", "md", input=COMMAND, cwd=tmp_path)
+    record(tape, tmp_path / "md", flags=["-q", "--stacks", "native"])
+    callers = {"gemm": "forces", "reduce": "spread", "gather": "gather"}
+    expected = {kernel: (f"motion::{name}",) * 2 for kernel, name in callers.items()}
+    assert lines_of(tape) == lines_of(tape, "--own=motion") == expected
+    assert list(lines_of(tape, "--match=spread")) == ["reduce"]

@@ -1,6 +1,6 @@
 #include "analysis/counters/source_table.h"
 
-#include "print/short_name.h"
+#include "print/distinct_names.h"
 #include "print/table_print.h"
 #include "print/units.h"
 
@@ -93,17 +93,15 @@ static void print_lines(const struct table *lines, const struct terminal *termin
     }
 }
 
-static void print_kernel(const struct cell *cells, const struct terminal *terminal)
+static void print_kernel(const struct cell *cells, const char *name,
+                         const struct terminal *terminal)
 {
-    struct buffer name = {0};
-    short_name_append(&name, cells[SOURCE_NAME].text, cells[SOURCE_NAME].length, NAME_WIDTH);
     end_line(terminal);
-    terminal_print(terminal, STYLE_TITLE, "  %s", name.count ? buffer_text(&name) : "(unnamed)");
+    terminal_print(terminal, STYLE_TITLE, "  %s", *name ? name : "(unnamed)");
     terminal_print(terminal, STYLE_PLAIN, "  %s of samples (%s): %s",
                    share_text(cells[SOURCE_SHARE].real).text,
                    count_text(cells[SOURCE_SAMPLES].integer).text, cells[SOURCE_WHY].text);
     end_line(terminal);
-    VECTOR_FREE(&name);
     print_lines(cells[SOURCE_PARTS].table, terminal);
     if (!cells[SOURCE_UNPLACED].table->rows.count)
         return;
@@ -117,8 +115,12 @@ void source_table_print(const struct table *table, const struct terminal *termin
     size_t limit = terminal->row_limit ? terminal->row_limit : table->row_limit;
     terminal_print(terminal, STYLE_TITLE, "%s", table->title);
     end_line(terminal);
-    for (size_t i = 0; i < table->rows.count && i < limit; i++)
-        print_kernel(table->rows.items[i]->cells, terminal);
+    struct column_names names =
+        column_names_of(table, SOURCE_NAME, LESSER(table->rows.count, limit), NAME_WIDTH,
+                        terminal_ellipsis(terminal));
+    for (size_t i = 0; i < names.count; i++)
+        print_kernel(table->rows.items[i]->cells, buffer_text(&names.items[i].text), terminal);
+    column_names_free(&names);
     if (table->rows.count > limit) {
         end_line(terminal);
         terminal_print(terminal, STYLE_FAINT, "  %zu more; --top all shows them.",

@@ -3,7 +3,7 @@
 #include "analysis/counters/verdict.h"
 #include "analysis/histogram.h"
 #include "base/shell.h"
-#include "print/short_name.h"
+#include "print/distinct_names.h"
 #include "print/table_print.h"
 #include "print/units.h"
 
@@ -252,13 +252,11 @@ static struct table *make_table(void *state, struct analysis *analysis)
     return table;
 }
 
-static void explain(const struct row *row, const struct terminal *terminal)
+static void explain(const struct row *row, const char *name, const struct terminal *terminal)
 {
     struct buffer text = {0};
-    short_name_append(&text, row->cells[NAME].text, row->cells[NAME].length, NAME_WIDTH);
     fputs("\n  ", terminal->stream);
-    terminal_print_wrapped(terminal, STYLE_TITLE, 2, buffer_text(&text));
-    text.count = 0;
+    terminal_print_wrapped(terminal, STYLE_TITLE, 2, name);
     buffer_printf(&text, "%s: %s", row->cells[VERDICT].text, row->cells[EVIDENCE].text);
     if (row->cells[OTHERS].set)
         buffer_printf(&text, "; each launch: %s", row->cells[OTHERS].text);
@@ -276,10 +274,13 @@ static void print(const struct table *table, const struct terminal *terminal)
 {
     size_t limit =
         LESSER(terminal->row_limit ? terminal->row_limit : ROWS_EXPLAINED, table->rows.count);
+    struct column_names names =
+        column_names_of(table, NAME, limit, NAME_WIDTH, terminal_ellipsis(terminal));
     table_print(table, terminal);
     for (size_t i = 0; i < limit; i++)
         if (table->rows.items[i]->cells[CONFIDENCE].set)
-            explain(table->rows.items[i], terminal);
+            explain(table->rows.items[i], buffer_text(&names.items[i].text), terminal);
+    column_names_free(&names);
 }
 
 const struct view view_counters = {

@@ -147,7 +147,7 @@ static void write_rows(struct table_writing *writing, const struct table *table,
     count = LESSER(count, writing->last_cell - LESSER(page->cell_count, writing->last_cell));
     for (size_t i = 0; i < table->column_count; i++)
         names[i] = column_names_of(table, i, is_written(writing, &table->columns[i]) ? count : 0,
-                                   SHORT_WIDTH);
+                                   SHORT_WIDTH, "\u2026");
     for (size_t row = 0; row < count && page->cell_count < writing->last_cell; row++) {
         json_begin_array(&page->json);
         for (size_t i = 0; i < table->column_count; i++)
