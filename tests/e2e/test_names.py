@@ -6,7 +6,7 @@ import re
 import pytest
 from support.harness import DEPS, gputape, need, operations, record, report
 from support.python_programs import IMPORTS, PROGRAMS
-from support.simulation import MODULE, MS, OPERATOR, SCRIPT, US, Program
+from support.simulation import MODULE, MS, OPERATOR, SCRIPT, SECOND, US, Program
 
 
 def tree(tape, *flags):
@@ -221,3 +221,22 @@ def test_xla_s_autotuning_is_set_apart(tape):
     kernels = report(program.write(tape))["kernels"]
     assert [(row["count"], row["autotuning_count"]) for row in kernels] == [(1, 5), (0, 5)]
     assert "Redzone" not in gputape("report", tape, "--view=kernels,tree").stdout
+
+
+def test_a_later_segment_knows_what_xla_captured(tape):
+    program = Xla()
+    for step in range(6):
+        close = program.ranges(STEP, "Thunk:#hlo_op=command_buffer#")
+        if not step:
+            close_product = program.ranges(PRODUCT)
+            program.capture(1)
+            close_product()
+        program.replay([("k", MS)])
+        close()
+        program.now += SECOND
+        program.tape.emit("drained", time=program.now)
+    program.tape.write(tape, segment_ns=SECOND)
+    assert len(gputape("dump", tape, "--segments").stdout.splitlines()) > 3
+    for flags, count in (([], 6), (["--from", "4.5s"], 2)):
+        scopes = [row["scope"] for row in operations(tape, *flags)]
+        assert scopes == ["jit(step)/mlp/dot_general"] * count
