@@ -4,6 +4,9 @@
 
 #include "print/table.h"
 
+#define NO_STACKS_NOTE                                                                             \
+    "No stacks were recorded. 'gputape record' takes them, unless with --stacks none."
+
 /* "file:line", or the function's short name where the line is not known. */
 void frame_append_place(struct buffer *buffer, const struct frame *frame);
 

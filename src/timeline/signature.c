@@ -48,6 +48,14 @@ void function_name_append(struct buffer *buffer, const char *signature, size_t l
         append_rust_method(buffer, signature, end);
         return;
     }
+    const char *fortran =
+        starts_with(signature, end, "__") ? memmem(signature + 2, length - 2, "_MOD_", 5) : NULL;
+    if (fortran) { /* gfortran's "__module_MOD_procedure" */
+        buffer_append(buffer, signature + 2, (size_t)(fortran - signature - 2));
+        buffer_append_text(buffer, "::");
+        buffer_append(buffer, fortran + 5, (size_t)(end - fortran - 5));
+        return;
+    }
     size_t first = buffer->count;
     bool is_signature = open && (memmem(signature, length, "::", 2) || *signature == '(' ||
                                  (open > signature && open[-1] != ' '));

@@ -204,7 +204,7 @@ def test_own_names_a_source_folder_with_its_version(tape):
         ("bool a::operator< <int>(a::B, a::B)", "a::operator<"),
         ("a::name[abi:cxx11]()", "a::name"),
         ("<sim::Grid<T> as sim::Step>::step", "sim::Grid::step"),
-        ("__flow_MOD_advance", "__flow_MOD_advance"),
+        ("__flow_MOD_advance", "flow::advance"),
     ],
 )
 def test_a_function_stands_for_a_line_under_its_short_name(tape, signature, name):

@@ -193,9 +193,7 @@ static struct table *make_table(void *state, struct analysis *analysis)
         row_set_ratio(*row, SHARE, (double)(*row)->cells[TOTAL].integer, (double)total_ns);
     table_sort(table, TOTAL);
     if (!table->rows.count)
-        table_add_note(table, NOTE_INFO,
-                       "No stacks were recorded. Python programs have them by default; record "
-                       "others with --stacks native.");
+        table_add_note(table, NOTE_INFO, NO_STACKS_NOTE);
     else if (unplaced_ns)
         table_add_note(table, NOTE_INFO, "%s (%s) was launched with no stack.",
                        duration_text(unplaced_ns).text,

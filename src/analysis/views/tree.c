@@ -235,10 +235,8 @@ static struct table *make_table(void *state, struct analysis *analysis)
         table_new(titles[options->by_stack][options->bottom_up], columns, COUNT_OF(columns));
     if (!has_callers(tree)) {
         table_add_note(table, NOTE_INFO, "%s",
-                       options->by_stack
-                           ? "No stacks were recorded. Python programs have them by default; "
-                             "record others with --stacks native."
-                           : "No scopes were recorded. " HOW_TO_GET_SCOPES);
+                       options->by_stack ? NO_STACKS_NOTE
+                                         : "No scopes were recorded. " HOW_TO_GET_SCOPES);
         return table;
     }
     for (size_t i = METRIC_BYTES + 1; i < tree->metric_count; i++)
