@@ -26,6 +26,7 @@ from support.vulkan import (
     validated,
 )
 
+SYSTEM_LAVAPIPE = Path("/usr/share/vulkan/icd.d") / f"lvp_icd.{platform.machine()}.json"
 # Lavapipe's clock is the host's, so only the conversion's own error is allowed for.
 SLACK_NS = 20_000
 
@@ -195,6 +196,15 @@ def test_counters_of_passes(tape, scene, draws):
     assert [each.get("fragment_invocations") for each in passes] == [n and 4096 * n for n in draws]
 
 
+def test_counters_spare_a_lavapipe_that_they_would_crash(tape):
+    """Debian 12's is one."""
+    env = {"VK_DRIVER_FILES": need(SYSTEM_LAVAPIPE), "VK_ICD_FILENAMES": SYSTEM_LAVAPIPE}
+    record_unchanged(tape, SCENES, "counted", env=env, flags=["--counters"])
+    is_spared = "a lavapipe this old" in gputape("report", tape).stdout
+    wanted = {} if is_spared else {"compute_invocations": 6400}
+    assert counters(operations(tape), "kernel") == [wanted]
+
+
 def test_counters_yield_to_the_programs_own(tape):
     env = validated(lavapipe())
     assert (
@@ -313,7 +323,7 @@ def test_vkcube(tape, display):
 
 def test_glmark2_over_zink(tape, display):
     """It compares each picture with one that it knows. Zink needs the lavapipe of its own Mesa."""
-    driver = need(Path("/usr/share/vulkan/icd.d") / f"lvp_icd.{platform.machine()}.json")
+    driver = need(SYSTEM_LAVAPIPE)
     env = {"DISPLAY": display, "VK_DRIVER_FILES": driver, "LIBGL_ALWAYS_SOFTWARE": 1}
     env |= {"MESA_LOADER_DRIVER_OVERRIDE": "zink", "GALLIUM_DRIVER": "zink"}
     command = ["glmark2", "--validate", "-b", "build", "-b", "texture"]

@@ -111,6 +111,17 @@ static bool add_host_reset(struct request *request)
     return true;
 }
 
+/* Old ones follow a null pointer if a query begins after constants were pushed for a stage that has
+ * no pipeline yet. They all give their version as 0.0.1, and so do the first that are mended. */
+static bool is_old_lavapipe(const struct request *request)
+{
+    VkPhysicalDeviceProperties properties;
+    request->instance->next.GetPhysicalDeviceProperties(request->physical, &properties);
+    return properties.vendorID == VK_VENDOR_ID_MESA &&
+           properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU &&
+           !VK_API_VERSION_MAJOR(properties.driverVersion);
+}
+
 static bool add_statistics(struct request *request)
 {
     const VkStructureType type = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2;
@@ -152,7 +163,12 @@ static void extend_request(struct request *request)
     add_calibration(request);
     request->resets_on_host = add_host_reset(request);
     counter_options_refuse("Vulkan", true);
-    if (gtrt_setting(COUNTERS_VARIABLE) && !(request->counts = add_statistics(request)))
+    if (!gtrt_setting(COUNTERS_VARIABLE))
+        return;
+    if (is_old_lavapipe(request))
+        gtrt_note(NOTE_WARNING, "Pipeline statistics can crash a lavapipe this old, so --counters "
+                                "adds nothing to its work. Use a later Mesa.");
+    else if (!(request->counts = add_statistics(request)))
         gtrt_note(NOTE_WARNING, "A Vulkan device has no pipeline statistics, so --counters adds "
                                 "nothing to its work. Its times are still recorded.");
 }
