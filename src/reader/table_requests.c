@@ -5,7 +5,7 @@
 #include <errno.h>
 
 /* A table's sheet and its batch stay in the cache. A bundle's are large enough to be stored. */
-enum { TABLE_SHEET_ROWS = 1 << 13, BUNDLE_SHEET_ROWS = 1 << 16 };
+enum { TABLE_SHEET_ROWS = 1 << 12, BUNDLE_SHEET_ROWS = 1 << 16 };
 
 struct tabulation {
     struct sheet_source source;

@@ -7,11 +7,17 @@ enum { GROUP_ROWS = 25, SHEET_ROWS = 160 * GROUP_ROWS };
 
 struct inserts {
     sqlite3_stmt *of_group, *of_row;
+    int64_t highest_id;
 };
 
 static bool execute(sqlite3 *database, const char *sql)
 {
     return sqlite3_exec(database, sql, NULL, NULL, NULL) == SQLITE_OK;
+}
+
+static bool is_id(const struct sheet_column *column)
+{
+    return strcmp(column->key, "id") == 0;
 }
 
 static bool create_table(sqlite3 *database, const char *name, const struct sheet *sheet)
@@ -25,7 +31,7 @@ static bool create_table(sqlite3 *database, const char *name, const struct sheet
     for (size_t i = 0; i < sheet->columns.count; i++) {
         const struct sheet_column *column = &sheet->columns.items[i];
         buffer_printf(&sql, "\"%s\" %s%s%s", column->key, types[column->type],
-                      strcmp(column->key, "id") == 0 ? " PRIMARY KEY" : "",
+                      is_id(column) ? " PRIMARY KEY" : "",
                       i + 1 < sheet->columns.count ? ", " : ")");
     }
     bool created = execute(database, buffer_text(&sql));
@@ -69,16 +75,43 @@ static inline bool cells_differ(const struct sheet_column *column, size_t row, s
                                       : column->integers[row] != column->integers[other];
 }
 
+static bool repeats_rows_before(const struct sheet_column *column, size_t start, size_t count)
+{
+    size_t size = column->type == SHEET_TEXT ? sizeof *column->codes : sizeof *column->integers;
+    const char *cells = (const char *)column->integers + start * size;
+    return memcmp(cells, cells - count * size, count * size) == 0 &&
+           memcmp(column->is_set + start, column->is_set + start - count, count) == 0;
+}
+
+/* For a null SQLite takes the highest id plus one, and then need not search for the row's place. */
+static bool bind_ids(sqlite3_stmt *insert, const struct sheet *sheet, size_t start, size_t count,
+                     int64_t *highest)
+{
+    const int64_t *ids = sheet->columns.items[0].integers;
+    bool bound = true;
+    for (size_t row = start, place = 1; row < start + count; row++) {
+        bound &= (ids[row] == *highest + 1
+                      ? sqlite3_bind_null(insert, (int)place)
+                      : sqlite3_bind_int64(insert, (int)place, ids[row])) == SQLITE_OK;
+        *highest = GREATER(*highest, ids[row]);
+        place += sheet->columns.count;
+    }
+    return bound;
+}
+
 /* Inserts the rows from `first` to `end`, `step` at a time. A value stays bound from one step to
  * the next, and most are the same there. */
 static bool insert_rows(sqlite3_stmt *insert, const struct sheet *sheet, size_t first, size_t end,
-                        size_t step)
+                        size_t step, int64_t *highest_id)
 {
-    size_t width = sheet->columns.count;
+    size_t width = sheet->columns.count, has_id = is_id(sheet->columns.items);
     bool inserted = true;
     for (size_t start = first; inserted && start < end; start += step) {
-        for (size_t i = 0; i < width; i++) {
+        inserted = !has_id || bind_ids(insert, sheet, start, step, highest_id);
+        for (size_t i = has_id; i < width; i++) {
             const struct sheet_column column = sheet->columns.items[i];
+            if (start > first && repeats_rows_before(&column, start, step))
+                continue;
             for (size_t row = start, place = i + 1; row < start + step; row++, place += width)
                 if (start == first || cells_differ(&column, row, row - step))
                     inserted &= bind_cell(insert, (int)place, &column, row);
@@ -89,11 +122,12 @@ static bool insert_rows(sqlite3_stmt *insert, const struct sheet *sheet, size_t 
     return inserted;
 }
 
-static bool insert_sheet(const struct inserts *inserts, const struct sheet *sheet)
+static bool insert_sheet(struct inserts *inserts, const struct sheet *sheet)
 {
     size_t in_groups = sheet->row_count / GROUP_ROWS * GROUP_ROWS;
-    return insert_rows(inserts->of_group, sheet, 0, in_groups, GROUP_ROWS) &&
-           insert_rows(inserts->of_row, sheet, in_groups, sheet->row_count, 1);
+    return insert_rows(inserts->of_group, sheet, 0, in_groups, GROUP_ROWS, &inserts->highest_id) &&
+           insert_rows(inserts->of_row, sheet, in_groups, sheet->row_count, 1,
+                       &inserts->highest_id);
 }
 
 static bool fill(sqlite3 *database, struct tabulator *tabulator, struct inserts *inserts)

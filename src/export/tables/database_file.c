@@ -9,6 +9,10 @@
 
 enum { PILE_BYTES = 4 << 20, SECTOR_BYTES = 4096 };
 
+/* For a larger write the kernel takes huge blocks of memory, which a virtual machine has often
+ * given back to its host. Getting those again takes several times as long as the copying. */
+enum { MOST_WRITE_BYTES = 128 << 10 };
+
 struct extent {
     int64_t offset;
     size_t size;
@@ -48,7 +52,8 @@ static void write_pile(struct task *task)
     const char *bytes = pile->bytes.items;
     VECTOR_EACH (extent, &pile->extents) {
         for (size_t done = 0; done < extent->size && !pile->failure;) {
-            ssize_t size = pwrite(pile->descriptor, bytes + done, extent->size - done,
+            ssize_t size = pwrite(pile->descriptor, bytes + done,
+                                  LESSER(extent->size - done, (size_t)MOST_WRITE_BYTES),
                                   extent->offset + (int64_t)done);
             if (size > 0)
                 done += (size_t)size;
