@@ -156,7 +156,7 @@ static void forget_unused_definitions(struct collector *collector, int64_t now_n
 {
     enum { FEWEST_NEW = 4096 };
     const struct definitions *definitions = splitter_definitions(collector->splitter);
-    if (definitions->loose_since_sweep < FEWEST_NEW + definitions->by_content.count / 4)
+    if (definitions->loose_since_sweep < FEWEST_NEW + definitions->count / 4)
         return;
     LIST_EACH (struct traced_process, traced, &collector->processes)
         traced_process_mark(traced, now_ns);

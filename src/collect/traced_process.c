@@ -152,7 +152,7 @@ static void take_from_ring(struct traced_process *traced, struct record *record)
     }
     if (record->kind == RECORD_id_released) {
         uint32_t id = RECORD_AS(id_released, record)->id;
-        if (map_get(&traced->ids.passing, id))
+        if (process_ids_known(&traced->ids, id))
             thread_ids_release(&traced->thread_ids, traced->splitter,
                                process_ids_get(&traced->ids, id));
         process_ids_release(&traced->ids, traced->splitter, RECORD_AS(id_released, record));
@@ -182,7 +182,7 @@ static char *copy_out(struct traced_process *traced, size_t offset, size_t size)
 static void read_ring_stretch(struct traced_process *traced, size_t start, size_t size)
 {
     char *bytes = copy_out(traced, channel_ring_offset(traced->shape) + start, size);
-    for (size_t at = 0; at < size;) {
+    for (size_t at = 0, given_back = 0; at < size;) {
         struct record *record = (void *)(bytes + at);
         if (!record->kind)
             return;
@@ -192,6 +192,9 @@ static void read_ring_stretch(struct traced_process *traced, size_t start, size_
         }
         at += record_size(record);
         take_from_ring(traced, record);
+        /* A writer gives up if no room comes for a while, and a full ring takes long to read. */
+        if (at - given_back >= CHUNK_BYTES)
+            atomic_store(&traced->channel->ring_read, traced->ring_read + (given_back = at));
     }
 }
 
@@ -377,7 +380,7 @@ double traced_process_drain(struct traced_process *traced, int64_t now_ns)
     read_counts(traced);
     if (traced->placer)
         placer_advance(traced->placer, now_ns);
-    traced->ids.drains++;
+    process_ids_advance(&traced->ids, traced->splitter, now_ns);
     return (double)full / traced->shape.chunk_count;
 }
 

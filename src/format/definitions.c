@@ -1,5 +1,7 @@
 #include "format/definitions.h"
 
+#include "base/hash.h"
+
 #include <string.h>
 
 static const char cut_mark[] = "[cut]";
@@ -14,33 +16,57 @@ static struct record *blank(struct definitions *definitions, unsigned kind, size
     return record;
 }
 
+static uint64_t hash_of(const struct record *record)
+{
+    return hash_bytes(0, record, record_size(record));
+}
+
+static uint32_t id_with_hash(const struct definitions *definitions, uint64_t hash)
+{
+    return (uint32_t)(uintptr_t)map_get(&definitions->by_hash, hash);
+}
+
 static uint32_t take_id(struct definitions *definitions)
 {
-    if (definitions->free_ids.count)
-        return definitions->free_ids.items[--definitions->free_ids.count];
-    return definitions->by_id.count ? (uint32_t)definitions->by_id.count : 1;
+    if (!definitions->swept.count)
+        return definitions->by_id.count ? (uint32_t)definitions->by_id.count : 1;
+    struct swept_definition swept = definitions->swept.items[--definitions->swept.count];
+    uint64_t hash = hash_of(swept.record);
+    if (id_with_hash(definitions, hash) == swept.id)
+        map_remove(&definitions->by_hash, hash);
+    free(swept.record);
+    return swept.id;
+}
+
+/* Returns 0 past a limit. Of two contents with one hash, only the later is found again. */
+static uint32_t add_new(struct definitions *definitions, const struct record *record, uint64_t hash)
+{
+    bool is_name = record->kind == RECORD_name;
+    if ((definitions->by_id.count > LIMIT_DEFINITIONS && !definitions->swept.count) ||
+        (is_name && definitions->name_count >= LIMIT_NAMES))
+        return 0;
+    uint32_t id = take_id(definitions);
+    /* A 0 after it ends a name's text. */
+    *VECTOR_AT(&definitions->by_id, id) =
+        memcpy(memory_zeroed(1, record_size(record) + 1), record, record_size(record));
+    *VECTOR_AT(&definitions->is_name, id) = is_name;
+    map_put(&definitions->by_hash, hash, (void *)(uintptr_t)id);
+    definitions->count++;
+    definitions->name_count += is_name;
+    return id;
 }
 
 static uint32_t enter(struct definitions *definitions, const struct record *record, enum hold hold)
 {
-    bool is_name = record->kind == RECORD_name;
-    bool full = (definitions->by_id.count > LIMIT_DEFINITIONS && !definitions->free_ids.count) ||
-                (is_name && definitions->name_count >= LIMIT_NAMES);
-    struct dictionary_entry *entry =
-        full ? dictionary_find(&definitions->by_content, record, record_size(record))
-             : dictionary_enter(&definitions->by_content, record, record_size(record));
-    if (!entry) {
+    uint64_t hash = hash_of(record);
+    uint32_t id = id_with_hash(definitions, hash);
+    const struct record *known = definitions_get(definitions, id);
+    if (!known || known->words != record->words || memcmp(known, record, record_size(record)) != 0)
+        id = add_new(definitions, record, hash);
+    if (id)
+        *VECTOR_AT(&definitions->holds, id) |= hold;
+    else
         definitions->refused++;
-        return 0;
-    }
-    if (!entry->value) {
-        uint32_t id = take_id(definitions);
-        *VECTOR_AT(&definitions->by_id, id) = (const struct record *)(void *)entry->key;
-        entry->value = (void *)(uintptr_t)id;
-        definitions->name_count += is_name;
-    }
-    uint32_t id = (uint32_t)(uintptr_t)entry->value;
-    *VECTOR_AT(&definitions->holds, id) |= hold;
     return id;
 }
 
@@ -106,7 +132,7 @@ void definitions_put(struct definitions *definitions, const struct record *defin
     if (!id || id > LIMIT_DEFINITIONS)
         return;
     struct dictionary_entry *entry =
-        dictionary_enter(&definitions->by_content, definition, record_size(definition));
+        dictionary_enter(&definitions->put, definition, record_size(definition));
     *VECTOR_AT(&definitions->by_id, id) = (const struct record *)(void *)entry->key;
 }
 
@@ -137,7 +163,7 @@ static void spread_marks(struct definitions *definitions)
         found = false;
         for (size_t id = definitions->by_id.count; id--;) {
             const struct record *record = definitions->by_id.items[id];
-            if (record && record->kind != RECORD_name && definitions->holds.items[id])
+            if (record && !definitions->is_name.items[id] && definitions->holds.items[id])
                 found |= hold_references(definitions, record);
         }
     }
@@ -146,32 +172,32 @@ static void spread_marks(struct definitions *definitions)
 void definitions_sweep(struct definitions *definitions)
 {
     spread_marks(definitions);
-    struct dictionary kept = {0};
-    definitions->free_ids.count = 0;
     definitions->loose_since_sweep = 0;
     /* Downwards, so that the lowest ids, which are the shortest in a tape, are given out first. */
     for (size_t id = definitions->by_id.count; id-- > 1;) {
         const struct record **record = &definitions->by_id.items[id];
-        if (*record && definitions->holds.items[id]) {
-            struct dictionary_entry *entry = dictionary_enter(&kept, *record, record_size(*record));
-            entry->value = (void *)(uintptr_t)id;
-            *record = (const struct record *)(void *)entry->key;
-        } else {
-            definitions->name_count -= *record && (*record)->kind == RECORD_name;
+        if (*record && !definitions->holds.items[id]) {
+            VECTOR_PUSH(&definitions->swept,
+                        (struct swept_definition){(uint32_t)id, (struct record *)*record});
             *record = NULL;
-            VECTOR_PUSH(&definitions->free_ids, (uint32_t)id);
+            definitions->count--;
+            definitions->name_count -= definitions->is_name.items[id];
         }
         definitions->holds.items[id] &= HOLD_LASTING;
     }
-    dictionary_free(&definitions->by_content);
-    definitions->by_content = kept;
 }
 
 void definitions_free(struct definitions *definitions)
 {
-    dictionary_free(&definitions->by_content);
+    for (size_t id = 0; id < definitions->is_name.count; id++)
+        free((void *)definitions->by_id.items[id]);
+    VECTOR_EACH (swept, &definitions->swept)
+        free(swept->record);
+    map_free(&definitions->by_hash);
+    dictionary_free(&definitions->put);
     VECTOR_FREE(&definitions->by_id);
     VECTOR_FREE(&definitions->holds);
-    VECTOR_FREE(&definitions->free_ids);
+    VECTOR_FREE(&definitions->is_name);
+    VECTOR_FREE(&definitions->swept);
     VECTOR_FREE(&definitions->scratch);
 }

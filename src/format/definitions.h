@@ -11,13 +11,21 @@
 
 enum hold { HOLD_NONE = 0, HOLD_MARKED = 1, HOLD_LASTING = 2 };
 
+struct swept_definition {
+    uint32_t id;
+    struct record *record;
+};
+
 struct definitions {
-    struct dictionary by_content;
+    struct map by_hash; /* to an id, which may have been swept since */
     VECTOR(const struct record *) by_id;
     VECTOR(uint8_t) holds; /* by id */
-    VECTOR(uint32_t) free_ids;
+    VECTOR(bool) is_name;  /* likewise, so that a sweep visits no name */
+    /* Each is freed only when its id is given out again, which keeps a sweep's pause short. */
+    VECTOR(struct swept_definition) swept;
+    struct dictionary put; /* a reader's records */
     struct buffer scratch;
-    size_t name_count;
+    size_t count, name_count;
     size_t loose_since_sweep; /* counts repeats too */
     uint64_t refused;         /* for being past a limit */
     uint64_t cut_names;
@@ -51,7 +59,6 @@ static inline void definitions_mark(struct definitions *definitions, uint32_t id
 /* Marks all that a record refers to. */
 void definitions_mark_references(struct definitions *definitions, const struct record *record);
 
-/* It moves the records that stay. */
 void definitions_sweep(struct definitions *definitions);
 
 void definitions_free(struct definitions *definitions);

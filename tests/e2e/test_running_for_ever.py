@@ -26,15 +26,14 @@ def answers(tape):
 
 
 def test_names_go_on_past_a_million_and_keep_their_meaning(tape):
-    record(tape, CHURN, "names", 1_200_000, 300_000, flags=["-q", "--buffer", "256MiB"])
+    record(tape, CHURN, "names", 1_200_000, 0, flags=["-q"])
     assert answers(tape) == list(range(0, 1_200_000, 100))
     assert kernels(tape)["serving/last"] == 1
     assert not tallies(tape)
 
 
 def test_the_last_stretch_has_its_names_after_a_million(tmp_path):
-    flags = ["-q", "--keep", "1s", "--buffer", "256MiB"]
-    record(tmp_path, CHURN, "names", 1_200_000, 300_000, flags=flags)
+    record(tmp_path, CHURN, "names", 1_200_000, 0, flags=["-q", "--keep", "1s"])
     kept = answers(tmp_path)
     assert kept == list(range(kept[0], 1_200_000, 100))
     assert kernels(tmp_path)["serving/last"] == 1
@@ -45,7 +44,7 @@ def test_the_last_stretch_has_its_names_after_a_million(tmp_path):
 
 
 def test_threads_stay_apart_when_their_ids_are_used_again(tape):
-    record(tape, CHURN, "threads", 20_000, 5_000, flags=["-q"])
+    record(tape, CHURN, "threads", 20_000, 0, flags=["-q"])
     threads = dump(tape, "thread")
     assert max(thread["id"] for thread in threads) < 60_000  # three definitions a request
     assert answers(tape) == list(range(0, 20_000, 100))

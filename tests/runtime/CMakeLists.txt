@@ -6,6 +6,7 @@ foreach(program awkward churn first_scope metronome scenes tool_scenes tool_stre
     gputape_program(tests ${program} ${program}.c)
     target_link_libraries(tests-${program} PRIVATE fake_gpu)
 endforeach()
+gputape_use_internals(tests-churn)
 set_target_properties(tests-first_scope PROPERTIES ENABLE_EXPORTS ON)
 
 # The same source as a tool of each awkward sort.

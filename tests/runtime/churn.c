@@ -2,9 +2,11 @@
  *
  *     churn names|threads|processes COUNT PER_SECOND
  *
+ * With a rate of 0 it keeps to the collector's pace, however busy the machine is.
  * Request N runs in the scope "request N" inside "serving". Every hundredth launches the kernel
  * "answer", and the end launches "last". */
 #include "fake_gpu.h"
+#include "runtime/runtime.h"
 
 #include <gputape/gputape.h>
 #include <pthread.h>
@@ -15,7 +17,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { KERNEL_NS = 1000, LAUNCH_EVERY = 100 };
+enum { KERNEL_NS = 1000, LAUNCH_EVERY = 100, ASK_EVERY = 2000 };
 
 static void serve(long number)
 {
@@ -63,7 +65,9 @@ int main(int argc, char **argv)
     gputape_scope_begin("serving");
     for (long number = 0; number < count; number++) {
         take_request(argv[1], number);
-        if (number % at_a_time == 0)
+        if (!per_second && number % ASK_EVERY == 0)
+            gtrt_profiler_switch(true); /* the collector answers once it has drained us */
+        if (per_second && number % at_a_time == 0)
             nanosleep(&(struct timespec){0, at_a_time * 1000000000 / per_second}, NULL);
     }
     fake_launch("last", KERNEL_NS);
