@@ -1,6 +1,7 @@
 #include "collect/frames/symbols.h"
 
 #include "base/macros.h"
+#include "base/map.h"
 #include "base/vector.h"
 
 #include <dwarf.h>
@@ -10,11 +11,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum { MAX_DEPTH = 256 };
+
 struct span {
     uint64_t begin, end;
     union {
         const char *function;
-        Dwarf_Off unit;
+        Dwarf_Off entry;
     };
 };
 
@@ -31,6 +34,8 @@ struct symbols {
     /* libdw searches symbols one by one, and finds units only by a section that clang leaves out.
      */
     struct spans functions, units;
+    /* A unit of C++ has a million entries, so those of its functions are listed at its first use. */
+    struct map bodies_by_unit;
 };
 
 static int compare_spans(const void *a, const void *b)
@@ -66,19 +71,49 @@ static void index_functions(struct symbols *symbols)
     VECTOR_SORT(&symbols->functions, compare_spans);
 }
 
+static void add_spans_of(struct spans *spans, Dwarf_Die *entry)
+{
+    Dwarf_Addr base, begin, end;
+    for (ptrdiff_t next = 0; (next = dwarf_ranges(entry, next, &base, &begin, &end)) > 0;)
+        if (begin) /* code that the linker discarded is at 0 */
+            VECTOR_PUSH(spans, (struct span){begin, end, .entry = dwarf_dieoffset(entry)});
+}
+
 static void index_units(struct symbols *symbols)
 {
     Dwarf_Die unit;
     Dwarf_CU *at = NULL;
     symbols->debug = dwfl_module_getdwarf(symbols->module, &symbols->debug_bias);
-    while (symbols->debug && !dwarf_get_units(symbols->debug, at, &at, NULL, NULL, &unit, NULL)) {
-        Dwarf_Addr base, begin, end;
-        for (ptrdiff_t next = 0; (next = dwarf_ranges(&unit, next, &base, &begin, &end)) > 0;)
-            if (begin) /* code that the linker discarded is at 0 */
-                VECTOR_PUSH(&symbols->units,
-                            (struct span){begin, end, .unit = dwarf_dieoffset(&unit)});
-    }
+    while (symbols->debug && !dwarf_get_units(symbols->debug, at, &at, NULL, NULL, &unit, NULL))
+        add_spans_of(&symbols->units, &unit);
     VECTOR_SORT(&symbols->units, compare_spans);
+}
+
+/* A lambda's or a nested function's entry lies inside that of the function that declares it. */
+static void index_bodies(struct spans *bodies, Dwarf_Die *parent, unsigned depth)
+{
+    Dwarf_Die entry;
+    if (depth > MAX_DEPTH || dwarf_child(parent, &entry))
+        return;
+    do {
+        int tag = dwarf_tag(&entry);
+        if (tag == DW_TAG_subprogram)
+            add_spans_of(bodies, &entry);
+        if (tag != DW_TAG_inlined_subroutine)
+            index_bodies(bodies, &entry, depth + 1);
+    } while (!dwarf_siblingof(&entry, &entry));
+}
+
+static const struct spans *bodies_of(struct symbols *symbols, Dwarf_Die *unit)
+{
+    struct spans *bodies = map_get(&symbols->bodies_by_unit, dwarf_dieoffset(unit));
+    if (!bodies) {
+        bodies = NEW(struct spans);
+        index_bodies(bodies, unit, 0);
+        VECTOR_SORT(bodies, compare_spans);
+        map_put(&symbols->bodies_by_unit, dwarf_dieoffset(unit), bodies);
+    }
+    return bodies;
 }
 
 static int open_regular_file(const char *path)
@@ -140,6 +175,11 @@ void symbols_close(struct symbols *symbols)
     dwfl_end(symbols->session);
     VECTOR_FREE(&symbols->functions);
     VECTOR_FREE(&symbols->units);
+    MAP_EACH (slot, &symbols->bodies_by_unit) {
+        VECTOR_FREE((struct spans *)slot->value);
+        free(slot->value);
+    }
+    map_free(&symbols->bodies_by_unit);
     free(symbols);
 }
 
@@ -193,27 +233,18 @@ static void leave_inlined(struct resolution *resolution, Dwarf_Die *inlined)
             : dwarf_filesrc(files, number_attribute(inlined, DW_AT_call_file), NULL, NULL);
 }
 
-/* Hands on the inlined functions below an entry that hold the address. Returns whether any code
- * there does. A lambda's code lies outside that of the function that declares it, so entries are
- * searched even if they do not hold the address themselves. */
-static bool search_children(struct resolution *resolution, Dwarf_Die *parent, unsigned depth)
+/* Hands on the inlined functions below an entry that hold the address. */
+static void search_children(struct resolution *resolution, Dwarf_Die *parent, unsigned depth)
 {
-    enum { MAX_DEPTH = 256 };
     Dwarf_Die entry;
     if (depth > MAX_DEPTH || dwarf_child(parent, &entry))
-        return false;
-    do {
-        int tag = dwarf_tag(&entry);
-        bool holds = dwarf_haspc(&entry, resolution->address) > 0;
-        if (tag == DW_TAG_inlined_subroutine && !holds)
-            continue;
-        if (search_children(resolution, &entry, depth + 1) || holds) {
-            if (tag == DW_TAG_inlined_subroutine)
-                leave_inlined(resolution, &entry);
-            return true;
-        }
-    } while (!dwarf_siblingof(&entry, &entry));
-    return false;
+        return;
+    while (dwarf_haspc(&entry, resolution->address) <= 0)
+        if (dwarf_siblingof(&entry, &entry))
+            return;
+    search_children(resolution, &entry, depth + 1);
+    if (dwarf_tag(&entry) == DW_TAG_inlined_subroutine)
+        leave_inlined(resolution, &entry);
 }
 
 void symbols_resolve(struct symbols *symbols, uint64_t offset,
@@ -224,7 +255,7 @@ void symbols_resolve(struct symbols *symbols, uint64_t offset,
         symbols ? find_span(&symbols->units, offset - symbols->debug_bias) : NULL;
     const char *name = function ? function->function : NULL;
     struct resolution resolution = {.found = found, .context = context};
-    if (!unit || !dwarf_offdie(symbols->debug, unit->unit, &resolution.unit)) {
+    if (!unit || !dwarf_offdie(symbols->debug, unit->entry, &resolution.unit)) {
         found(&(struct code_place){.function = name}, context);
         return;
     }
@@ -234,6 +265,9 @@ void symbols_resolve(struct symbols *symbols, uint64_t offset,
     if (row && !dwarf_lineno(row, &line))
         resolution.place =
             (struct code_place){.file = dwarf_linesrc(row, NULL, NULL), .line = line};
-    search_children(&resolution, &resolution.unit, 0);
+    const struct span *body = find_span(bodies_of(symbols, &resolution.unit), resolution.address);
+    Dwarf_Die entry;
+    if (body && dwarf_offdie(symbols->debug, body->entry, &entry))
+        search_children(&resolution, &entry, 0);
     hand_on(&resolution, name);
 }
