@@ -1,6 +1,7 @@
 #include "collect/traced_process.h"
 
 #include "base/macros.h"
+#include "collect/channel_reader.h"
 #include "collect/frames/frames.h"
 #include "collect/placing/placer.h"
 
@@ -84,7 +85,7 @@ struct traced_process *traced_process_open(const struct request *request, int de
     traced->resolver = frame_resolver_open(splitter_definitions(splitter), pid);
     traced->serial = ++serials;
     traced->ids.first_id = request->first_id;
-    traced->chunk_read = memory_zeroed(traced->shape.chunk_count, sizeof *traced->chunk_read);
+    traced->reader = channel_reader_open(traced->channel, traced->shape);
     return traced;
 }
 
@@ -171,18 +172,10 @@ static void take_from_ring(struct traced_process *traced, struct record *record)
     splitter_append(traced->splitter, thread, record);
 }
 
-static char *copy_out(struct traced_process *traced, size_t offset, size_t size)
+/* A kind of 0 says that the rest, up to the ring's end, is unused. */
+static void read_ring(struct traced_process *traced, char *bytes, size_t size)
 {
-    traced->copy.count = 0;
-    buffer_append(&traced->copy, (const char *)traced->channel + offset, size);
-    return traced->copy.items;
-}
-
-/* A stretch ends at the ring's end or before. */
-static void read_ring_stretch(struct traced_process *traced, size_t start, size_t size)
-{
-    char *bytes = copy_out(traced, channel_ring_offset(traced->shape) + start, size);
-    for (size_t at = 0, given_back = 0; at < size;) {
+    for (size_t at = 0; at < size;) {
         struct record *record = (void *)(bytes + at);
         if (!record->kind)
             return;
@@ -192,62 +185,7 @@ static void read_ring_stretch(struct traced_process *traced, size_t start, size_
         }
         at += record_size(record);
         take_from_ring(traced, record);
-        /* A writer gives up if no room comes for a while, and a full ring takes long to read. */
-        if (at - given_back >= CHUNK_BYTES)
-            atomic_store(&traced->channel->ring_read, traced->ring_read + (given_back = at));
     }
-}
-
-static void read_ring(struct traced_process *traced)
-{
-    uint64_t written = atomic_load_explicit(&traced->channel->ring_written, memory_order_acquire);
-    size_t capacity = traced->shape.ring_bytes;
-    if (written - traced->ring_read > capacity || written % RECORD_ALIGNMENT) {
-        traced->malformed++;
-        traced->ring_read = written -= written % RECORD_ALIGNMENT;
-    }
-    while (traced->ring_read != written) {
-        size_t start = traced->ring_read % capacity;
-        size_t size = LESSER(written - traced->ring_read, capacity - start);
-        read_ring_stretch(traced, start, size);
-        traced->ring_read += size;
-    }
-    atomic_store(&traced->channel->ring_read, written);
-}
-
-static int by_thread_then_sequence(const void *a, const void *b)
-{
-    const struct pending_chunk *left = a, *right = b;
-    return left->thread != right->thread ? COMPARE(left->thread, right->thread)
-                                         : COMPARE(left->sequence, right->sequence);
-}
-
-/* A chunk taken after this began is left for next time, since its thread's last one may have been
- * seen before it was finished. */
-static uint32_t note_lengths(struct traced_process *traced, enum lane_kind lane,
-                             struct pending_chunks *pending)
-{
-    struct channel *channel = traced->channel;
-    uint64_t first_unseen = atomic_load(&channel->next_sequence);
-    uint32_t full = 0;
-    pending->count = 0;
-    for (uint32_t first = 0; first < traced->shape.chunk_count; first += 64) {
-        for (uint64_t taken = atomic_load(&channel->taken[first / 64]); taken; taken &= taken - 1) {
-            uint32_t position = first + (uint32_t)__builtin_ctzll(taken);
-            if (position >= traced->shape.chunk_count)
-                break;
-            struct chunk_header *chunk = &channel->chunks[position];
-            uint32_t length = atomic_load_explicit(&chunk->length, memory_order_acquire);
-            full += (length & CHUNK_SEALED) != 0;
-            if (length && length != traced->chunk_read[position] &&
-                (chunk->lane == LANE_DEVICE) == (lane == LANE_DEVICE) &&
-                chunk->sequence < first_unseen)
-                VECTOR_PUSH(pending, (struct pending_chunk){chunk->sequence, position, length,
-                                                            chunk->thread});
-        }
-    }
-    VECTOR_SORT(pending, by_thread_then_sequence);
-    return full;
 }
 
 static void read_records(struct traced_process *traced, uint32_t thread, char *bytes, size_t size)
@@ -271,44 +209,29 @@ static void read_records(struct traced_process *traced, uint32_t thread, char *b
     }
 }
 
-static void read_chunk(struct traced_process *traced, const struct pending_chunk *chunk)
+static void foresee_ranges(struct traced_process *traced, char *bytes, size_t size)
 {
-    uint32_t from = traced->chunk_read[chunk->position], to = chunk->length & ~CHUNK_SEALED;
-    uint32_t thread = process_ids_get(&traced->ids, chunk->thread);
-    bool sound = from <= to && to <= CHUNK_BYTES && (from | to) % RECORD_ALIGNMENT == 0;
-    size_t offset = channel_chunk_offset(traced->shape, chunk->position);
-    char *bytes = sound ? copy_out(traced, offset + from, to - from) : NULL;
-    traced->chunk_read[chunk->position] = chunk->length & CHUNK_SEALED ? 0 : to;
-    if (chunk->length & CHUNK_SEALED) {
-        /* This takes the lines from the writer's cache. Left shared, they stall its next stores on
-         * AMD's processors, whatever it prefetches. */
-        memset((char *)traced->channel + offset, 0, sound ? to : 0);
-        atomic_store_explicit(&traced->channel->chunks[chunk->position].length, 0,
-                              memory_order_relaxed);
-        atomic_fetch_and(&traced->channel->taken[chunk->position / 64],
-                         ~(UINT64_C(1) << chunk->position % 64));
-    }
-    if (!sound)
-        traced->malformed++;
-    else if (to > from)
-        read_records(traced, thread ? thread : default_thread(traced), bytes, to - from);
-}
-
-/* It leaves the chunk to be read. */
-static void foresee_ranges(struct traced_process *traced, const struct pending_chunk *chunk)
-{
-    uint32_t from = traced->chunk_read[chunk->position], to = chunk->length & ~CHUNK_SEALED;
-    if (from >= to || to > CHUNK_BYTES || from % RECORD_ALIGNMENT)
-        return;
-    size_t offset = channel_chunk_offset(traced->shape, chunk->position);
-    char *at = copy_out(traced, offset + from, to - from), *end = at + (to - from);
-    for (struct record *record;
-         at < end && record_is_sound(record = (void *)at, (size_t)(end - at));
-         at += record_size(record)) {
+    for (size_t at = 0; at < size && record_is_sound((void *)(bytes + at), size - at);) {
+        struct record *record = (void *)(bytes + at);
+        at += record_size(record);
         if (record->kind == RECORD_range_begin || record->kind == RECORD_range_end) {
             translate(traced, record);
             splitter_foresee_range(traced->splitter, traced->process, record, false);
         }
+    }
+}
+
+static void read_piece(struct traced_process *traced, const struct channel_piece *piece)
+{
+    if (piece->kind == PIECE_MALFORMED) {
+        traced->malformed++;
+    } else if (piece->kind == PIECE_OF_RING) {
+        read_ring(traced, piece->bytes, piece->size);
+    } else if (piece->kind == PIECE_FORESEEN) {
+        foresee_ranges(traced, piece->bytes, piece->size);
+    } else if (piece->size) {
+        uint32_t thread = process_ids_get(&traced->ids, piece->thread);
+        read_records(traced, thread ? thread : default_thread(traced), piece->bytes, piece->size);
     }
 }
 
@@ -364,24 +287,14 @@ static void read_counts(struct traced_process *traced)
 
 double traced_process_drain(struct traced_process *traced, int64_t now_ns)
 {
-    note_lengths(traced, LANE_DEVICE, &traced->pending[LANE_DEVICE]);
-    uint32_t full = note_lengths(traced, LANE_HOST, &traced->pending[LANE_HOST]);
-    /* A second look has all that happened before any record of the first. */
-    struct pending_chunks ahead = {0};
-    if (splitter_wants_ranges(traced->splitter))
-        note_lengths(traced, LANE_HOST, &ahead);
-    read_ring(traced);
-    VECTOR_EACH (chunk, &ahead)
-        foresee_ranges(traced, chunk);
-    VECTOR_FREE(&ahead);
-    for (enum lane_kind lane = LANE_HOST; lane < LANE_COUNT; lane++)
-        VECTOR_EACH (chunk, &traced->pending[lane])
-            read_chunk(traced, chunk);
+    double full = channel_reader_look(traced->reader, splitter_wants_ranges(traced->splitter));
+    for (struct channel_piece piece; channel_reader_take(traced->reader, &piece);)
+        read_piece(traced, &piece);
     read_counts(traced);
     if (traced->placer)
         placer_advance(traced->placer, now_ns);
     process_ids_advance(&traced->ids, traced->splitter, now_ns);
-    return (double)full / traced->shape.chunk_count;
+    return full;
 }
 
 void traced_process_mark(struct traced_process *traced, int64_t now_ns)
@@ -423,15 +336,12 @@ bool traced_process_close(struct traced_process *traced, bool outlived, int64_t 
                     RECORD(process_end, .outlived = outlived, .time = now_ns));
     splitter_set_head(traced->splitter, traced->process, 0, 0, now_ns);
     frame_resolver_close(traced->resolver);
+    channel_reader_close(traced->reader);
     munmap(traced->channel, channel_bytes(traced->shape));
     if (traced->pid_descriptor >= 0)
         close(traced->pid_descriptor);
-    for (enum lane_kind lane = LANE_HOST; lane < LANE_COUNT; lane++)
-        VECTOR_FREE(&traced->pending[lane]);
     thread_ids_free(&traced->thread_ids);
     process_ids_free(&traced->ids);
-    VECTOR_FREE(&traced->copy);
-    free(traced->chunk_read);
     bool had_device = traced->has_device;
     free(traced);
     return had_device;

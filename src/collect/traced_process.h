@@ -13,16 +13,6 @@
 
 #include <sys/types.h>
 
-struct pending_chunk {
-    uint64_t sequence;
-    uint32_t position, length, thread;
-};
-
-struct pending_chunks {
-    struct pending_chunk *items;
-    size_t count, capacity;
-};
-
 struct traced_process {
     struct link link;
     pid_t pid;
@@ -44,12 +34,9 @@ struct traced_process {
     uint32_t serial;
     struct process_ids ids;
     struct placer *placer; /* NULL unless only some of its work is timed */
-    uint64_t ring_read;
-    uint32_t *chunk_read;
-    struct pending_chunks pending[LANE_COUNT];
+    struct channel_reader *reader;
     uint64_t counters[COUNTER_COUNT], dropped[RECORD_KINDS], malformed;
     bool warned_of_drops;
-    struct buffer copy;
 };
 
 /* The descriptor stays the caller's. */

@@ -5,7 +5,7 @@ import shutil
 import sys
 
 import pytest
-from support.harness import BUILD, ROOT, dump, need, record, run
+from support.harness import BUILD, ROOT, dump, need, record, report, run
 from support.stacks import KERNELS, WITH_KERNELS, launched, line_with, places, script
 
 PROGRAMS = ROOT / "tests" / "stacks"
@@ -108,6 +108,41 @@ def test_in_python_only_a_thread_without_python_frames_has_native_ones(tape, tmp
     in_python, in_worker = launched(tape)
     assert {path.rpartition(".")[2] for _, path, _ in in_python["frames"]} == {"py"}
     assert places(in_worker)[0] == ("work", 3)
+
+
+# Reading debug information takes until the program says that it has launched all.
+SLOW_SYMBOLS = """#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <unistd.h>
+void *dwfl_module_getdwarf(void *module, void *bias) {
+    while (access(getenv("LAUNCHED"), F_OK)) usleep(10000);
+    return ((void *(*)(void *, void *))dlsym(RTLD_NEXT, __func__))(module, bias);
+}
+"""
+STEADY = """#include "opencl/kernels.h"
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+int main(void) {
+    for (int i = 0; i < 30000; i++) {
+        kernels_launch("fast", 0);
+        if (i % 200 == 199) kernels_wait(), usleep(10000);
+    }
+    return !fopen(getenv("LAUNCHED"), "w");
+}
+"""
+
+
+def test_nothing_is_lost_while_debug_information_is_read(tape, tmp_path):
+    (tmp_path / "slow.c").write_text(SLOW_SYMBOLS)
+    (tmp_path / "steady.c").write_text(STEADY)
+    slow = build(tmp_path, "cc", "slow.c", "-shared", "-fPIC").rename(tmp_path / "slow.so")
+    env = {"LD_PRELOAD": slow, "LAUNCHED": tmp_path / "launched"}
+    program = build(tmp_path, "cc", "steady.c", *C_FLAGS)
+    record(tape, program, flags=["--buffer", "2MB"], env=env)  # half of what its records take
+    (row,) = report(tape, "--strict", "--view", "kernels")["kernels"]
+    assert row["count"] == 30000 and ".c:" in row["line"]
 
 
 # What nvcc makes of `blas::saxpy<<<...>>>()` and links into a program, by the names that it uses.

@@ -1,4 +1,5 @@
 #include "base/macros.h"
+#include "collect/channel_reader.h"
 #include "collect/frames/resolver.h"
 #include "format/raw_frame.h"
 
@@ -109,6 +110,38 @@ static enum module_role role_of(const struct frame_resolver *resolver, const str
     return code && code->language == LANGUAGE_NATIVE ? code->role : MODULE_PROGRAM;
 }
 
+struct raw_frames {
+    struct frame_resolver *resolver;
+    const struct raw_frame *first, *end;
+};
+
+static void resolve_frames(void *context)
+{
+    const struct raw_frames *raws = context;
+    struct frame_resolver *resolver = raws->resolver;
+    resolver->stack.count = 0;
+    for (const struct raw_frame *raw = raws->first; raw < raws->end; raw++) {
+        struct code *code = map_get(&resolver->codes, raw->code);
+        if (!code)
+            VECTOR_PUSH(&resolver->stack, placeholder(resolver, "(unknown code)"));
+        else
+            for (const uint32_t *frame = frames_at(resolver, code, raw->offset); *frame; frame++)
+                VECTOR_PUSH(&resolver->stack, *frame);
+    }
+}
+
+/* That can take seconds, in a large program. */
+static bool needs_debug_information(const struct raw_frames *raws)
+{
+    for (const struct raw_frame *raw = raws->first; raw < raws->end; raw++) {
+        const struct code *code = map_get(&raws->resolver->codes, raw->code);
+        if (code && code->language == LANGUAGE_NATIVE &&
+            !map_get(&code->frames_by_offset, raw->offset))
+            return true;
+    }
+    return false;
+}
+
 /* Leaves out the way from the program's call to us, and how the C library started the thread. */
 static void list_frames(struct frame_resolver *resolver, const struct raw_stack_record *record)
 {
@@ -122,14 +155,11 @@ static void list_frames(struct frame_resolver *resolver, const struct raw_stack_
         end--;
     while (raw < end && role_of(resolver, raw) != MODULE_PROGRAM)
         raw++;
-    for (stack->count = 0; raw < end; raw++) {
-        struct code *code = map_get(&resolver->codes, raw->code);
-        if (!code)
-            VECTOR_PUSH(stack, placeholder(resolver, "(unknown code)"));
-        else
-            for (const uint32_t *frame = frames_at(resolver, code, raw->offset); *frame; frame++)
-                VECTOR_PUSH(stack, *frame);
-    }
+    struct raw_frames raws = {resolver, raw, end};
+    if (needs_debug_information(&raws))
+        channel_readers_keep_up_during(resolve_frames, &raws);
+    else
+        resolve_frames(&raws);
     size_t dropped = cuda_runtime_frame_count(resolver, stack);
     if (dropped)
         memmove(stack->items, stack->items + dropped,
