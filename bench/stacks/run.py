@@ -6,6 +6,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from measure import BUILD, GPUTAPE, ROOT, Figures, interleave, print_samples
@@ -13,22 +14,26 @@ from measure import BUILD, GPUTAPE, ROOT, Figures, interleave, print_samples
 NEEDS_GPU = False
 
 
-def measure(python: str | Path, kind: str) -> Figures:
+def measure(kind: str, *command: str | Path) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         record = [GPUTAPE, "record", "-q", "-o", f"{folder}/", "--stacks", kind, "--"]
-        workload = [python, Path(__file__).with_name("workload.py")]
-        output = subprocess.check_output([*record, *workload, BUILD / "bench/libbench_stacks.so"])
-    figures: Figures = json.loads(output)
+        figures: Figures = json.loads(subprocess.check_output([*record, *command]))
     return figures
+
+
+def in_python(python: str | Path, kind: str) -> Callable[[], Figures]:
+    workload = Path(__file__).with_name("workload.py")
+    return functools.partial(measure, kind, python, workload, BUILD / "bench/libbench_stacks.so")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     deps = subprocess.check_output([ROOT / "scripts" / "deps", "--where"], text=True).strip()
-    contenders = {"none": functools.partial(measure, sys.executable, "none")}
-    contenders["this Python"] = functools.partial(measure, sys.executable, "python")
+    contenders = {"none": in_python(sys.executable, "none")}
+    contenders["this Python"] = in_python(sys.executable, "python")
     for python in sorted(Path(deps).glob("python3.1*/bin/python")):
-        contenders[python.parents[1].name] = functools.partial(measure, python, "python")
-    contenders["this Python and native"] = functools.partial(measure, sys.executable, "native")
+        contenders[python.parents[1].name] = in_python(python, "python")
+    contenders["this Python and native"] = in_python(sys.executable, "native")
+    contenders["C"] = functools.partial(measure, "auto", BUILD / "bench/compiled_stacks")
     print_samples(interleave(contenders, parser.parse_args().rounds), "none")

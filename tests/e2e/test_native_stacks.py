@@ -5,7 +5,7 @@ import shutil
 import sys
 
 import pytest
-from support.harness import BUILD, ROOT, dump, need, record, report, run
+from support.harness import BUILD, ROOT, dump, gputape, need, record, report, run
 from support.stacks import KERNELS, WITH_KERNELS, launched, line_with, places, script
 
 PROGRAMS = ROOT / "tests" / "stacks"
@@ -63,6 +63,15 @@ def test_waits_copies_allocations_and_compiling_have_stacks(tape, tmp_path):
     assert [lines[name] for name in names] == [3, 4, 5, 6]
 
 
+@pytest.mark.parametrize("debug", ["-g", "-g0"])
+def test_a_program_without_debug_information_is_told_how_to_get_lines(tape, tmp_path, debug):
+    run(need("strip"), "-g", need(KERNELS), "-o", tmp_path / KERNELS.name)
+    program = build(tmp_path, "cc", PROGRAMS / "languages" / "solver.c", *C_FLAGS, debug)
+    record(tape, program, env={"LD_LIBRARY_PATH": tmp_path})
+    said = gputape("report", tape, "--view", "lines").stdout
+    assert ("build it with -g" in " ".join(said.split())) == (debug == "-g0")
+
+
 @pytest.mark.parametrize("build_as", ["cc -O0", "cc -O2", "clang -O2"])
 def test_every_launch_has_its_own_path(tape, tmp_path, build_as):
     compiler, level = build_as.split()
@@ -116,6 +125,7 @@ SLOW_SYMBOLS = """#define _GNU_SOURCE
 #include <stdlib.h>
 #include <unistd.h>
 void *dwfl_module_getdwarf(void *module, void *bias) {
+    write(2, "slowed\\n", 7);
     while (access(getenv("LAUNCHED"), F_OK)) usleep(10000);
     return ((void *(*)(void *, void *))dlsym(RTLD_NEXT, __func__))(module, bias);
 }
@@ -140,7 +150,8 @@ def test_nothing_is_lost_while_debug_information_is_read(tape, tmp_path):
     slow = build(tmp_path, "cc", "slow.c", "-shared", "-fPIC").rename(tmp_path / "slow.so")
     env = {"LD_PRELOAD": slow, "LAUNCHED": tmp_path / "launched"}
     program = build(tmp_path, "cc", "steady.c", *C_FLAGS)
-    record(tape, program, flags=["--buffer", "2MB"], env=env)  # half of what its records take
+    # The buffer holds half of its records.
+    assert "slowed" in record(tape, program, flags=["--buffer", "2MB"], env=env).stderr
     (row,) = report(tape, "--strict", "--view", "kernels")["kernels"]
     assert row["count"] == 30000 and ".c:" in row["line"]
 

@@ -173,10 +173,13 @@ static struct table *make_table(void *state, struct analysis *analysis)
     struct table *table = table_new("GPU time by line", columns, COUNT_OF(columns));
     struct summary summary = {0};
     int64_t total_ns = 0, unplaced_ns = 0;
+    bool lacks_lines = false;
     table->row_limit = 20;
     VECTOR_EACH (part, &lines->parts) {
         total_ns = sum_bounded(total_ns, (*part)->total_ns);
-        if (own_code_frame(lines->own_code, (*part)->stack))
+        const struct frame *own = own_code_frame(lines->own_code, (*part)->stack);
+        lacks_lines |= own && !own->line && own->language == LANGUAGE_NATIVE;
+        if (own)
             add_part(&summary, lines->own_code, *part);
         else
             unplaced_ns = sum_bounded(unplaced_ns, (*part)->total_ns);
@@ -198,6 +201,9 @@ static struct table *make_table(void *state, struct analysis *analysis)
         table_add_note(table, NOTE_INFO, "%s (%s) was launched with no stack.",
                        duration_text(unplaced_ns).text,
                        share_text((double)unplaced_ns / (double)total_ns).text);
+    if (lacks_lines)
+        table_add_note(table, NOTE_INFO,
+                       "Code with no debug information shows only its functions. For their lines, build it with -g.");
     if (lines->autotuning_ns)
         table_add_note(table, NOTE_INFO, "Set apart: autotuning, which took %s.",
                        duration_text(lines->autotuning_ns).text);
