@@ -157,8 +157,8 @@ static struct channel_piece copy_from_ring(struct channel_reader *reader, struct
 
 static void release_chunk(struct channel_reader *reader, uint32_t position, size_t used)
 {
-    /* This takes the lines from the writer's cache. Left shared, they stall its next stores on AMD's
-     * processors, whatever it prefetches. */
+    /* This takes the lines from the writer's cache. Left shared, they stall its next stores on
+     * AMD's processors, whatever it prefetches. */
     memset(channel_at(reader, channel_chunk_offset(reader->shape, position)), 0, used);
     reader->chunk_read[position] = 0;
     atomic_store_explicit(&reader->channel->chunks[position].length, 0, memory_order_relaxed);

@@ -1,7 +1,8 @@
 /* Copies a process's records out of its channel, in causal order, and gives their room back.
  *
- * A look notes how far each part has been written: devices' chunks first, then hosts', then the ring.
- * Its pieces come in the opposite order, so that none refers to anything that has not come. */
+ * A look notes how far each part has been written: devices' chunks first, then hosts', then the
+ * ring. Its pieces come in the opposite order, so that none refers to anything that has not come.
+ */
 #ifndef GPUTAPE_COLLECT_CHANNEL_READER_H
 #define GPUTAPE_COLLECT_CHANNEL_READER_H
 

@@ -203,7 +203,8 @@ static struct table *make_table(void *state, struct analysis *analysis)
                        share_text((double)unplaced_ns / (double)total_ns).text);
     if (lacks_lines)
         table_add_note(table, NOTE_INFO,
-                       "Code with no debug information shows only its functions. For their lines, build it with -g.");
+                       "Code with no debug information shows only its functions. For their lines, "
+                       "build it with -g.");
     if (lines->autotuning_ns)
         table_add_note(table, NOTE_INFO, "Set apart: autotuning, which took %s.",
                        duration_text(lines->autotuning_ns).text);

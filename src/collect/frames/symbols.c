@@ -34,7 +34,8 @@ struct symbols {
     /* libdw searches symbols one by one, and finds units only by a section that clang leaves out.
      */
     struct spans functions, units;
-    /* A unit of C++ has a million entries, so those of its functions are listed at its first use. */
+    /* A unit of C++ has a million entries, so those of its functions are listed at its first use.
+     */
     struct map bodies_by_unit;
 };
 
