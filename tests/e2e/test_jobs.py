@@ -1,12 +1,15 @@
 """No answer depends on the number of threads, or on where batches and segments end."""
 
+import contextlib
 import json
 import random
 import resource
+import sqlite3
 from collections import Counter
 
 import pytest
-from support.harness import ROOT, gputape, operations, report
+from support.harness import BUILD, ROOT, gputape, operations, report
+from support.harness import run as command
 from support.tapes import CUDA, UNKNOWN_COUNT, Tape
 
 US, MS, SECOND = 10**3, 10**6, 10**9
@@ -130,6 +133,19 @@ def test_a_random_run_reads_the_same_in_every_way_and_however_it_is_cut(tape, se
     cut = assert_same_in_every_way(tape, "--view=all")
     assert cut == whole
     assert operations(tape, "--jobs", 4) == rows
+
+
+def test_a_long_run_is_read_and_exported_the_same_on_many_threads(tape, tmp_path):
+    """It has blocks and batches enough for every stage to run beside the others."""
+    command(BUILD / "bench" / "training_tape", tape, 30_000)
+    assert read(tape, "--view=all", jobs=8) == read(tape, "--view=all")
+    for jobs in 1, 8:
+        gputape("export", tape, "--jobs", jobs, "-o", tmp_path / f"{jobs}.db")
+    with contextlib.closing(sqlite3.connect(tmp_path / "1.db")) as database:
+        database.execute("ATTACH ? AS many", [str(tmp_path / "8.db")])
+        for table in "operations", "calls", "scopes":
+            rows = database.execute(f"SELECT * FROM main.{table}").fetchall()
+            assert rows and rows == database.execute(f"SELECT * FROM many.{table}").fetchall()
 
 
 def test_a_slice_reads_the_same_in_every_way(tape):
