@@ -8,7 +8,16 @@ from pathlib import Path
 
 import pytest
 from support.harness import BUILD, GPUTAPE, ROOT, dump, eventually, record, run
-from support.scenes import SCENES, count_records, go_on, meet, playing, program_of, tallies
+from support.scenes import (
+    SCENES,
+    count_records,
+    go_on,
+    meet,
+    playing,
+    program_of,
+    recording,
+    tallies,
+)
 
 
 @pytest.mark.parametrize("function", ["madvise", "pthread_key_create"])
@@ -38,6 +47,21 @@ def test_all_that_wait_to_be_let_in_at_the_end_are_recorded(tape):
         recorder.send_signal(signal.SIGCONT)
         assert recorder.wait() == 0
     assert count_records(tape, "process") == count_records(tape, "scope_begin") == count
+
+
+def test_a_process_takes_shared_memory_only_as_it_fills_it(tape):
+    if Path("/proc/sys/vm/overcommit_memory").read_text() == "2\n":
+        pytest.skip("here it has to be reserved")
+    with recording(tape, "launch", "k", 1, "wait", "meet") as recorder:
+        meet(recorder)
+        maps = Path(f"/proc/{program_of(recorder)}/maps")
+        (line,) = (line for line in maps.read_text().splitlines() if "memfd:gputape" in line)
+        try:
+            status = (maps.parent / "map_files" / line.split()[0]).stat()
+        except PermissionError:
+            pytest.skip("only root can look at a mapped file")
+    assert status.st_size > 16 << 20
+    assert status.st_blocks * 512 < 1 << 20
 
 
 @pytest.fixture

@@ -128,3 +128,28 @@ def test_the_users_preloaded_library_stays_loaded_and_first(tape):
     result = record(tape, sys.executable, "-c", script, env={"LD_PRELOAD": "libzstd.so.1"})
     assert result.stdout.startswith("libzstd.so.1:")
     assert result.stdout.endswith(" True\n")
+
+
+# Others read some of these too, as wgpu-py does WGPU_DEBUG. Find out who before adding one.
+SET_BY_DEFAULT = {
+    "ASAN_OPTIONS",
+    "CUDA_INJECTION64_PATH",
+    "LD_PRELOAD",
+    "NVTX_INJECTION64_PATH",
+    "OCL_ICD_FILENAMES",
+    "OPENCL_LAYERS",
+    "PYTHONPATH",
+    "TRITON_CUPTI_LIB_BLACKWELL_PATH",
+    "TRITON_CUPTI_LIB_PATH",
+    "WGPU_DEBUG",
+    "WGPU_DISCARD_HAL_LABELS",
+    "XDG_DATA_DIRS",
+}
+
+
+@pytest.mark.skipif(Path("/dev/kfd").exists(), reason="AMD's variables are set too")
+def test_no_variable_is_set_but_those_whose_readers_are_known(tape):
+    printed = run("env", "-i", GPUTAPE, "record", "-q", "-o", tape, "--", need("env"), "-0").stdout
+    names = {entry.partition("=")[0] for entry in printed.split("\0")[:-1]}
+    assert "GPUTAPE_COLLECTOR" in names
+    assert {name for name in names if not name.startswith("GPUTAPE_")} <= SET_BY_DEFAULT
