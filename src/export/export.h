@@ -15,6 +15,7 @@ struct export_job {
     FILE *stream;                  /* the caller checks it for errors; NULL in the reader library */
     const char *table;             /* for a format that holds one table; NULL is the operations */
     bool by_scope, by_stack;       /* what a tree follows; neither is the format's choice */
+    bool by_host;                  /* a tree holds the host profile instead of GPU time */
     struct analysis_options options;
     struct analysis *analysis; /* it is given each event */
     void (*on_progress)(void *context);

@@ -3,6 +3,7 @@
 import pytest
 from support.browser import Browser
 from support.harness import BUILD, gputape, report, run
+from support.host_profile import profiled_run
 from support.samples import AWKWARD_NAMES, awkward_tape, model_tape
 from support.simulation import Program
 from support.tapes import Tape
@@ -57,6 +58,15 @@ def test_summary_and_advice_come_first_and_only_what_has_data_follows(browser, s
     assert "Test GPU" in words(browser, "#summary")
     assert "model.py" in words(browser, "#lines")
     assert "up to 1 kB" in browser.evaluate("document.querySelector('#memory svg').ariaLabel")
+
+
+def test_the_hosts_flame_graph_has_threads_frames_and_states(browser, show, tape):
+    show(profiled_run(tape))
+    boxes = "[...document.querySelectorAll('#threads .flame button')].map((box) => box.innerText)"
+    names = browser.evaluate(boxes)
+    assert {"main", "worker", "train (train.py:13)", "(waiting for the GIL)"} <= set(names)
+    assert not any("Event.wait" in name for name in names)
+    assert "train.py:12" in words(browser, "#host")
 
 
 def test_kernels_are_sorted_searched_and_opened(browser, show, tape):

@@ -21,7 +21,7 @@ static const struct option_spec specs[] = {
     [OUTPUT] = {"output", "FILE", "where to write; - is standard output", 'o'},
     [FORMAT] = {"format", "FORMAT", "one of those below; by default, what the file's name says"},
     [TABLE] = {"table", "NAME", "the table that a CSV file holds; by default, operations"},
-    [BY] = {"by", "scope|stack", "what a tree follows"},
+    [BY] = {"by", "scope|stack|host", "what a tree follows; host is the host profile"},
     [FORCE] = {"force", NULL, "replace a tape, a trace or a database"},
 };
 
@@ -61,8 +61,9 @@ static bool take_option(struct request *request, int option, const char *value, 
     case BY:
         request->job.by_scope = strcmp(value, "scope") == 0;
         request->job.by_stack = strcmp(value, "stack") == 0;
-        return request->job.by_scope || request->job.by_stack ||
-               error_set(error, "--by takes scope or stack, not '%s'", value);
+        request->job.by_host = strcmp(value, "host") == 0;
+        return request->job.by_scope || request->job.by_stack || request->job.by_host ||
+               error_set(error, "--by takes scope, stack or host, not '%s'", value);
     case FORCE:
         request->force = true;
         return true;
@@ -88,7 +89,8 @@ static bool suits(const struct exporter *exporter, const struct request *request
 {
     if (request->job.table && !(exporter->traits & EXPORTER_ONE_TABLE))
         return error_set(error, "--table does not go with the format %s", exporter->name);
-    if ((request->job.by_scope || request->job.by_stack) && !(exporter->traits & EXPORTER_TREE))
+    if ((request->job.by_scope || request->job.by_stack || request->job.by_host) &&
+        !(exporter->traits & EXPORTER_TREE))
         return error_set(error, "--by does not go with the format %s", exporter->name);
     if (output_is_gzip(request->output) && exporter->traits & EXPORTER_UNCOMPRESSED)
         return error_set(error, "the format %s cannot be compressed; leave out the .gz",

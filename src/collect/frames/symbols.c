@@ -148,7 +148,7 @@ static bool is_same_build(Dwfl_Module *module, const void *build_id, size_t size
                      !memcmp(found, build_id, size));
 }
 
-struct symbols *symbols_open(const char *path, const void *build_id, size_t build_id_size)
+static struct symbols *open_file(const char *path, const void *build_id, size_t build_id_size)
 {
     static const Dwfl_Callbacks callbacks = {.find_debuginfo = find_debug_file};
     int file = open_regular_file(path);
@@ -165,8 +165,20 @@ struct symbols *symbols_open(const char *path, const void *build_id, size_t buil
         return NULL;
     }
     index_functions(symbols);
-    index_units(symbols);
     return symbols;
+}
+
+struct symbols *symbols_open(const char *path, const void *build_id, size_t build_id_size)
+{
+    struct symbols *symbols = open_file(path, build_id, build_id_size);
+    if (symbols)
+        index_units(symbols);
+    return symbols;
+}
+
+struct symbols *symbols_open_functions(const char *path)
+{
+    return open_file(path, NULL, 0);
 }
 
 void symbols_close(struct symbols *symbols)

@@ -9,6 +9,8 @@ struct symbols;
 
 /* NULL if the file cannot be read, has been replaced by another build, or we have no libdw. */
 struct symbols *symbols_open(const char *path, const void *build_id, size_t build_id_size);
+/* The same without lines and inlined functions, which take long to read. */
+struct symbols *symbols_open_functions(const char *path);
 void symbols_close(struct symbols *symbols); /* takes NULL */
 
 /* Texts are NULL where unknown, and last until the callback returns. Functions may be mangled. */

@@ -3,14 +3,14 @@
 #include "base/macros.h"
 #include "collect/frames/symbols.h"
 #include "collect/process_facts.h"
+#include "collect/sampling/errands.h"
 #include "collect/sampling/registers.h"
+#include "format/module_roles.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <fcntl.h>
 #include <gelf.h>
-#include <pthread.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -21,14 +21,19 @@ enum { MOST_BINARIES = 1 << 14, MOST_INSTRUCTIONS = 1 << 18, LONGEST_NAME = 1024
 struct binary {
     const char *path;
     char *reachable; /* a path by which we can open it */
-    bool opened;
+    bool is_c_library, opened;
     Elf *elf; /* NULL if it cannot be read */
     Dwarf_CFI *unwinding;
     struct python_symbols python;
     bool searched;
-    struct symbols *symbols;
-    atomic_bool loaded;
+    bool is_asked_for, has_lines;
     struct map instructions;
+
+    /* The errands make these, and only they use the lines. */
+    struct binaries *binaries;
+    struct symbols *functions, *lines;
+    atomic_bool has_functions;
+    bool tried_lines;
 };
 
 struct binaries {
@@ -37,30 +42,27 @@ struct binaries {
     struct arena arena;
     struct buffer maps;
     size_t instruction_count;
-    struct binary *loading;
-    pthread_t loader;
-    VECTOR(struct native_place) places;
+    struct errands *errands;
+    struct dictionary line_texts; /* theirs */
+    atomic_size_t lacking_lines;
 };
 
 struct binaries *binaries_open(void)
 {
     elf_version(EV_CURRENT);
-    return NEW(struct binaries);
+    struct binaries *binaries = NEW(struct binaries);
+    binaries->errands = errands_open();
+    return binaries;
 }
 
 void binaries_close(struct binaries *binaries)
 {
-    /* Nobody waits for symbols that nobody wants. */
-    bool is_loading = binaries->loading && !binaries->loading->loaded;
-    if (is_loading) {
-        pthread_detach(binaries->loader);
+    if (!errands_close(binaries->errands))
         return;
-    }
-    if (binaries->loading)
-        pthread_join(binaries->loader, NULL);
     VECTOR_EACH (each, &binaries->all) {
         struct binary *binary = *each;
-        symbols_close(binary->symbols);
+        symbols_close(binary->functions);
+        symbols_close(binary->lines);
         if (binary->unwinding)
             dwarf_cfi_end(binary->unwinding);
         elf_end(binary->elf);
@@ -69,10 +71,10 @@ void binaries_close(struct binaries *binaries)
     }
     dictionary_free(&binaries->by_identity);
     dictionary_free(&binaries->texts);
+    dictionary_free(&binaries->line_texts);
     arena_free(&binaries->arena);
     VECTOR_FREE(&binaries->all);
     VECTOR_FREE(&binaries->maps);
-    VECTOR_FREE(&binaries->places);
     free(binaries);
 }
 
@@ -98,7 +100,9 @@ static struct binary *binary_of(struct binaries *binaries, pid_t pid, const char
     struct dictionary_entry *entry = dictionary_enter(&binaries->by_identity, identity, length);
     if (!entry->value) {
         struct binary *binary = entry->value = ARENA_NEW(&binaries->arena, struct binary);
+        binary->binaries = binaries;
         binary->path = strchr(entry->key, '/');
+        binary->is_c_library = module_role_of(binary->path) == MODULE_LIBC;
         binary->reachable = reachable_path(pid, binary->path);
         VECTOR_PUSH(&binaries->all, binary);
     }
@@ -129,9 +133,7 @@ const char *binary_path(const struct binary *binary)
 
 bool binary_is_c_library(const struct binary *binary)
 {
-    const char *name = strrchr(binary_path(binary), '/') + 1;
-    return !strncmp(name, "libc.so", 7) || !strncmp(name, "libc-2.", 7) ||
-           !strncmp(name, "libpthread", 10);
+    return binary->is_c_library;
 }
 
 static Elf *elf_of(struct binary *binary)
@@ -193,24 +195,41 @@ uint64_t code_mapping_bias(const struct code_mapping *mapping)
     return mapping->start - mapping->offset;
 }
 
-static void *load(void *argument)
+static bool has_debug_information(struct binary *binary)
 {
-    struct binary *binary = argument;
-    binary->symbols = symbols_open(binary->reachable, NULL, 0);
-    binary->loaded = true;
-    return NULL;
+    Elf *elf = elf_of(binary);
+    size_t names;
+    GElf_Shdr header;
+    /* The system's libraries all name a debug file, which is seldom there. */
+    bool is_systems = !strncmp(binary->path, "/usr/", 5) || !strncmp(binary->path, "/lib", 4);
+    for (Elf_Scn *section = NULL;
+         elf && !elf_getshdrstrndx(elf, &names) && (section = elf_nextscn(elf, section));) {
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+        if (name &&
+            (!strcmp(name, ".debug_info") || (!is_systems && !strcmp(name, ".gnu_debuglink"))))
+            return true;
+    }
+    return false;
 }
 
-static bool is_loaded(struct binaries *binaries, struct binary *binary)
+static void read_functions(void *subject)
 {
-    if (binary->loaded)
-        return true;
-    if (binaries->loading && !binaries->loading->loaded)
-        return false;
-    if (binaries->loading)
-        pthread_join(binaries->loader, NULL);
-    binaries->loading = pthread_create(&binaries->loader, NULL, load, binary) == 0 ? binary : NULL;
-    return false;
+    struct binary *binary = subject;
+    binary->functions = symbols_open_functions(binary->reachable);
+    binary->has_functions = true;
+}
+
+static bool is_ready(struct binaries *binaries, struct binary *binary)
+{
+    if (!binary->is_asked_for) {
+        binary->is_asked_for = true;
+        /* The lines of an interpreter or a driver tell a program's author nothing. */
+        binary->has_lines = module_role_of(binary->path) == MODULE_PROGRAM &&
+                            has_debug_information(binary) && !binary_python(binary)->runtime;
+        errands_add(binaries->errands, read_functions, binary);
+    }
+    return binary->has_functions;
 }
 
 /* The offset from the frame's address at which a register was saved, or 0. */
@@ -252,33 +271,52 @@ static struct unwind_rule rule_at(struct binary *binary, uint64_t address)
 }
 
 struct naming {
-    struct binaries *binaries;
     const struct binary *binary;
+    struct dictionary *texts;
+    VECTOR(struct native_place) places;
 };
 
-static const char *kept_text(struct binaries *binaries, const char *text, size_t length)
+static const char *kept_text(struct naming *naming, const char *text, size_t length)
 {
-    return dictionary_enter(&binaries->texts, text, LESSER(length, LONGEST_NAME))->key;
+    return dictionary_enter(naming->texts, text, LESSER(length, LONGEST_NAME))->key;
 }
 
 /* Addresses without a symbol go together under their library's name, as a profile wants them. */
 static void keep_place(const struct code_place *place, void *context)
 {
-    const struct naming *naming = context;
-    struct binaries *binaries = naming->binaries;
+    struct naming *naming = context;
     const char *path = naming->binary->path;
     struct native_place kept = {strrchr(path, '/') + 1, path};
     /* Compilers name the parts and copies of a function like "f.cold" and "f.constprop.0". */
     if (place->function)
-        kept.function = kept_text(binaries, place->function, strcspn(place->function, ".@"));
-    /* Of the C library, only the function that was called tells the program's author anything. */
-    if (binary_is_c_library(naming->binary)) {
-        binaries->places.count = 0;
-    } else if (place->file) {
-        kept.file = kept_text(binaries, place->file, strlen(place->file));
+        kept.function = kept_text(naming, place->function, strcspn(place->function, ".@"));
+    if (place->file) {
+        kept.file = kept_text(naming, place->file, strlen(place->file));
         kept.line = place->line;
     }
-    VECTOR_PUSH(&binaries->places, kept);
+    VECTOR_PUSH(&naming->places, kept);
+}
+
+static void read_lines(void *subject)
+{
+    struct instruction *instruction = subject;
+    struct binary *binary = instruction->binary;
+    struct binaries *binaries = binary->binaries;
+    if (!binary->tried_lines)
+        binary->lines = symbols_open(binary->reachable, NULL, 0);
+    binary->tried_lines = true;
+    struct naming naming = {binary, &binaries->line_texts};
+    symbols_resolve(binary->lines, instruction->address, keep_place, &naming);
+    VECTOR_PUSH(&naming.places, (struct native_place){0});
+    instruction->lines = arena_copy(&binaries->line_texts.arena, naming.places.items,
+                                    naming.places.count * sizeof *naming.places.items);
+    VECTOR_FREE(&naming.places);
+    binaries->lacking_lines--;
+}
+
+bool binaries_are_reading_lines(const struct binaries *binaries)
+{
+    return binaries->lacking_lines;
 }
 
 const struct instruction *binary_instruction(struct binaries *binaries, struct binary *binary,
@@ -286,16 +324,19 @@ const struct instruction *binary_instruction(struct binaries *binaries, struct b
 {
     struct instruction *instruction = map_get(&binary->instructions, address);
     if (instruction || binaries->instruction_count == MOST_INSTRUCTIONS ||
-        !is_loaded(binaries, binary))
+        !is_ready(binaries, binary))
         return instruction;
     binaries->instruction_count++;
-    binaries->places.count = 0;
-    symbols_resolve(binary->symbols, address, keep_place, &(struct naming){binaries, binary});
+    struct naming naming = {binary, &binaries->texts};
+    symbols_resolve(binary->functions, address, keep_place, &naming);
     instruction = ARENA_NEW(&binaries->arena, struct instruction);
-    *instruction =
-        (struct instruction){rule_at(binary, address), binaries->places.count,
-                             arena_copy(&binaries->arena, binaries->places.items,
-                                        binaries->places.count * sizeof(struct native_place))};
+    *instruction = (struct instruction){
+        rule_at(binary, address), naming.places.items[0], binary->has_lines, NULL, binary, address};
+    VECTOR_FREE(&naming.places);
     map_put(&binary->instructions, address, instruction);
+    if (binary->has_lines) {
+        binaries->lacking_lines++;
+        errands_add(binaries->errands, read_lines, instruction);
+    }
     return instruction;
 }

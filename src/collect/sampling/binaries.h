@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "base/vector.h"
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
@@ -56,13 +57,20 @@ struct native_place {
 
 struct instruction {
     struct unwind_rule rule;
-    size_t count;
-    struct native_place *places; /* inlined functions first */
+    struct native_place place; /* its function and library */
+    bool has_lines;            /* its library has debug information */
+    /* From that, once it has been read: inlined functions first, and then one with no function. */
+    _Atomic(const struct native_place *) lines;
+    struct binary *binary;
+    uint64_t address;
 };
 
-/* NULL until a thread of its own has read the symbols, which can take seconds for a large library.
- * The answer lasts until the binaries are closed. */
+/* Symbols can take seconds to read, so another thread does that, and until then this gives NULL.
+ * The answer lasts until the binaries are closed, and any thread may read it. */
 const struct instruction *binary_instruction(struct binaries *binaries, struct binary *binary,
                                              uint64_t address);
+
+/* Whether an instruction that was given out still lacks its lines. */
+bool binaries_are_reading_lines(const struct binaries *binaries);
 
 #endif

@@ -103,10 +103,9 @@ static void follow_running(const struct look *look, struct sampled_thread *threa
     if (thread->looks_in_one_call >= LOOKS_BEFORE_PROBING)
         thread->probe_wanted_ns = look->now_ns;
     if (!thread->probe && thread->probe_wanted_ns == look->now_ns && !sampling->wishes.light &&
-        !sampling->probes_are_refused && sampling->probe_count < MOST_PROBES) {
+        sampling->probe_count < MOST_PROBES) {
         thread->probe = perf_probe_open(thread->files.tid);
         sampling->probe_count += thread->probe != NULL;
-        sampling->probes_are_refused = !thread->probe && perf_probes_are_refused();
     }
     bool fits = has_stayed || !thread->node;
     if (thread->probe && perf_probe_take(thread->probe, fits ? &sampling->copy : NULL)) {

@@ -42,14 +42,18 @@ static bool step_out(struct native_walk *walk, const struct unwind_rule *rule)
     return caller;
 }
 
-static struct raw_frame frame_of(struct stack_tree *tree, const struct native_place *place)
+/* With no lines to tell them apart, all instructions of a function are one place. */
+static struct raw_frame frame_of(struct stack_tree *tree, const struct instruction *instruction)
 {
+    const struct native_place *place = &instruction->place;
     uint64_t key =
-        hash_mix(hash_mix((uintptr_t)place->function, (uintptr_t)place->file), place->line);
+        hash_mix((uintptr_t)place->function,
+                 instruction->has_lines ? (uintptr_t)instruction : (uintptr_t)place->file);
     uint32_t code = stack_tree_code(tree, key);
     if (!code)
         code = stack_tree_add_code(
-            tree, key, &(struct code_facts){place->function, place->file, .line = place->line});
+            tree, key,
+            &(struct code_facts){place->function, place->file, .instruction = instruction});
     return (struct raw_frame){code};
 }
 
@@ -76,10 +80,8 @@ uint32_t native_walk(struct native_walk *walk)
         bool is_c_library = binary_is_c_library(mapping->binary);
         if (is_c_library && !before_start)
             count = 0; /* its inner workings */
-        for (size_t i = 0; i < instruction->count && count < MOST_FRAMES; i++) {
-            frames[count] = frame_of(walk->tree, &instruction->places[i]);
-            count += !count || frames[count].code != frames[count - 1].code;
-        }
+        frames[count] = frame_of(walk->tree, instruction);
+        count += !count || frames[count].code != frames[count - 1].code;
         if (!is_c_library)
             before_start = count;
         if (!step_out(walk, &instruction->rule))

@@ -40,7 +40,8 @@ struct news {
             int64_t born_ns;
         } process;
         struct {
-            uint32_t python_minor, line; /* the minor version is 0 for a native place */
+            uint32_t python_minor, line;           /* the minor version is 0 for a native place */
+            const struct instruction *instruction; /* may have come to know its lines */
         } code;
         struct {
             uint32_t parent, code, offset;

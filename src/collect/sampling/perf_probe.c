@@ -2,8 +2,9 @@
 
 #include "base/memory.h"
 
-#include <errno.h>
 #include <linux/perf_event.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -17,8 +18,30 @@ struct perf_probe {
     const char *ring;
 };
 
+static atomic_bool is_asked, is_ready;
+
+/* The kernel takes tens of milliseconds over the first event that it has, so this one stays open.
+ */
+static void *open_first_event(void *unused)
+{
+    struct perf_event_attr idle = {.type = PERF_TYPE_SOFTWARE,
+                                   .size = sizeof idle,
+                                   .config = PERF_COUNT_SW_DUMMY,
+                                   .disabled = 1,
+                                   .exclude_kernel = 1,
+                                   .exclude_hv = 1};
+    is_ready = syscall(SYS_perf_event_open, &idle, 0, -1, -1, PERF_FLAG_FD_CLOEXEC) >= 0;
+    return unused;
+}
+
 struct perf_probe *perf_probe_open(pid_t tid)
 {
+    pthread_t opener;
+    if (!atomic_exchange(&is_asked, true) &&
+        pthread_create(&opener, NULL, open_first_event, NULL) == 0)
+        pthread_detach(opener);
+    if (!is_ready)
+        return NULL;
     struct perf_event_attr wanted = {
         .type = PERF_TYPE_SOFTWARE,
         .size = sizeof wanted,
@@ -43,11 +66,6 @@ struct perf_probe *perf_probe_open(pid_t tid)
     struct perf_probe *probe = NEW(struct perf_probe);
     *probe = (struct perf_probe){(void *)memory, memory + head};
     return probe;
-}
-
-bool perf_probes_are_refused(void)
-{
-    return errno != ESRCH && errno != EMFILE;
 }
 
 void perf_probe_close(struct perf_probe *probe)

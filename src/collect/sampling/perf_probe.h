@@ -19,12 +19,9 @@ struct stack_copy {
 
 struct perf_probe;
 
-/* NULL where the system does not allow it. */
+/* NULL where the system does not allow it, and for a moment after the first call. */
 struct perf_probe *perf_probe_open(pid_t tid);
 void perf_probe_close(struct perf_probe *probe);
-
-/* After a failure to open one: whether all others would fail too. */
-bool perf_probes_are_refused(void);
 
 /* Takes the latest copy, if there has been one since the last call. With NULL, it drops them. */
 bool perf_probe_take(struct perf_probe *probe, struct stack_copy *copy);

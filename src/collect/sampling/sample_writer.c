@@ -1,6 +1,7 @@
 #include "collect/sampling/sample_writer.h"
 
 #include "base/macros.h"
+#include "collect/sampling/binaries.h"
 
 struct written_thread {
     uint32_t id;
@@ -19,6 +20,13 @@ void sample_writer_begin(struct sample_writer *writer, pid_t pid, uint32_t proce
     writer->known = known;
 }
 
+static void add_place(struct sample_writer *writer, const struct named_code *code)
+{
+    uint32_t frame = frame_resolver_name(writer->resolver, (uint32_t)writer->codes.count, code);
+    if (frame)
+        VECTOR_PUSH(&writer->native_frames, frame);
+}
+
 static void add_code(struct sample_writer *writer, const struct news *news)
 {
     const char *function = news_bytes(news), *file = function + strlen(function) + 1;
@@ -26,9 +34,14 @@ static void add_code(struct sample_writer *writer, const struct news *news)
     struct named_code code = {function,        file,
                               news->code.line, news->code.python_minor,
                               table,           news->length - (size_t)(table - function)};
-    VECTOR_PUSH(
-        &writer->native_frames,
-        frame_resolver_name(writer->resolver, (uint32_t)writer->native_frames.count + 1, &code));
+    VECTOR_PUSH(&writer->codes, (uint32_t)writer->native_frames.count);
+    const struct native_place *place =
+        news->code.instruction ? news->code.instruction->lines : NULL;
+    if (!place)
+        add_place(writer, &code);
+    for (; place && place->function; place++)
+        add_place(writer, &(struct named_code){place->function, place->file, place->line});
+    VECTOR_PUSH(&writer->native_frames, 0);
 }
 
 static uint32_t stack_of(const struct sample_writer *writer, uint32_t node)
@@ -40,7 +53,7 @@ static uint32_t stack_of(const struct sample_writer *writer, uint32_t node)
 static void add_node(struct sample_writer *writer, const struct news *news)
 {
     uint32_t stack = stack_of(writer, news->node.parent);
-    const uint32_t native[] = {writer->native_frames.items[news->node.code - 1], 0};
+    const uint32_t *native = &writer->native_frames.items[writer->codes.items[news->node.code - 1]];
     const uint32_t *frames = *native ? native
                                      : frame_resolver_frames(writer->resolver, writer->known,
                                                              news->node.code, news->node.offset);
@@ -120,7 +133,8 @@ void sample_writer_take(struct sample_writer *writer, const struct news *news)
         break;
     case NEWS_FORGET:
         writer->stacks.count = 0;
-        writer->native_frames.count = news->codes_too ? 0 : writer->native_frames.count;
+        if (news->codes_too)
+            writer->codes.count = writer->native_frames.count = 0;
         break;
     case NEWS_SPAN:
         add_span(writer, news->tid, &news->span);
@@ -164,6 +178,7 @@ void sample_writer_mark(struct sample_writer *writer)
 void sample_writer_free(struct sample_writer *writer)
 {
     frame_resolver_close(writer->resolver);
+    VECTOR_FREE(&writer->codes);
     VECTOR_FREE(&writer->native_frames);
     VECTOR_FREE(&writer->stacks);
 }

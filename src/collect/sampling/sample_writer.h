@@ -22,7 +22,8 @@ struct sample_writer {
     const struct frame_resolver *known;
 
     struct frame_resolver *resolver;
-    VECTOR(uint32_t) native_frames; /* by code; 0 for Python's */
+    VECTOR(uint32_t) codes;         /* where each one's native frames begin */
+    VECTOR(uint32_t) native_frames; /* innermost first, and then a 0; Python's has none */
     VECTOR(uint32_t) stacks;        /* by node */
     struct map threads;             /* by tid */
 };

@@ -17,7 +17,6 @@ struct sampling {
     struct python_scratch scratch;
     struct stack_copy copy;
     unsigned probe_count;
-    bool probes_are_refused;
 };
 
 enum doing { DOING_RUNNING, DOING_GIL, DOING_BLOCKED };

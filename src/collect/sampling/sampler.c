@@ -10,6 +10,7 @@
 
 #define LONGEST_PERIOD_NS (2 * SECOND_NS)
 #define PACE_FOLLOWS_IN_NS (200 * MILLISECOND_NS)
+#define LONGEST_WAIT_FOR_LINES_NS (2 * SECOND_NS)
 #define LONGEST_HELD_PERIOD_NS (2 * SECOND_NS)
 /* While processes start, surveys may run this far ahead of their budget. */
 #define SURVEY_CREDIT_NS SECOND_NS
@@ -177,10 +178,13 @@ static void set_period(struct sampler *sampler, int64_t cost_ns)
     sampler->period_ns = GREATER(pace->look_ns, (int64_t)sampler->needed_ns);
 }
 
-/* With the lock held. */
+/* With the lock held. News waits a while for the lines of its native frames. */
 static void publish(struct sampler *sampler, int64_t looked_ns)
 {
     struct buffer *news = &sampler->sampling.news;
+    if (binaries_are_reading_lines(sampler->sampling.binaries) && !sampler->stopping &&
+        looked_ns - sampler->looked_ns < LONGEST_WAIT_FOR_LINES_NS)
+        return;
     if (news->count)
         buffer_append(&sampler->news, news->items, news->count);
     news->count = 0;
@@ -196,6 +200,7 @@ static bool rest(struct sampler *sampler, int64_t now_ns)
     struct timespec then = clock_timespec(clock_monotonic_ns() + period_ns / 2 + jitter_ns);
     if (!sampler->stopping && sampler->wishes.on)
         pthread_cond_timedwait(&sampler->wake, &sampler->lock, &then);
+    publish(sampler, now_ns);
     bool was_off = false;
     while (!sampler->stopping &&
            (!sampler->wishes.on || sampler->news.count > MOST_UNTAKEN_BYTES)) {

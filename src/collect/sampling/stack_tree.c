@@ -13,7 +13,7 @@ uint32_t stack_tree_add_code(struct stack_tree *tree, uint64_t key, const struct
         buffer_append(&bytes, facts->line_table, facts->line_table_size);
     news_append(tree->news,
                 &(struct news){NEWS_CODE, (uint32_t)bytes.count, tree->pid,
-                               .code = {facts->python_minor, facts->line}},
+                               .code = {facts->python_minor, facts->line, facts->instruction}},
                 bytes.items);
     VECTOR_FREE(&bytes);
     map_put(&tree->codes, key, (void *)(tree->codes.count + 1));

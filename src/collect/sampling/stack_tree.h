@@ -24,6 +24,7 @@ struct code_facts {
     uint32_t python_minor, line;
     const void *line_table;
     size_t line_table_size;
+    const struct instruction *instruction;
 };
 
 uint32_t stack_tree_add_code(struct stack_tree *tree, uint64_t key, const struct code_facts *facts);

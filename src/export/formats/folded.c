@@ -1,4 +1,4 @@
-/* Folded stacks: a line for each path, with its nanoseconds of GPU time. */
+/* Folded stacks: a line for each path, with its nanoseconds. */
 #include "export/tree.h"
 
 #include <inttypes.h>
@@ -33,9 +33,9 @@ static void write_children(struct folding *folding, const struct call_node *node
     }
 }
 
-static void write_tree(FILE *stream, const struct call_tree *tree)
+static void write_tree(const struct export_job *job, const struct call_tree *tree)
 {
-    struct folding folding = {stream};
+    struct folding folding = {job->stream};
     write_children(&folding, &tree->root);
     VECTOR_FREE(&folding.path);
     VECTOR_FREE(&folding.label);

@@ -58,9 +58,9 @@ static void write_node(struct hatchet *hatchet, const struct call_node *node)
     json_end_object(json);
 }
 
-static void write_tree(FILE *stream, const struct call_tree *tree)
+static void write_tree(const struct export_job *job, const struct call_tree *tree)
 {
-    struct hatchet hatchet = {{.stream = stream}, tree};
+    struct hatchet hatchet = {{.stream = job->stream}, tree};
     json_begin_array(&hatchet.json);
     write_node(&hatchet, &tree->root);
     json_begin_object(&hatchet.json);

@@ -1,5 +1,6 @@
 /* The report as one page: the files of page/web/, with the data in a script element. */
 #include "analysis/equal_layers.h"
+#include "analysis/host_time.h"
 #include "export/page/sketch.h"
 
 extern const unsigned char page_template[];
@@ -43,6 +44,7 @@ static bool write_html(struct export_job *job, struct error *error)
     const struct call_tree *scopes = analysis_require(analysis, &scope_tree_fold);
     const struct call_tree *stacks = analysis_require(analysis, &stack_tree_fold);
     const struct work_stats *stats = analysis_require(analysis, &work_stats_fold);
+    const struct host_time *host = analysis_require(analysis, &host_time_fold);
     struct canvas *sketch = sketch_open(job->timeline);
     scene_draw(job, sketch);
     analysis_finish(analysis);
@@ -63,6 +65,11 @@ static bool write_html(struct export_job *job, struct error *error)
     call_tree_free(&folded);
     json_key(json, "stackTree");
     page_tree(&page, stacks);
+    json_key(json, "hostTree");
+    struct call_tree threads = {0};
+    host_time_tree(host, false, &threads);
+    page_tree(&page, &threads);
+    call_tree_free(&threads);
     json_key(json, "timeline");
     sketch_finish(sketch, &page);
     json_boolean(json_key(json, "textsLeftOut"), page.texts_left_out);

@@ -3,6 +3,7 @@
 #include "export/protobuf.h"
 #include "export/tree.h"
 
+#include "analysis/host_time.h"
 #include "base/macros.h"
 
 /* Field numbers, by message. */
@@ -23,6 +24,7 @@ enum { FUNCTION_ID = 1, FUNCTION_NAME = 2, FUNCTION_FILE = 4 };
 
 struct profile {
     FILE *stream;
+    bool is_of_host;
     struct buffer out;
     struct dictionary strings, functions, locations;
     VECTOR(uint64_t) path; /* of locations, outermost first */
@@ -92,7 +94,11 @@ static void write_sample(struct profile *profile, const struct call_node *leaf)
     for (size_t i = profile->path.count; i; i--)
         proto_varint(&profile->out, profile->path.items[i - 1]);
     proto_end(&profile->out, locations);
-    proto_number(&profile->out, SAMPLE_VALUE, leaf->operations);
+    if (!profile->is_of_host)
+        proto_number(&profile->out, SAMPLE_VALUE, leaf->operations);
+    for (uint32_t state = 0; profile->is_of_host && state < HOST_BLOCKED; state++)
+        proto_number(&profile->out, SAMPLE_VALUE,
+                     state == leaf->key ? (uint64_t)leaf->total_ns : 0);
     proto_number(&profile->out, SAMPLE_VALUE, (uint64_t)leaf->total_ns);
     proto_end(&profile->out, sample);
     flush(profile);
@@ -101,6 +107,11 @@ static void write_sample(struct profile *profile, const struct call_node *leaf)
 static void write_children(struct profile *profile, const struct call_node *node)
 {
     VECTOR_EACH (child, &node->children) {
+        /* A state is a kind of value here, so that a function's own time stays its own. */
+        if (profile->is_of_host && (*child)->kind == NODE_OPERATION) {
+            write_sample(profile, *child);
+            continue;
+        }
         if (!(*child)->operations)
             continue;
         VECTOR_PUSH(&profile->path, location_of(profile, *child));
@@ -132,12 +143,20 @@ static void write_mapping(struct profile *profile)
     proto_end(&profile->out, mapping);
 }
 
-static void write_tree(FILE *stream, const struct call_tree *tree)
+static void write_tree(const struct export_job *job, const struct call_tree *tree)
 {
-    struct profile profile = {stream};
+    struct profile profile = {job->stream, job->by_host};
     string_of(&profile, text_of(""));
-    write_sample_type(&profile, "operations", "count");
-    write_sample_type(&profile, "gpu_time", "nanoseconds"); /* the last is the default */
+    /* Our files are known by beginning with these. */
+    string_of(&profile, text_of("operations"));
+    string_of(&profile, text_of("count"));
+    static const char *const host_types[] = {"cpu", "cpu_wait", "gil_wait"};
+    for (size_t i = 0; job->by_host && i < COUNT_OF(host_types); i++)
+        write_sample_type(&profile, host_types[i], "nanoseconds");
+    if (!job->by_host)
+        write_sample_type(&profile, "operations", "count");
+    /* The last is the default. */
+    write_sample_type(&profile, job->by_host ? "wall" : "gpu_time", "nanoseconds");
     write_mapping(&profile);
     write_children(&profile, &tree->root);
     flush(&profile);

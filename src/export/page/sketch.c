@@ -200,7 +200,7 @@ static void count(struct canvas *canvas, const struct track *track, int64_t time
 struct canvas *sketch_open(const struct timeline *timeline)
 {
     struct sketch *sketch = NEW(struct sketch);
-    sketch->canvas = (struct canvas){describe, begin, end, instant, count, .shows_health = true};
+    sketch->canvas = (struct canvas){describe, begin, end, instant, count, .is_page = true};
     sketch->timeline = timeline;
     sketch->first_ns = INT64_MAX;
     return &sketch->canvas;

@@ -56,7 +56,7 @@ struct canvas {
     void (*end)(struct canvas *canvas, const struct slice *slice);
     void (*instant)(struct canvas *canvas, const struct slice *slice);
     void (*count)(struct canvas *canvas, const struct track *track, int64_t time_ns, double value);
-    bool shows_health; /* elsewhere, so its warnings need no track */
+    bool is_page; /* which shows health and the host profile elsewhere, so they need no tracks */
 };
 
 void scene_draw(struct export_job *job, struct canvas *canvas);

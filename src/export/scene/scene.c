@@ -1,5 +1,6 @@
 /* Draws scopes and calls on their threads, operations on their queues, and arrows between. */
 #include "export/scene/moments.h"
+#include "export/scene/samples.h"
 
 enum {
     HELD_LAUNCHES = 1 << 14,
@@ -20,6 +21,7 @@ struct scene {
     struct canvas *canvas;
     struct tracks tracks;
     struct moments moments;
+    struct drawn_samples samples;
     struct texts texts;
     VECTOR(struct argument) arguments;
     char grid[40], block[40];
@@ -315,6 +317,9 @@ void scene_draw(struct export_job *job, struct canvas *canvas)
             draw_call(scene, &event);
         else if (event.kind == EVENT_UNFINISHED)
             draw_unfinished(scene, event.call);
+        else if (event.kind == EVENT_MOMENT && event.record->kind == RECORD_host_sample &&
+                 !canvas->is_page)
+            samples_draw(&scene->samples, &scene->tracks, job->timeline, &event);
         else if (event.kind == EVENT_MOMENT)
             moments_draw(&scene->moments, &scene->tracks, job->timeline, &event);
         else
@@ -324,6 +329,7 @@ void scene_draw(struct export_job *job, struct canvas *canvas)
     frame_tracker_close(frames);
     MAP_EACH (slot, &scene->fans)
         draw_fan(scene, slot->value);
+    samples_finish(&scene->samples, &scene->tracks);
     moments_finish(&scene->moments, &scene->tracks, job->analysis, end_ns);
     tracks_finish(&scene->tracks);
     texts_free(&scene->texts);

@@ -149,6 +149,12 @@ const struct track *tracks_counter(struct tracks *tracks, const struct track *gr
     return *entry;
 }
 
+const struct track *tracks_new_lane(struct tracks *tracks, const struct track *group,
+                                    const char *name)
+{
+    return add_track(tracks, TRACK_LANE, group, 0, keep_name(tracks, text_copy(name)));
+}
+
 static struct lanes *add_lanes(struct tracks *tracks, const struct track *group, char *name)
 {
     struct lanes *lanes = ARENA_NEW(&tracks->arena, struct lanes);

@@ -36,6 +36,10 @@ const struct track *tracks_counter(struct tracks *tracks, const struct track *gr
 struct lanes *tracks_lanes(struct tracks *tracks, const struct track *group, const char *name);
 struct lanes *tracks_queue(struct tracks *tracks, const struct queue *queue);
 
+/* A lane that is its caller's alone. */
+const struct track *tracks_new_lane(struct tracks *tracks, const struct track *group,
+                                    const char *name);
+
 const struct track *lanes_first(struct tracks *tracks, struct lanes *lanes);
 
 /* The first lane on which it fits. */

@@ -1,4 +1,4 @@
-// GPU time by scope or by stack, as a flame graph that hangs from its root.
+// GPU time by scope or by stack, or the host's time, as a flame graph that hangs from its root.
 
 import { button, counted, duration, element, hueOf, note, percent, text } from "./base.js";
 
@@ -53,8 +53,8 @@ function neighbour(boxes, box, key) {
   }[key]?.();
 }
 
-// Each tree has a label, a root and leastNs.
-export function flameView(trees) {
+// Each tree has a label, a root and leastNs. `counts` is what its nodes count.
+export function flameView(trees, counts = "operations") {
   const flame = element("div", { class: "flame" });
   const details = element("p", { class: "details code", "aria-live": "polite" });
   const remark = element("div");
@@ -62,7 +62,7 @@ export function flameView(trees) {
 
   function boxView(boxes, box) {
     const { node, left, share, depth } = box;
-    const words = `${duration(node.totalNs)}, ${percent(node.totalNs / root.totalNs)}, ${counted(node.operations)} operations: ${node.name}`;
+    const words = `${duration(node.totalNs)}, ${percent(node.totalNs / root.totalNs)}, ${counted(node.operations)} ${counts}: ${node.name}`;
     const tell = () => details.replaceChildren(words);
     const keydown = (event) => {
       if (event.key === "Escape") draw(root).focus();

@@ -66,7 +66,14 @@ addView("kernels");
 const points = rooflinePoints(trees[0].root).sort((a, b) => b.totalNs - a.totalNs);
 if (points.length)
   addSection("roofline", "Roofline", rooflineView(points.slice(0, MOST_ROOFLINE_POINTS)));
-for (const name of ["idle", "lines", ...tables.keys()]) addView(name);
+for (const name of ["idle", "lines"]) addView(name);
+
+const hostTree = { label: "By thread", ...data.hostTree, root: readNode(data.hostTree.root) };
+if (hostTree.root.totalNs) {
+  const idle = note("Threads that only waited for work are left out.");
+  addSection("threads", "Flame graph of the host's time", [flameView([hostTree], "samples"), idle]);
+}
+for (const name of ["host", ...tables.keys()]) addView(name);
 
 const absent = [...tables.values()].map((table) => [
   element("h3", {}, table.title),
