@@ -128,14 +128,13 @@ static bool read_stack(const struct look *look, struct sampled_thread *thread,
     bool has_moved = node != thread->node;
     thread->node = node;
     thread->is_stale = false;
-    if (doing == DOING_GIL || (!process->is_wanted && process->python.binary)) {
+    if (doing == DOING_GIL || (doing == DOING_BLOCKED && !activity->knows_call) ||
+        (!process->is_wanted && process->python.binary)) {
         thread->native = 0;
     } else if (!process->is_wanted && look->now_ns - process->born_ns < NATIVE_FROM_AGE_NS) {
         thread->is_stale = true;
     } else if (doing == DOING_RUNNING) {
         follow_running(look, thread, has_stayed);
-    } else if (!activity->knows_call) {
-        thread->native = 0;
     } else if (!has_stayed || !node ||
                memcmp(&thread->rested_at, &activity->registers, sizeof thread->rested_at) != 0) {
         read_native(look, thread, thread->rested_at = activity->registers, NULL);

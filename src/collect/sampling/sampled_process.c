@@ -82,6 +82,8 @@ static void begin_image(struct sampling *sampling, struct sampled_process *proce
     process->has_python = false;
     sampled_process_forget(process, true);
     tell_process(sampling, process, 0);
+    if (!map_get(&process->threads_by_tid, (uint64_t)process->pid))
+        add_thread(process, process->pid, process->looked_ns); /* another thread took its id */
     LIST_EACH (struct sampled_thread, thread, &process->threads)
         thread->python_state = 0;
 }
@@ -92,6 +94,19 @@ static void tell_once(struct sampling *sampling, const struct sampled_process *p
     if (!*told)
         news_append(&sampling->news, &(struct news){kind, .pid = process->pid}, NULL);
     *told = true;
+}
+
+void sampled_process_inherit(struct sampling *sampling, struct sampled_process *process,
+                             const struct sampled_process *parent)
+{
+    if (!parent->python.binary || process->image != parent->image ||
+        !process_is_bare_fork(process->pid) || remote_is_closed(process->pid))
+        return;
+    process->python = parent->python;
+    process->python.pid = process->pid;
+    VECTOR_EACH (mapping, &parent->mappings)
+        VECTOR_PUSH(&process->mappings, *mapping);
+    tell_once(sampling, process, NEWS_PYTHON, &process->has_python);
 }
 
 /* A program can load an interpreter at any time, but most do so at once or never. */

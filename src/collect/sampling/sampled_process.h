@@ -67,6 +67,9 @@ struct sampled_process {
  */
 struct sampled_process *sampled_process_open(struct sampling *sampling, pid_t pid, pid_t parent,
                                              int64_t born_ns, int64_t since_ns);
+/* Saves a fork the reading of its maps, which takes milliseconds in a large program. */
+void sampled_process_inherit(struct sampling *sampling, struct sampled_process *process,
+                             const struct sampled_process *parent);
 void sampled_process_close(struct sampling *sampling, struct sampled_process *process,
                            int64_t now_ns);
 

@@ -90,6 +90,9 @@ static struct sampled_process *meet(struct sampler *sampler, pid_t pid, pid_t pa
         list_append(&sampler->processes, &process->link);
         map_put(&sampler->by_pid, (uint64_t)pid, process);
     }
+    const struct sampled_process *maker = map_get(&sampler->by_pid, (uint64_t)parent);
+    if (process && maker)
+        sampled_process_inherit(&sampler->sampling, process, maker);
     return process;
 }
 
@@ -153,6 +156,8 @@ static void look(struct sampler *sampler, int64_t now_ns)
             sampled_process_look(&sampler->sampling, process, now_ns, sampler->period_ns);
         else if (now_ns - process->looked_ns >= period_ns)
             sampled_process_look(&sampler->sampling, process, now_ns, period_ns);
+        if (!process->threads.count && !process_image(process->pid))
+            sampler->survey_due_ns = LESSER(sampler->survey_due_ns, now_ns);
     }
 }
 
