@@ -53,7 +53,7 @@ static bool opens_window(const struct timeline *timeline, const struct process *
                          const struct operation *operation)
 {
     const struct process *process = operation->queue->process;
-    return last && last->tape != process->tape && last->ended_ns <= operation->start_ns &&
+    return last && last->tape != process->tape && last->pid == process->pid &&
            timeline_property_for(timeline, last, "imported_from") &&
            timeline_property_for(timeline, process, "imported_from");
 }

@@ -2,13 +2,14 @@
 
 #include "analysis/phases.h"
 #include "base/hash.h"
+#include "format/host_sample.h"
 
 /* What a host takes to get going again after a wait, at most. */
 #define RESTART_NS (200 * MICROSECOND_NS)
 /* Any longer, and a thread that is sampled at all has a sample. */
 #define LONGEST_UNSAMPLED_NS (100 * MILLISECOND_NS)
 
-enum { MOST_DRAWN = 3 * MOST_SAMPLE_CLUES, MOST_KEPT = 4 };
+enum { MOST_DRAWN = 3 * MOST_SAMPLE_CLUES + 1, MOST_KEPT = 4 };
 
 /* The samples that stand for a gap. */
 struct draw {
@@ -157,6 +158,8 @@ static void draw_samples(const struct division *division, struct draw *draw)
     const struct thread *thread = division->operation->launch->thread;
     const struct host_activity *fellows[2] = {0};
     int64_t awaiting_ns = draw_from(division, draw, division->launcher, INT64_MAX);
+    if (!host_watch_has_launched(division->sharing->watch, thread)) /* its rests were not kept */
+        awaiting_ns = GREATER(division->left_ns - draw->sampled_ns, 0);
     if (draw->count && !awaiting_ns)
         return;
     VECTOR_EACH (other, &division->device->threads)
@@ -170,11 +173,27 @@ static void draw_samples(const struct division *division, struct draw *draw)
             draw_from(division, draw, fellows[i], whole_ns - draw->sampled_ns);
 }
 
+/* Time in which looks must have come, but left no sample, is in a rest that is still to be told. */
+static void draw_open_rest(const struct division *division, struct draw *draw)
+{
+    const struct watched_device *device = division->device;
+    const struct call *launch = division->operation->launch;
+    int64_t ns =
+        LESSER(launch->start_ns - device->sampled_until_ns, division->left_ns - draw->sampled_ns);
+    if (launch->thread != device->launcher || !device->own_rest.place ||
+        awaits_fellow(division, &device->own_rest) || !division->process->look_ns ||
+        ns < 2 * division->process->look_ns || device->own_rest.states.sampled_ns < ns / 2)
+        return;
+    draw->clues[draw->count] = device->own_rest;
+    host_states_scale(&draw->clues[draw->count++].states, ns);
+    draw->sampled_ns += ns;
+}
+
 static void recall_or_keep(const struct division *division, struct draw *draw)
 {
     struct gap_sharing *sharing = division->sharing;
     uint64_t length = (uint64_t)(63 - __builtin_clzll((uint64_t)division->left_ns)) / 2;
-    uint64_t key = hash_mix((uint64_t)division->gap->place->finding_index << 8 | length,
+    uint64_t key = hash_mix((uint64_t)division->gap->place->like->index << 8 | length,
                             division->operation->queue->process->index);
     struct kept_draw *kept = map_get(&sharing->latest_draws, key);
     if (!draw->count) {
@@ -192,44 +211,77 @@ static void recall_or_keep(const struct division *division, struct draw *draw)
 
 /* ---- What the samples mean ---- */
 
-/* Where the rest of the program was while the launching thread waited, and for how long it worked.
- * In Python, native threads do not count: those of drivers and of OpenMP spin while idle. */
-static int64_t find_helpers(const struct division *division, const struct place **busiest)
+/* What the rest of the program did while the launching thread waited. */
+struct helpers {
+    int64_t working_ns, weight;
+    const struct place *busiest;
+    bool counts_native; /* those of drivers and of OpenMP may spin while idle */
+};
+
+static void weigh_helper(struct helpers *helpers, const struct sample_clue *clue)
 {
-    int64_t working_ns = 0, most = 0;
-    VECTOR_EACH (other, &division->device->threads) {
-        const struct process *process = other->thread->process;
-        uint32_t own = division->operation->queue->process->index;
-        if (other == division->launcher ||
-            (process->index != own &&
-             division->sharing->watch->processes.items[process->index].owner != own))
-            continue;
-        EACH_CLUE (clue, other) {
-            const struct host_states *states = &clue->states;
-            uint32_t traits = clue->place->traits;
-            if ((traits & (PLACE_WAITS | PLACE_ASKS)) == PLACE_WAITS ||
-                (division->process->runs_python && !(traits & PLACE_PYTHON)))
-                continue;
-            int64_t ns = states->sampled_ns;
-            ns -= traits & (PLACE_LOADS_DATA | PLACE_ASKS) ? 0 : host_states_blocked_ns(states);
-            working_ns += ns;
-            if (states->sampled_ns + 4 * ns > most && clue->place->index) {
-                most = states->sampled_ns + 4 * ns;
-                *busiest = clue->place;
-            }
-        }
+    const struct host_states *states = &clue->states;
+    uint32_t traits = clue->place->traits;
+    bool only_waits =
+        traits & PLACE_WAITS ||
+        (is_blocked(states) && clue->blocked_in & (SAMPLE_AWAITS_INPUT | SAMPLE_AWAITS_LOCK));
+    bool fetches = traits & (PLACE_LOADS_DATA | PLACE_ASKS);
+    if ((only_waits && !(traits & (PLACE_FETCHES | PLACE_ASKS))) ||
+        !(helpers->counts_native || traits & PLACE_PYTHON))
+        return;
+    int64_t ns =
+        states->sampled_ns - (fetches ? 0 : host_states_blocked_ns(states) - states->file_ns);
+    helpers->working_ns += ns;
+    if (states->sampled_ns + 4 * ns > helpers->weight && clue->place->index) {
+        helpers->weight = states->sampled_ns + 4 * ns;
+        helpers->busiest = clue->place->like;
     }
-    return working_ns;
+}
+
+static struct helpers find_helpers(const struct division *division, bool counts_native)
+{
+    const struct host_watch *watch = division->sharing->watch;
+    const struct sample_clue *rest = &division->device->latest_rest;
+    uint32_t own = division->operation->queue->process->index;
+    struct helpers helpers = {.counts_native = counts_native};
+    VECTOR_EACH (other, &division->device->threads) {
+        uint32_t process = other->thread->process->index;
+        if (other != division->launcher &&
+            (process == own ||
+             (process < watch->processes.count && watch->processes.items[process].owner == own)))
+            EACH_CLUE (clue, other)
+                weigh_helper(&helpers, clue);
+    }
+    int64_t from_ns = division->operation->start_ns - division->gap->ns;
+    if (!helpers.weight && rest->place && rest->last_ns >= from_ns - SAMPLE_LONGEST_REST_NS)
+        weigh_helper(&helpers, rest);
+    return helpers;
+}
+
+/* A wait in C has no frame that we know, but its system call tells. */
+static uint32_t traits_of_wait(const struct sample_clue *clue, const struct gap_share *share)
+{
+    const struct place *place = clue->place;
+    if (place->traits & PLACE_WAITS || place->phase != PHASE_OTHER ||
+        share->flags & SHARE_LAUNCHING)
+        return place->traits;
+    if (clue->blocked_in & SAMPLE_AWAITS_LOCK)
+        return PLACE_WAITS | PLACE_AWAITS_INPUT | PLACE_AWAITS_JOB;
+    return clue->blocked_in & SAMPLE_AWAITS_INPUT ? PLACE_WAITS | PLACE_AWAITS_INPUT : 0;
 }
 
 /* A server needs no name: it has read its results, it waits for something that it has not asked
  * for, and nothing in the program is making that. A trainer's queue is its data. On a socket or an
  * event a slow upload looks the same, so that wait gets the name but stays in the steps. */
-static void judge_wait(struct division *division, struct gap_share *share)
+static void judge_wait(struct division *division, struct gap_share *share, uint32_t traits)
 {
-    uint32_t traits = share->place->traits;
-    bool is_quiet = find_helpers(division, &share->meanwhile) < division->gap->ns / 4 &&
+    /* A lock that we cannot name may be a library's, whose own threads are at work. */
+    struct helpers helpers = find_helpers(
+        division, !division->process->runs_python ||
+                      (traits & PLACE_AWAITS_JOB && !(share->place->traits & PLACE_WAITS)));
+    bool is_quiet = helpers.working_ns < division->gap->ns / 4 &&
                     !division->sharing->watch->trains && !(division->traits & TRAIT_NEW);
+    share->meanwhile = helpers.busiest;
     bool has_replied = division->launcher->calls[IDLE_HOST_WAIT].blocked_ns;
     bool is_known = share->place->phase == PHASE_NO_REQUESTS;
     if (is_known || (is_quiet && traits & (has_replied ? PLACE_AWAITS_INPUT : PLACE_AWAITS_EVENTS)))
@@ -258,8 +310,8 @@ static void give_to_clue(struct division *division, int64_t ns, const struct sam
         share->flags |= SHARE_LAUNCHING;
     if (place->phase == PHASE_COMPILATION)
         share->cause = IDLE_COMPILATION;
-    else if (is_blocked(&share->states) && place->traits & PLACE_WAITS)
-        judge_wait(division, share);
+    else if (is_blocked(&share->states) && traits_of_wait(clue, share) & PLACE_WAITS)
+        judge_wait(division, share, traits_of_wait(clue, share));
 }
 
 /* With no samples, as in another profiler's trace, a loader's own scope still tells. */
@@ -280,6 +332,8 @@ static void give_to_samples(struct division *division)
     draw.count = 0;
     draw.sampled_ns = 0;
     draw_samples(division, &draw);
+    if (division->process->is_profiled)
+        draw_open_rest(division, &draw);
     bool is_short = division->left_ns <= LONGEST_UNSAMPLED_NS;
     if (is_short && division->process->is_profiled)
         recall_or_keep(division, &draw);
@@ -336,7 +390,7 @@ static void blame_draining_call(struct division *division, size_t first_code)
     shares->count = kept;
     division->left_ns = plain_ns;
     give_to_call(division, plain_ns, cause, &calls[cause])->meanwhile =
-        longest.flags & SHARE_SEEN ? longest.place : NULL;
+        longest.flags & SHARE_SEEN ? longest.place->like : NULL;
 }
 
 /* A compiler that we do not know is seen only by its loading of the result, and a new kernel. */

@@ -94,7 +94,7 @@ static APART void charge_tracing(struct gap *gap, struct gap_share *shares, int6
 static void note_rest(struct gap_finder *finder, const struct host_sample_record *sample)
 {
     const struct stack *stack = timeline_stack(finder->watch.timeline, sample->stack);
-    if (sample->thread && !sample->late_ns && sample->cpu_ns < sample->period_ns / 2 &&
+    if (sample->thread && sample->late_ns < SECOND_NS && sample->cpu_ns < sample->period_ns / 2 &&
         place_of_stack(finder->watch.places, stack)->phase == PHASE_NO_REQUESTS) {
         int64_t *rested_ns = VECTOR_AT(&finder->rested_ns_by_thread, sample->thread);
         *rested_ns = sum_bounded(*rested_ns, sample->period_ns);

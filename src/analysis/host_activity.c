@@ -9,7 +9,7 @@
 
 enum { MOST_THREADS = 64, MOST_QUEUE_WAITS = 4096 };
 
-static bool is_launcher(const struct host_watch *watch, const struct thread *thread)
+bool host_watch_has_launched(const struct host_watch *watch, const struct thread *thread)
 {
     return thread->tid == thread->process->pid ||
            (thread->index < watch->launchers.count && watch->launchers.items[thread->index]);
@@ -29,7 +29,8 @@ static struct host_activity *activity_of(const struct host_watch *watch,
                                          struct watched_device *device, const struct thread *thread)
 {
     struct host_activity *activity = host_activity_find(device, thread);
-    if (activity || device->threads.count >= MOST_THREADS * (is_launcher(watch, thread) ? 2u : 1u))
+    if (activity ||
+        device->threads.count >= MOST_THREADS * (host_watch_has_launched(watch, thread) ? 2u : 1u))
         return activity;
     VECTOR_RESERVE(&device->threads, device->threads.count + 1);
     activity = &device->threads.items[device->threads.count++];
@@ -96,6 +97,8 @@ static void note_call(struct host_watch *watch, struct watched_device *device,
     if (!activity)
         return;
     device->has_calls = true;
+    if (cause == IDLE_HOST_WAIT)
+        device->wait_place = place_of_stack(watch->places, call->stack)->like;
     host_activity_forget_samples(activity, call->start_ns);
     /* A compiler collects garbage and loads code, and all of that is its own time. */
     for (struct call_clue *inner = activity->calls; inner < activity->calls + IDLE_CALL_CAUSES;
@@ -138,9 +141,11 @@ static struct sample_clue *clue_for(struct host_activity *activity, const struct
     struct sample_clue *least = activity->samples, *like = NULL;
     for (struct sample_clue *clue = least; clue < activity->samples + activity->sample_count;
          clue++) {
-        if (clue->place == new->place &&
-            (clue->holder == new->holder || !clue->holder || !new->holder))
+        if (clue->place->like == new->place->like &&
+            (clue->holder == new->holder || !clue->holder || !new->holder)) {
+            clue->place = new->place;
             return clue;
+        }
         if (clue->place->usual == new->place->usual && clue->place->phase == new->place->phase)
             like = like && like->states.sampled_ns < clue->states.sampled_ns ? like : clue;
         least = clue->states.sampled_ns < least->states.sampled_ns ? clue : least;
@@ -156,32 +161,59 @@ static struct sample_clue *clue_for(struct host_activity *activity, const struct
     return least;
 }
 
+/* Most threads only await their next job, and tell nothing. */
+static bool rest_tells(const struct sample_clue *rest)
+{
+    uint32_t traits = rest->place->traits;
+    if (traits & (PLACE_ASKS | PLACE_WAITS))
+        return traits & PLACE_ASKS;
+    if (rest->blocked_in & (SAMPLE_AWAITS_INPUT | SAMPLE_AWAITS_LOCK))
+        return traits & PLACE_LOADS_DATA;
+    return traits & PLACE_PYTHON || rest->blocked_in & SAMPLE_IN_FILE;
+}
+
+/* Each look in a gap stands for a whole period, as the gap's last period has no look yet. */
+static int64_t weight_of(const struct host_sample_record *sample, int64_t idle_ns, int64_t look_ns)
+{
+    if (!(sample->flags & SAMPLE_PROFILED) || !look_ns)
+        return idle_ns;
+    return LESSER((idle_ns + look_ns - 1) / look_ns * look_ns, (int64_t)sample->period_ns);
+}
+
 static void note_sample(struct host_watch *watch, struct watched_device *device,
                         const struct host_sample_record *sample, const struct thread *thread)
 {
     struct host_span span = host_span_of(sample);
-    int64_t idle_ns = idle_part(device, span.start_ns, span.end_ns), period_ns = sample->period_ns;
-    const struct place *place =
-        place_of_stack(watch->places, timeline_stack(watch->timeline, sample->stack))->like;
-    bool rests = span.blocked_ns == period_ns;
-    bool is_spare = rests && !(place->traits & PLACE_ASKS) &&
-                    (place->traits & (PLACE_PYTHON | PLACE_WAITS)) != PLACE_PYTHON;
-    struct host_activity *activity = idle_ns && (!is_spare || is_launcher(watch, thread))
+    const struct stack *stack = timeline_stack(watch->timeline, sample->stack);
+    bool rests = span.blocked_ns == sample->period_ns;
+    struct sample_clue new = {place_of_stack(watch->places, stack),
+                              NULL,
+                              span.end_ns,
+                              span.end_ns,
+                              rests ? sample->flags : 0,
+                              host_states_of(sample)};
+    bool tells = !rests || rest_tells(&new);
+    if (rests && thread == device->launcher && new.place->like != device->wait_place)
+        device->own_rest = new;
+    else if (rests && tells && thread != device->launcher)
+        device->latest_rest = new;
+    if (thread == device->launcher)
+        device->sampled_until_ns = span.end_ns;
+    int64_t idle_ns = idle_part(device, span.start_ns, span.end_ns);
+    struct host_activity *activity = idle_ns && (tells || host_watch_has_launched(watch, thread))
                                          ? activity_of(watch, device, thread)
                                          : NULL;
     if (!activity)
         return;
-    struct sample_clue new = {place, .first_ns = span.end_ns};
-    new.states = host_states_of(sample);
-    /* A look that ends in the gap stands for a whole period, as its last period has no look yet. */
-    host_states_scale(&new.states, sample->flags & SAMPLE_PROFILED && !rests ? period_ns : idle_ns);
+    int64_t look_ns = watch->processes.items[thread->process->index].look_ns;
+    host_states_scale(&new.states, weight_of(sample, idle_ns, look_ns));
+    stack = timeline_stack(watch->timeline, sample->holder_stack);
     if (span.gil_ns && sample->holder)
-        new.holder =
-            place_of_stack(watch->places, timeline_stack(watch->timeline, sample->holder_stack))
-                ->like;
+        new.holder = place_of_stack(watch->places, stack)->like;
     struct sample_clue *clue = clue_for(activity, &new);
     host_states_add(&clue->states, &new.states);
     clue->holder = new.holder ? new.holder : clue->holder;
+    clue->blocked_in = rests ? new.blocked_in : clue->blocked_in;
     clue->last_ns = span.end_ns;
 }
 
@@ -218,12 +250,14 @@ static void note_start(struct host_watch *watch, const struct process_start_reco
 static void add_sample(struct host_watch *watch, const struct host_sample_record *sample)
 {
     const struct thread *thread = timeline_thread(watch->timeline, sample->thread);
-    if (!thread || sample->late_ns || thread->process->index >= watch->processes.count)
+    if (!thread || !sample->period_ns || thread->process->index >= watch->processes.count)
         return;
     struct watched_process *process = &watch->processes.items[thread->process->index];
     const struct stack *stack = timeline_stack(watch->timeline, sample->stack);
     process->runs_python |= place_of_stack(watch->places, stack)->traits & PLACE_PYTHON;
     process->is_profiled |= sample->flags & SAMPLE_PROFILED;
+    if (sample->cpu_ns || sample->queued_ns || sample->gil_ns)
+        process->look_ns = sample->period_ns;
     process = process->owner ? &watch->processes.items[process->owner] : process;
     VECTOR_EACH (index, &process->devices)
         note_sample(watch, &watch->devices.items[*index], sample, thread);
@@ -258,7 +292,8 @@ void host_watch_add(struct host_watch *watch, const struct event *event)
 
 void host_watch_meet_launch(struct host_watch *watch, const struct operation *operation)
 {
-    const struct place *place = place_of_stack(watch->places, operation->stack);
+    const struct place *place =
+        place_of_stack(watch->places, operation->launch ? operation->launch->stack : NULL);
     *VECTOR_AT(&watch->launching_lines, place->inner ? place->inner->index : 0) = true;
     watch->trains |= place->traits & PLACE_TRAINS;
 }
@@ -267,6 +302,7 @@ void host_watch_meet_thread(struct host_watch *watch, struct watched_device *dev
                             const struct thread *thread)
 {
     device->launcher = thread;
+    device->own_rest.place = NULL;
     *VECTOR_AT(&watch->launchers, thread->index) = true;
 }
 
@@ -323,8 +359,10 @@ void host_watch_note_copy(struct host_watch *watch, struct watched_device *devic
 
 void host_watch_forget_activity(struct host_watch *watch)
 {
-    VECTOR_EACH (device, &watch->devices)
+    VECTOR_EACH (device, &watch->devices) {
         VECTOR_FREE(&device->threads);
+        device->latest_rest.place = device->own_rest.place = NULL;
+    }
     VECTOR_FREE(&watch->launching_lines);
     watch->trains = false;
 }

@@ -24,6 +24,7 @@ struct call_clue {
 struct sample_clue {
     const struct place *place, *holder;
     int64_t first_ns, last_ns;
+    uint32_t blocked_in; /* the `flags` of the latest that found it blocked */
     struct host_states states;
 };
 
@@ -45,14 +46,20 @@ struct host_activity {
 struct watched_device {
     bool began, has_calls;
     int64_t busy_until_ns;
-    int64_t elsewhere_ns;                 /* of its processes' work on other devices since then */
-    const struct thread *launcher;        /* of its latest operation */
+    int64_t elsewhere_ns;          /* of its processes' work on other devices since then */
+    const struct thread *launcher; /* of its latest operation */
+    /* A rest is told when it ends, so one that outlasts a gap is known only by the one before. */
+    struct sample_clue latest_rest; /* of another thread, and in no mere wait */
+    struct sample_clue own_rest;    /* of the launcher, and not where it waits for the device */
+    const struct place *wait_place;
+    int64_t sampled_until_ns;             /* the launcher */
     VECTOR(struct host_activity) threads; /* of its processes and their workers */
 };
 
 struct watched_process {
     VECTOR(uint32_t) devices;
-    uint32_t owner; /* the process that it works for, if it is a worker */
+    uint32_t owner;  /* the process that it works for, if it is a worker */
+    int64_t look_ns; /* between the sampler's latest looks at it */
     bool runs_python, is_profiled;
 };
 
@@ -81,6 +88,8 @@ struct host_watch {
 void host_watch_add(struct host_watch *watch, const struct event *event);
 /* Takes each operation that is TRAIT_NEW. */
 void host_watch_meet_launch(struct host_watch *watch, const struct operation *operation);
+
+bool host_watch_has_launched(const struct host_watch *watch, const struct thread *thread);
 
 /* NULL if nothing is known of the thread. */
 struct host_activity *host_activity_find(const struct watched_device *device,

@@ -10,6 +10,8 @@ struct host_states host_states_of(const struct host_sample_record *sample)
                                 span.cpu_ns,
                                 span.queued_ns,
                                 span.gil_ns,
+                                sample->flags & SAMPLE_IN_FILE ? span.blocked_ns : 0,
+                                sample->flags & SAMPLE_SLEEPS ? span.blocked_ns : 0,
                                 sample->flags & SAMPLE_KNOWS_QUEUE ? ns : 0,
                                 sample->flags & SAMPLE_KNOWS_GIL ? ns : 0};
 }
@@ -29,6 +31,8 @@ void host_states_scale(struct host_states *states, int64_t sampled_ns)
                                    running_ns,
                                    queued_ns,
                                    gil_ns,
+                                   scaled(states->file_ns, factor),
+                                   scaled(states->sleep_ns, factor),
                                    states->knows_queue_ns ? sampled_ns : 0,
                                    states->knows_gil_ns ? sampled_ns : 0};
 }
@@ -44,5 +48,7 @@ const char *host_states_phrase(const struct host_states *states)
         return "waiting for a processor";
     if (states->running_ns >= blocked_ns)
         return "computing";
+    if (states->file_ns > blocked_ns / 2 || states->sleep_ns > blocked_ns / 2)
+        return states->file_ns > states->sleep_ns ? "blocked on a file" : "blocked in a sleep";
     return states->knows_queue_ns > all_ns / 2 ? "blocked" : "not running";
 }

@@ -8,6 +8,7 @@
 /* What is left of `sampled_ns` it was blocked. */
 struct host_states {
     int64_t sampled_ns, running_ns, queued_ns, gil_ns;
+    int64_t file_ns, sleep_ns; /* parts of the blocked time */
     /* The parts of `sampled_ns` in which those two waits could be seen at all. */
     int64_t knows_queue_ns, knows_gil_ns;
 };
@@ -18,6 +19,8 @@ static inline void host_states_add(struct host_states *sum, const struct host_st
     sum->running_ns = sum_bounded(sum->running_ns, added->running_ns);
     sum->queued_ns = sum_bounded(sum->queued_ns, added->queued_ns);
     sum->gil_ns = sum_bounded(sum->gil_ns, added->gil_ns);
+    sum->file_ns = sum_bounded(sum->file_ns, added->file_ns);
+    sum->sleep_ns = sum_bounded(sum->sleep_ns, added->sleep_ns);
     sum->knows_queue_ns = sum_bounded(sum->knows_queue_ns, added->knows_queue_ns);
     sum->knows_gil_ns = sum_bounded(sum->knows_gil_ns, added->knows_gil_ns);
 }

@@ -58,7 +58,7 @@ static bool is_first_in_process(struct phase_finder *finder, const struct operat
 
 static bool continues_steady(const struct phase_finder *finder)
 {
-    return finder->has_looped && finder->current.old_weight * 10 >= finder->current.weight * 9;
+    return finder->has_looped && finder->current.old_weight * 4 >= finder->current.weight * 3;
 }
 
 static bool replaces_steady(const struct phase_finder *finder)

@@ -12,7 +12,7 @@ struct place_finder {
     const struct timeline *timeline;
     const struct own_code *own_code;
     const struct frameworks *frameworks;
-    struct dictionary by_content, by_finding;
+    struct dictionary by_content;
     struct arena arena;
 };
 
@@ -65,7 +65,7 @@ static struct place describe(const struct place_finder *finder, const struct sta
     place.own = own_code_frame(finder->own_code, stack);
     place.usual = own_code_usual(finder->own_code, stack);
     place.inner = own_code_inner(finder->own_code, stack);
-    place.shown = own_code_shown(finder->own_code, stack);
+
     if (place.usual && place.usual->language == LANGUAGE_PYTHON)
         place.traits |= PLACE_PYTHON;
     if (place.inner != place.usual)
@@ -78,16 +78,11 @@ static uint32_t index_of(const struct frame *frame)
     return frame ? frame->index : 0;
 }
 
-static void find_likes(struct place_finder *finder, struct place *place)
+static const struct place *find_like(struct place_finder *finder, struct place *place)
 {
-    uint32_t key[] = {place->traits, place->phase, index_of(place->usual), index_of(place->inner),
-                      index_of(place->own)};
-    struct dictionary_entry *like = dictionary_enter(&finder->by_content, key, sizeof key);
-    struct dictionary_entry *first =
-        dictionary_enter(&finder->by_finding, key, sizeof key - sizeof *key);
-    place->like = like->value = like->value ? like->value : place;
-    first->value = first->value ? first->value : place;
-    place->finding_index = ((const struct place *)first->value)->index;
+    uint32_t key[] = {place->traits, place->phase, index_of(place->usual), index_of(place->inner)};
+    struct dictionary_entry *first = dictionary_enter(&finder->by_content, key, sizeof key);
+    return first->value = first->value ? first->value : place;
 }
 
 static void describe_from(struct place_finder *finder, size_t first)
@@ -98,7 +93,7 @@ static void describe_from(struct place_finder *finder, size_t first)
             *place = ARENA_NEW(&finder->arena, struct place);
         **place = describe(finder, timeline_stack(finder->timeline, i));
         (*place)->index = i;
-        find_likes(finder, *place);
+        (*place)->like = find_like(finder, *place);
     }
 }
 
@@ -108,17 +103,12 @@ static void find_new_places(void *state)
     describe_from(finder, finder->places.by_stack.count);
 }
 
-static void forget_likes(struct place_finder *finder)
-{
-    dictionary_free(&finder->by_content);
-    dictionary_free(&finder->by_finding);
-    finder->by_content = finder->by_finding = (struct dictionary){0};
-}
-
 static void finish_places(void *state)
 {
-    forget_likes(state);
-    describe_from(state, 1);
+    struct place_finder *finder = state;
+    dictionary_free(&finder->by_content);
+    finder->by_content = (struct dictionary){0};
+    describe_from(finder, 1);
 }
 
 static void open_finder(void *state, struct analysis *analysis)
@@ -136,7 +126,7 @@ static void close_finder(void *state)
 {
     struct place_finder *finder = state;
     VECTOR_FREE(&finder->places.by_stack);
-    forget_likes(finder);
+    dictionary_free(&finder->by_content);
     arena_free(&finder->arena);
 }
 

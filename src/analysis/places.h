@@ -1,7 +1,7 @@
 /* What a stack says of the host's time, worked out once: its lines, and what it was doing there.
  *
  * Lines may change when own_code_fold finishes. So keep places, and put together those of one
- * `finding_index` afterwards. */
+ * `like` afterwards. */
 #ifndef GPUTAPE_ANALYSIS_PLACES_H
 #define GPUTAPE_ANALYSIS_PLACES_H
 
@@ -34,10 +34,10 @@ struct place {
     uint32_t traits;
     enum phase phase;
     const struct frame *own, *usual, *inner; /* see own_code.h */
-    const struct frame *shown;
-    /* The first with the same lines and traits. Samples have too many stacks to be kept apart. */
+
+    /* The first with the same traits, usual line and inner line, which stands for all in findings.
+     * Samples have too many stacks to be kept apart. */
     const struct place *like;
-    uint32_t finding_index; /* of the first that differs at most in `own` */
 };
 
 /* Only looked up while folds run: it learns of new stacks between batches. */

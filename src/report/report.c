@@ -1,9 +1,13 @@
 #include "report/report.h"
 
+#include "base/shell.h"
+#include "report/overview.h"
+
 #include <string.h>
 
 enum {
     VIEW = SELECTION_OPTION_COUNT,
+    FULL,
     JSON,
     HTML,
     FORCE,
@@ -20,6 +24,7 @@ enum {
 const struct option_spec report_options[] = {
     SELECTION_OPTIONS,
     [VIEW] = {"view", "NAME,...", "show these views, or 'all'"},
+    [FULL] = {"full", NULL, "show every usual table, and not only the answer"},
     [JSON] = {"json", NULL, "print one object, with a key for each view"},
     [HTML] = {"html", "FILE", "write every view as one page, to open or to send"},
     [FORCE] = {"force", NULL, "let the page replace a file that is no page"},
@@ -45,6 +50,8 @@ static bool take(struct report *report, int option, const char *value, struct er
         return report->wants_view_names = true;
     case VIEW:
         return reading_add_views(&report->reading, value, error);
+    case FULL:
+        return report->full = true;
     case JSON:
         return report->json = true;
     case HTML:
@@ -90,8 +97,16 @@ bool report_take_arguments(struct report *report, char **arguments, struct error
         return error_set(error, "--html has every view, so it goes with neither --json nor --view");
     if (report->reading.results.count)
         return true;
-    return reading_add_views(&report->reading, report->options.step ? "default,steps" : "default",
-                             error);
+    const struct analysis_options *options = &report->options;
+    report->is_overview = !report->json && !report->full && !report->page_path;
+    if (report->is_overview)
+        overview_add_views(&report->reading);
+    else
+        reading_add_views(&report->reading, "default", error);
+    /* An option for one view asks for that view. */
+    if (report->is_overview && (options->by_stack || options->bottom_up || options->keep_numbers))
+        reading_add_views(&report->reading, "tree", error);
+    return !options->step || reading_add_views(&report->reading, "steps", error);
 }
 
 static void write_notes(struct json_writer *json, const char *view, const struct table *table)
@@ -139,10 +154,39 @@ static void print_text(struct report *report, FILE *stream)
     }
 }
 
+void report_command_append(struct buffer *command, const struct selection *selection)
+{
+    enum { MOST_PATHS = 2 };
+    buffer_append_text(command, "gputape report");
+    if (selection->paths.count > MOST_PATHS || selection->options.redact) {
+        buffer_append_text(command, " TAPE...");
+        return;
+    }
+    VECTOR_EACH (each, &selection->paths) {
+        char *path = text_format("%s%s", **each == '-' && (*each)[1] ? "./" : "", *each);
+        shell_append_word(command, path);
+        free(path);
+    }
+}
+
+static void print_overview(struct report *report, FILE *stream)
+{
+    struct terminal terminal = terminal_of(stream);
+    struct buffer command = {0};
+    terminal.row_limit = report->row_limit;
+    report_command_append(&command, &report->selection);
+    overview_print(
+        &report->reading, terminal,
+        &(struct overview_style){"", report->selection.paths.count ? buffer_text(&command) : NULL});
+    VECTOR_FREE(&command);
+}
+
 void report_print(struct report *report, FILE *stream)
 {
     if (report->json)
         print_json(&report->reading, stream);
+    else if (report->is_overview)
+        print_overview(report, stream);
     else
         print_text(report, stream);
 }

@@ -14,7 +14,8 @@ struct report {
     struct buffer own;
     const char *page_path;
     size_t row_limit;
-    bool json, strict, force;
+    bool json, full, strict, force;
+    bool is_overview;                  /* the default for people */
     bool wants_help, wants_view_names; /* instead of a report */
 };
 
@@ -25,6 +26,9 @@ extern const size_t report_option_count;
 bool report_take_arguments(struct report *report, char **arguments, struct error *error);
 
 void report_print(struct report *report, FILE *stream);
+
+/* The command that reports on the same inputs, quoted for a shell. */
+void report_command_append(struct buffer *command, const struct selection *selection);
 
 /* Views that leave out health must not pass a lossy tape off as a whole one. These are the notes
  * whose warnings are still to be told, or NULL. */

@@ -121,7 +121,7 @@ def test_reports_are_the_commands_without_it(gputape, tape, monkeypatch):
     by_options = report(tape, "--view=tree,lines", "--by=stack", "--bottom-up", "--from=1us")
     monkeypatch.setattr(subprocess, "Popen", None)
     opened = gputape.open(tape)
-    assert str(opened) == whole.stdout.rstrip()
+    assert str(opened) == whole.stdout.partition("\nNext:")[0].rstrip()
     assert repr(opened.view("kernels")) == (kernels.stdout + kernels.stderr).rstrip()
     with pytest.warns(gputape.TapeWarning):
         assert opened.report("tree", "lines", by="stack", bottom_up=True, from_="1us") == by_options
@@ -147,7 +147,8 @@ def test_a_report_ignores_the_programs_decimal_sign(tape, tmp_path):
 locale.setlocale(locale.LC_NUMERIC, "commas")
 print(gputape.open(sys.argv[1]), locale.str(0.5))"""
     said = python(code, write(tape), env={"LOCPATH": tmp_path}).stdout
-    assert said == harness.gputape("report", tape).stdout.rstrip() + " 0,5\n"
+    shown = harness.gputape("report", tape).stdout.partition("\nNext:")[0]
+    assert said == shown.rstrip() + " 0,5\n"
 
 
 @pytest.mark.parametrize("call", ["tape.report()", "tape.warnings"])

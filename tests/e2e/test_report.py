@@ -64,7 +64,7 @@ def test_variants_split_a_name_by_code_grid_and_block(tape):
     (kernel,) = report(program.write(tape))["kernels"]
     variants = [(v["code"], v["grid"][0], v["block"][0], v["count"]) for v in kernel["variants"]]
     assert variants == [("a", 2, 9, 1), ("a", 9, 4, 1), ("a", 2, 4, 2), ("b", 2, 4, 1)]
-    assert "grid 9, block 4, code a" in text(tape)
+    assert "grid 9, block 4, code a" in text(tape, "--full")
 
 
 def test_counters_are_columns(tape):
@@ -94,7 +94,7 @@ def test_a_launch_s_metadata_goes_with_its_kernel_and_autotuning_is_set_apart(ta
     assert variant["launch_name"] == "matmul M=64"
     assert variant["attributes"] == {"num_warps": 4, "dtype": "f16"}
     for expected in ("4.00 TFLOP/s", "1.00 GB/s", "num_warps 4", "autotuning, which ran 5 times"):
-        assert expected in text(tape)
+        assert expected in text(tape, "--full")
 
 
 def test_copies_have_bandwidth_by_direction(tape):
@@ -170,7 +170,7 @@ def test_health_tells_of_notes_tallies_gaps_ranks_and_versions(tape):
     assert (health["dropped"], health["clean"]) == (1234, False)
     assert [(gap["reason"], gap["total_ns"]) for gap in health["gaps"]] == [("paused", 3 * SECOND)]
     assert {"level": "warning", "text": "Counters need permission."} in health["notes"]
-    shown = text(tape)
+    shown = text(tape, "--full")
     for expected in ("ranks 0-1, 3", "cuda 13.0", "torch 2.11", "frames skipped", "1,234 dropped"):
         assert expected in shown
     assert "Not recorded for 3.00 s" in shown

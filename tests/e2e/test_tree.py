@@ -49,7 +49,7 @@ def test_numbers_are_summed_up_and_shown_as_rates(nested):
     assert (outer["flops"], outer["bytes"]) == (4e9, 6e6)
     assert outer["metrics"] == [{"name": "tokens", "total": 8}]
     assert (outer["flops_per_second"], outer["bytes_per_second"]) == (1e12, 1.5e9)
-    shown = gputape("report", nested).stdout
+    shown = gputape("report", nested, "--full").stdout
     assert "1.00 TFLOP/s" in shown and "1.50 GB/s" in shown
     assert tree(nested, "--match", "^b")["outer"]["flops_per_second"] is None
 

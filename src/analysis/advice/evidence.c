@@ -159,8 +159,10 @@ static void append_states(struct buffer *text, const struct findings *findings,
         buffer_append_text(text, finding->place->own ? "; this line made the next launch." : ".");
         return;
     }
-    states.queued_ns = 0; /* that is a finding of its own */
-    buffer_printf(text, ", while the host was mostly %s.", host_states_phrase(&states));
+    states.sampled_ns -= states.queued_ns; /* where that is much, it is a finding of its own */
+    states.queued_ns = 0;
+    buffer_printf(text, ", while the host was mostly %s.",
+                  states.sampled_ns ? host_states_phrase(&states) : "computing");
     if (!states.knows_queue_ns && !is_imported &&
         host_states_blocked_ns(&states) > states.sampled_ns / 2)
         buffer_printf(text, " Whether it was blocked or waited for %sa processor is not known.",
@@ -190,7 +192,7 @@ static void describe_data(struct buffer *text, const struct findings *findings,
                           strcmp(workers, "1") ? "s" : "");
         else
             buffer_append_text(text, " until the loader's workers had a batch ready.");
-        append_meanwhile(text, finding, " They were mostly at ", ".");
+        append_meanwhile(text, finding, " A worker was mostly at ", ".");
         break;
     case LOADER_NONE:
         append_states(text, findings, finding);
@@ -283,8 +285,9 @@ void evidence_append(struct buffer *text, const struct findings *findings,
     case FAULT_HOST_CODE:
     case FAULT_LIBRARY_CALL:
         append_times(text, finding,
-                     finding->fault == FAULT_HOST_CODE ? "nothing was launched"
-                                                       : "this call launched nothing");
+                     finding->fault == FAULT_HOST_CODE || finding_is_unexplained(finding)
+                         ? "nothing was launched"
+                         : "this call launched nothing");
         append_states(text, findings, finding);
         break;
     case FAULT_DATA:
@@ -316,6 +319,16 @@ void evidence_append(struct buffer *text, const struct findings *findings,
     case FAULT_GARBAGE_COLLECTION:
         append_times(text, finding, "it left the GPU idle");
         buffer_append_text(text, ".");
+        break;
+    case FAULT_COMMUNICATION:
+        describe_work(text, finding);
+        if (finding->waiting_share > 0.5)
+            buffer_append_text(
+                text,
+                " Most of an exchange is waiting for the last rank, which is not always the same.");
+        else if (timeline_health(findings->analysis->timeline)->ranks.missing)
+            buffer_append_text(
+                text, " How much is waiting for a late rank is not known without all ranks.");
         break;
     default:
         describe_work(text, finding);

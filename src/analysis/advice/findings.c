@@ -5,6 +5,7 @@ enum { LEAST_REPEATS = 3 };
 /* What comes only once must be this long, and have this share. */
 #define LEAST_ONCE_NS (250 * MILLISECOND_NS)
 #define LEAST_ONCE_SHARE 0.15
+#define LEAST_RESTING_SHARE 0.25
 
 static const struct {
     double share;
@@ -96,7 +97,7 @@ static int costliest_first(const void *left, const void *right)
 {
     const struct part *a = left, *b = right;
     return a->ns != b->ns ? COMPARE(b->ns, a->ns)
-                          : COMPARE(a->waste->place->finding_index, b->waste->place->finding_index);
+                          : COMPARE(a->waste->place->like->index, b->waste->place->like->index);
 }
 
 static void rank_line(struct finding *finding, struct finding_line line)
@@ -138,11 +139,22 @@ static void find_lines(struct finding *finding, const parts *all, bool by_inner_
     map_free(&positions);
 }
 
+/* Now and then some thread works while a server waits, or no sample sees the wait. */
+static bool is_where_it_rests(const struct waste *waste, const struct waste_place *place)
+{
+    const struct place *rest = waste->request_place.thing;
+    bool is_unseen = place->sighted.seen_ns < place->sighted.ns / 2;
+    return place->fault == FAULT_HOST_CODE && rest &&
+           (rest->inner == place->place->inner || is_unseen) &&
+           waste->request_place.lead_ns > place->steady.ns;
+}
+
 static void gather(struct findings *findings)
 {
     parts all = {0};
     VECTOR_EACH (place, &findings->waste->places)
-        add_parts(&all, *place);
+        if (!is_where_it_rests(findings->waste, *place))
+            add_parts(&all, *place);
     VECTOR_SORT(&all, costliest_first);
     VECTOR_EACH (part, &all)
         add_part(&findings->by_fault[part->fault], part);
@@ -194,15 +206,19 @@ static void add_late_rank(struct findings *findings)
     struct finding *exchange = &findings->by_fault[FAULT_COMMUNICATION];
     struct finding *finding = &findings->by_fault[FAULT_LATE_RANK];
     const struct ranks *ranks = findings->ranks;
-    int64_t waiting_ns = 0;
-    if (!ranks->late.count)
-        return;
-    VECTOR_EACH (rank, &ranks->all)
+    int64_t waiting_ns = 0, duration_ns = 0;
+    VECTOR_EACH (rank, &ranks->all) {
         waiting_ns = sum_bounded(waiting_ns, (*rank)->waiting_ns);
+        duration_ns = sum_bounded(duration_ns, (*rank)->duration_ns);
+    }
+    if (!ranks->late.count) {
+        exchange->waiting_share = (double)waiting_ns / (double)GREATER(duration_ns, 1);
+        return;
+    }
     const struct rank *rank = finding->rank = ranks->late.items[0];
     const struct activity *cause = rank->cause;
     finding->ns = LESSER(exchange->ns, waiting_ns);
-    finding->count = cause ? cause->delays : rank->times_last;
+    finding->count = cause && !rank->cause_is_by_totals ? cause->delays : rank->times_last;
     finding->place = cause && cause->frame ? cause->place.thing : NULL;
     exchange->ns -= finding->ns;
     for (enum fault fault = 0; fault <= FAULT_COMPILATION && finding->place; fault++) {
@@ -229,6 +245,10 @@ static bool is_worth_telling(const struct findings *findings, const struct findi
 {
     double share = (double)finding->ns / (double)findings->steady_ns;
     if (finding->count < least[finding->fault].count || share < least[finding->fault].share)
+        return false;
+    /* A server that mostly rests must wait for its results, and is in no hurry. */
+    if (findings->waste->no_requests_ns > findings->steady_ns &&
+        (finding->fault == FAULT_WAIT || share < LEAST_RESTING_SHARE))
         return false;
     if (finding->count == 1)
         return finding->ns >= LEAST_ONCE_NS && share >= LEAST_ONCE_SHARE;
@@ -260,7 +280,8 @@ static void finish(void *state)
         late->of_rank = NULL;
     for (const struct finding *finding = findings->by_fault;
          finding < findings->by_fault + FAULT_COUNT; finding++)
-        if (finding != late->of_rank && is_worth_telling(findings, finding))
+        if (finding != late->of_rank && finding->fault != FAULT_DISPLAY &&
+            is_worth_telling(findings, finding))
             VECTOR_PUSH(&findings->worst, finding);
     VECTOR_SORT(&findings->worst, worst_first);
     findings->worst.count = LESSER(findings->worst.count, (size_t)MOST_FINDINGS);

@@ -26,6 +26,7 @@ struct finding {
     const struct scope_path *path;
     const struct recompile *recompile; /* the costliest, or NULL */
     size_t recompile_count;
+    double waiting_share;          /* of communication: before the last rank had come */
     const struct rank *rank;       /* that is late, */
     const struct finding *of_rank; /* and what its own GPU waited for at that line, or NULL */
 };

@@ -63,12 +63,15 @@ static const char *remedy_for_states(const struct host_states *states, const str
         return "Log less often, or hand the values to another thread.";
     if (place->phase == PHASE_COMMUNICATION)
         return "Exchange less often, or start it earlier and compute meanwhile.";
+    if (states->file_ns > states->sampled_ns / 2)
+        return "Read ahead or write behind on another thread, or use faster storage.";
     if (host_states_blocked_ns(states) > states->sampled_ns / 2)
         return place->traits & PLACE_WAITS
                    ? "Make what it waits for sooner: start that earlier, or give it more threads "
                      "or "
                      "processes."
-                   : "Do this ahead or behind on another thread, or queue more GPU work before it.";
+                   : "Move this to another thread, so that it overlaps the GPU's work, or queue "
+                     "more GPU work before it.";
     return place->traits & PLACE_PYTHON
                ? "Make this code faster, move it to the GPU, or do it ahead in another process."
                : "Make this code faster, move it to the GPU, or do it ahead on other threads.";
@@ -78,7 +81,8 @@ static const char *what_would_tell(const struct facts *facts)
 {
     return facts->is_imported
                ? "Record the program with gputape, whose samples of the host would tell."
-               : "A new recording with this gputape samples every thread, and would tell.";
+               : "Samples of every thread would tell: record again, with this gputape and its "
+                 "defaults.";
 }
 
 static const char *remedy_for_call(const struct facts *facts)
@@ -224,8 +228,12 @@ static void append_for_launches(struct buffer *text, const struct facts *facts)
         remedy = "Remove that obstacle, or use larger batches.";
     } else if (waste->replayed_kernels > waste->kernels / 10 ||
                findings_property(facts->findings, "torch.graphs")) {
-        remedy = "Graphs are in use, but these launches are outside them. Take them in too, fuse "
-                 "them, or use larger batches.";
+        remedy =
+            generates
+                ? "The model already runs as a graph; this is the framework's own work for each "
+                  "token. Use larger batches."
+                : "Graphs are in use, but these launches are outside them. Take them in too, fuse "
+                  "them, or use larger batches.";
     } else if (generates && findings_property(facts->findings, "transformers.cache")) {
         remedy = "The cache is static, but no graph was made. Let generate() compile the model (a "
                  "quantised or offloaded one may prevent that), or use larger batches.";
@@ -343,6 +351,8 @@ static const char *remedy_of(const struct facts *facts)
     case FAULT_LATE_RANK:
         return remedy_for_late_rank(facts);
     default:
+        if (finding->waiting_share > 0.5)
+            return "Make the ranks arrive together: give them equal work, and hosts that keep up.";
         return "Start each exchange earlier and compute meanwhile, or exchange less or less often.";
     }
 }

@@ -83,8 +83,7 @@ static struct waste_place *charge_in(struct waste_finder *finder, const struct p
                                      enum fault fault, struct site site, struct amounts amounts)
 {
     const struct place *place = site.place;
-    uint64_t key =
-        key_of(fault, place->like == place ? place->finding_index : place->index, site.path);
+    uint64_t key = key_of(fault, place->index, site.path);
     struct waste_place *charged = map_get(&finder->by_key, key);
     if (UNLIKELY(!charged)) {
         charged = ARENA_NEW(&finder->arena, struct waste_place);
@@ -130,6 +129,13 @@ static struct site site_of(struct waste_finder *finder, const struct operation *
 {
     return (struct site){place_of_stack(finder->places, operation->stack),
                          scope_path_of(operation->scope)};
+}
+
+/* Work may have been traced or recorded somewhere else. */
+static struct site launch_site_of(struct waste_finder *finder, const struct operation *operation)
+{
+    return (struct site){place_of_stack(finder->places, operation->launch->stack),
+                         scope_path_of(operation->launch->scope)};
 }
 
 /* FAULT_COUNT for a phase that is a step's ordinary work. */
@@ -235,6 +241,8 @@ static enum fault fault_of(const struct gap *gap, const struct gap_share *share,
         return FAULT_ALLOCATION;
     case IDLE_GARBAGE_COLLECTION:
         return FAULT_GARBAGE_COLLECTION;
+    case IDLE_DISPLAY:
+        return FAULT_DISPLAY;
     case IDLE_COMMUNICATION:
         return FAULT_COMMUNICATION;
     default:
@@ -304,6 +312,8 @@ static void add_share(struct waste_finder *finder, struct device_state *device,
                       const struct gap *gap, struct gap_share share,
                       const struct operation *operation, unsigned traits, struct amounts *launching)
 {
+    if (share.states.sampled_ns)
+        share.place = share.place->like;
     if (share.cause == IDLE_NO_LAUNCH)
         share = charge_gil(finder, share);
     enum fault fault = fault_of(gap, &share, operation, traits);
@@ -337,7 +347,7 @@ static APART struct amounts add_shares(struct waste_finder *finder, struct devic
             counted->ns -= share->ns;
         if (share->cause == IDLE_NO_REQUESTS) {
             waste->no_requests_ns = sum_bounded(waste->no_requests_ns, share->ns);
-            majority_vote(&waste->request_place, share->place, share->ns);
+            majority_vote(&waste->request_place, share->place->like, share->ns);
             majority_vote(&waste->request_source, share->meanwhile, share->ns);
         }
         add_share(finder, device, gap, *share, annotated->batch->operations[position],
@@ -357,6 +367,7 @@ static APART void add_copy(struct waste_finder *finder, struct device_state *dev
         return;
     amounts.count = 1;
     amounts.extra = (int64_t)LESSER(operation->bytes, INT64_MAX);
+
     device->copied = true;
     device->copy_fault = tiny ? FAULT_TINY_COPIES : FAULT_PAGEABLE;
     device->copy_reads = is_host_memory(work->destination);
@@ -366,7 +377,8 @@ static APART void add_copy(struct waste_finder *finder, struct device_state *dev
         return;
     }
     sighted_add(&charge(finder, device->copy_fault, device->copy_site, amounts)->sighted,
-                &(struct sighted){amounts.ns, .fed_back_ns = device->copy_reads ? 0 : amounts.ns});
+                &(struct sighted){amounts.ns,
+                                  .fed_back_ns = is_host_memory(work->source) ? amounts.ns : 0});
 }
 
 /* Work that is no step's: a checkpoint's copies, a model's weights, an autotuner's trials. */
@@ -384,14 +396,17 @@ static void add_work(struct waste_finder *finder, struct device_state *device,
 {
     enum operation_kind kind = operation->work->kind;
     bool is_kernel = kind == OPERATION_KERNEL, is_alone = is_launched_alone(operation);
-    if (kind == OPERATION_COPY && is_alone) {
+    bool is_within = kind == OPERATION_COPY && operation->work->source == MEMORY_DEVICE &&
+                     operation->work->destination == MEMORY_DEVICE; /* as good as a kernel */
+    if (kind == OPERATION_COPY && is_alone && !is_within) {
         launching.ns += busy_ns;
         add_copy(finder, device, operation, launching);
-    } else if (is_kernel && is_alone && launching.ns > launching.tracing_ns) {
+    } else if ((is_kernel || is_within) && is_alone && launching.ns > launching.tracing_ns) {
         struct amounts amounts = {launching.ns, 1, launching.tracing_ns,
                                   operation_duration_ns(operation)};
         charge(finder, FAULT_LAUNCH_BOUND,
-               gap->share_count ? site_of(finder, operation) : (struct site){gap->place, gap->path},
+               gap->share_count ? launch_site_of(finder, operation)
+                                : (struct site){gap->place, gap->path},
                amounts);
     }
     finder->position += kind != OPERATION_COPY && kind != OPERATION_MAP;
@@ -480,7 +495,7 @@ static int64_t part_of(int64_t whole, double share)
     return share < 1 ? (int64_t)((double)whole * share) : whole;
 }
 
-static void settle(struct waste_finder *finder, struct waste_place *place)
+static void settle(struct waste_finder *finder, struct waste_place *place, int64_t part_ns)
 {
     struct amounts all = {0};
     phased_settle(&finder->phases, &place->phased, &all);
@@ -491,8 +506,10 @@ static void settle(struct waste_finder *finder, struct waste_place *place)
     struct amounts kept = {part_of(all.ns, share), part_of(all.count, share),
                            part_of(all.tracing_ns, share), part_of(all.extra, share)};
     amounts_add(&place->steady, kept);
-    finder->waste.once_ns =
-        sum_bounded(finder->waste.once_ns, all.ns - all.tracing_ns - (kept.ns - kept.tracing_ns));
+    /* In a run of few steps, each small part of a step comes only once. */
+    int64_t once_ns = all.ns - all.tracing_ns - (kept.ns - kept.tracing_ns);
+    if (once_ns > part_ns / 20)
+        finder->waste.once_ns = sum_bounded(finder->waste.once_ns, once_ns);
     free(place->bursts);
     place->bursts = NULL;
     place->paused_after = 0;
@@ -504,9 +521,10 @@ static void end_part(void *state)
     VECTOR_EACH (device, &finder->devices)
         sweep_communication(finder, device, INT64_MAX);
     recompiles_end_part(&finder->waste.recompiles, &finder->phases);
-    VECTOR_EACH (place, &finder->waste.places)
-        settle(finder, *place);
+    int64_t before_ns = finder->all_steady.ns;
     phased_settle(&finder->phases, &finder->all, &finder->all_steady);
+    VECTOR_EACH (place, &finder->waste.places)
+        settle(finder, *place, finder->all_steady.ns - before_ns);
     phased_settle(&finder->phases, &finder->work, &finder->steady_work);
     finder->phases = (struct phases){0};
     finder->position = finder->stretch_position = finder->steady_position = 0;
@@ -534,7 +552,7 @@ static void finish(void *state)
     VECTOR_EACH (each, &waste->places) {
         struct waste_place *place = *each;
         uint64_t key =
-            key_of(place->fault, place->place->finding_index, scope_path_current(place->path));
+            key_of(place->fault, place->place->like->index, scope_path_current(place->path));
         struct waste_place *first = map_get(&finder->by_key, key);
         if (first)
             merge(first, place);

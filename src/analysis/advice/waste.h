@@ -24,6 +24,7 @@ enum fault {
     FAULT_TINY_COPIES,
     FAULT_LAUNCH_BOUND,
     FAULT_COMMUNICATION,
+    FAULT_DISPLAY, /* a limit, but no finding */
     /* Parts of those, which only the whole run shows: */
     FAULT_PROCESSOR,
     FAULT_LATE_RANK,

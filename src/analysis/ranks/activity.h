@@ -27,6 +27,7 @@ struct activity {
     enum phase phase;
     struct majority place;     /* of all its samples, */
     struct host_states states; /* as are these */
+    int64_t total_ns;          /* since its rank's first collective */
     int64_t delay_ns, delays;  /* that it explains */
     int64_t recent_ns;         /* since the last collective */
 };

@@ -93,7 +93,8 @@ static APART void add_communication(struct ranks *ranks, struct rank *rank,
                          activities_find(activities, ACTIVITY_COMMUNICATION, part->name, NULL),
                          duration_ns);
     } else if (part->ranks != 1) {
-        rank->collectives++;
+        if (!rank->collectives++)
+            rank->first_collective_ns = now_ns;
         struct arrival arrival = {rank,           site,         part->series,
                                   part->ordinal,  part->ranks,  part->synchronises,
                                   part->start_ns, part->end_ns, now_ns};
@@ -133,7 +134,7 @@ static void add_sample(struct ranks *ranks, const struct host_sample_record *sam
 {
     const struct timeline *timeline = ranks->analysis->timeline;
     const struct thread *thread = timeline_thread(timeline, sample->thread);
-    if (!thread || thread->process->rank < 0 || sample->late_ns ||
+    if (!thread || thread->process->rank < 0 || sample->late_ns >= SECOND_NS ||
         (sample->flags & SAMPLE_PROFILED && !*VECTOR_AT(&ranks->leads_by_thread, thread->index)))
         return;
     const struct place *place =
@@ -143,13 +144,16 @@ static void add_sample(struct ranks *ranks, const struct host_sample_record *sam
         (place->traits & PLACE_AWAITS_ENGINE ||
          (!(place->traits & PLACE_PYTHON) && thread->tid != thread->process->pid)))
         return;
-    struct activities *activities = &rank_of(ranks, thread->process)->activities;
+    struct rank *rank = rank_of(ranks, thread->process);
+    struct activities *activities = &rank->activities;
     struct activity *activity =
         activities_find(activities, place->usual ? ACTIVITY_LINE : ACTIVITY_HOST, NULL, place);
     struct host_states states = host_states_of(sample);
     host_states_add(&activity->states, &states);
     majority_vote(&activity->place, place, sample->period_ns);
     activities_spend(activities, activity, sample->period_ns);
+    if (rank->collectives && span.end_ns > rank->first_collective_ns)
+        activity->total_ns += span.end_ns - GREATER(span.start_ns, rank->first_collective_ns);
 }
 
 /* Only scopes with none inside them: their parents would always be longer. */
@@ -257,6 +261,23 @@ static const struct activity *main_cause(const struct rank *rank)
     return main;
 }
 
+/* Samples may be rarer than collectives. Then the whole run tells what one stretch cannot. */
+static const struct activity *cause_by_totals(const struct rank *late, const struct rank *punctual)
+{
+    const struct activity *main = NULL;
+    int64_t most_ns = late->delay_ns / 3;
+    MAP_EACH (slot, &late->activities.by_key) {
+        const struct activity *own = slot->value,
+                              *other = map_get(&punctual->activities.by_key, slot->key);
+        int64_t excess_ns = own->total_ns - (other ? other->total_ns : 0);
+        if (own->kind == ACTIVITY_LINE && excess_ns > most_ns) {
+            most_ns = excess_ns;
+            main = own;
+        }
+    }
+    return main;
+}
+
 static void find_late_ranks(struct ranks *ranks)
 {
     VECTOR_EACH (rank, &ranks->all)
@@ -268,6 +289,9 @@ static void find_late_ranks(struct ranks *ranks)
     VECTOR_EACH (rank, &ranks->late) {
         (*rank)->is_late = true;
         (*rank)->cause = main_cause(*rank);
+        (*rank)->cause_is_by_totals = !(*rank)->cause;
+        if (!(*rank)->cause)
+            (*rank)->cause = cause_by_totals(*rank, ranks->late.items[ranks->all.count / 2]);
     }
 }
 

@@ -34,11 +34,12 @@ struct rank {
     struct map sites;
     struct activities activities;
     /* Once finished: */
-    bool is_late;
+    bool is_late, cause_is_by_totals;
     const struct activity *cause; /* NULL if none explains a good part of its delay */
 
     VECTOR(struct running_kernel) communicating;
     uint64_t newest_scope;
+    int64_t first_collective_ns;
     struct map excuses; /* by series: waiting_ns + delay_ns at its last collective */
 };
 

@@ -112,7 +112,7 @@ static struct table *make_table(void *state, struct analysis *analysis)
         table_add_note(table, NOTE_INFO, "None: no known fault costs much here.");
     if (table->rows.count && !timeline_count(analysis->timeline, FIELD_STACK) &&
         !timeline_property(analysis->timeline, "imported_from"))
-        table_add_note(table, NOTE_INFO, "To see the lines, record with --stacks native.");
+        table_add_note(table, NOTE_INFO, "To see the lines, record again with stacks on.");
     note_what_is_left_out(table, findings);
     return table;
 }

@@ -31,12 +31,13 @@ static const char *describe_rest(struct buffer *text, const struct findings *fin
     const struct waste *waste = findings->waste;
     const struct place *source = waste->request_source.thing;
     double all_ns = (double)waste->no_requests_ns + (double)findings->steady_ns;
-    buffer_printf(text, "This program has time to spare: %.0f%% of the time it waits for requests",
-                  100 * (double)waste->no_requests_ns / all_ns);
+    buffer_printf(
+        text, "This program has time to spare: %.0f%% of the time it waits for requests or input",
+        100 * (double)waste->no_requests_ns / all_ns);
     append_at(text, waste->request_place.thing);
     buffer_append_text(text, ".");
     if (source && source->own) {
-        buffer_append_text(text, " If those are input that comes late, look at ");
+        buffer_append_text(text, " If that input should come sooner, look at ");
         line_append(text, source->own);
         buffer_append_text(text, ".");
     }
@@ -47,10 +48,23 @@ static const char *describe_rest(struct buffer *text, const struct findings *fin
 static const char *describe_loop(struct buffer *text, const struct findings *findings, double busy)
 {
     const struct finding *worst = findings->worst.count ? findings->worst.items[0] : NULL;
+    double useful = busy;
     double share = worst ? (double)worst->ns / (double)findings->steady_ns : 0;
     if (findings->waste->no_requests_ns > findings->steady_ns)
         return describe_rest(text, findings);
-    if (worst && share > GREATER(1 - GPU_BOUND_SHARE, (1 - busy) / 3)) {
+    if (findings->by_fault[FAULT_DISPLAY].ns > findings->steady_ns / 4) {
+        buffer_printf(text,
+                      "This program is limited by the display, which it waits for. The GPU is busy "
+                      "for %.0f%% of its loop's time.",
+                      100 * busy);
+        return "display";
+    }
+    /* Exchanges and needless copies keep a device busy too. */
+    for (enum fault fault = 0; fault < FAULT_COUNT; fault++)
+        if (fault == FAULT_PAGEABLE || fault == FAULT_COMMUNICATION || fault == FAULT_LATE_RANK)
+            useful -= (double)findings->by_fault[fault].ns / (double)findings->steady_ns;
+    if (worst && useful < GPU_BOUND_SHARE &&
+        share > LESSER((1 - useful) / 3, 1 - GPU_BOUND_SHARE)) {
         buffer_printf(text, "This program is limited by %s", finding_words(worst).limit);
         if (worst->fault != FAULT_LAUNCH_BOUND)
             append_at(text, worst->place);

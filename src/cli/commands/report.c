@@ -74,10 +74,10 @@ const struct command command_report = {
     .summary = "say where the GPU's time went",
     .usage = "TAPE... [OPTION...]",
     .description =
-        "Says where the GPU's time went. Each TAPE is a tape, another profiler's trace or a\n"
-        "folder of them, and all are merged.",
+        "Says what limits the program, where its time went and what to change. Each TAPE is a\n"
+        "tape, another profiler's trace or a folder of them, and all are merged.",
     .gather_options = gather_options,
-    .list_title = "Views (* by default):",
+    .list_title = "Views (* with --full or --json):",
     .append_list = append_views,
     .run = run,
 };
