@@ -6,13 +6,13 @@
 
 enum { LIMIT_PLANNED_NODES = 1 << 20 };
 
+/* Of the clock of queues whose work is placed. A device's own is this plus one plus its ordinal. */
+enum { PLACED_CLOCK_KEY = 1 };
+
+/* What `dependency` records, which the collector also places work by, do not say. */
 enum queue_fact {
-    FACT_SETS_EVENT,   /* the event now stands for the queue's work so far */
-    FACT_AWAITS_EVENT, /* the queue's later work waits for the event */
-    FACT_HELD,         /* its later work waits for something that is not recorded */
-    FACT_QUEUE_DONE,   /* these three say that a thread's wait has returned */
-    FACT_EVENT_DONE,
-    FACT_CONTEXT_DONE,
+    FACT_HELD,       /* its later work waits for the legacy stream's order, or work from a pause */
+    FACT_QUEUE_DONE, /* a thread's wait for the whole queue has returned */
     FACT_FOUND_DONE, /* a look at the queue found it empty */
     FACT_UNWATCHED,  /* nobody can look at the queue, so its work is taken to finish */
     FACT_FAILED,     /* the device has failed, and its work will never be heard of */

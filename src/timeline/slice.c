@@ -29,6 +29,14 @@ static void release_withheld(struct slice *slice, struct ordered_list *kept)
     slice->withheld.count = 0;
 }
 
+/* A call's dependencies are told as it ends, and go with it. */
+static bool is_of_a_call_within(const struct slice *slice, const struct moment *moment)
+{
+    const struct dependency_record *dependency = RECORD_AS(dependency, moment->record);
+    return moment->record->kind == RECORD_dependency && dependency->time >= slice->from_ns &&
+           dependency->since < slice->to_ns;
+}
+
 static bool wants(struct slice *slice, const struct ordered *event)
 {
     const struct call *call = event->subject;
@@ -53,7 +61,7 @@ static bool wants(struct slice *slice, const struct ordered *event)
     case EVENT_OPERATION:
         return is_inside && (!slice->matcher || matcher_keeps(slice->matcher, event->subject));
     default:
-        return is_inside;
+        return is_inside || is_of_a_call_within(slice, event->subject);
     }
 }
 

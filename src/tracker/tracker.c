@@ -296,6 +296,9 @@ struct open_call *tracker_take(struct tracker *tracker, struct thread_state *thr
         return take_pending(tracker, thread, RECORD_AS(pending, record));
     case RECORD_attribute:
         return take_attribute(tracker, thread, RECORD_AS(attribute, record));
+    case RECORD_dependency:
+    case RECORD_message:
+        return thread->call_depth ? thread->calls[thread->call_depth - 1] : NULL;
     case RECORD_range_begin: {
         const struct range_begin_record *begin = RECORD_AS(range_begin, record);
         reach(tracker, thread, begin->time);

@@ -322,8 +322,15 @@ static uint32_t route(struct splitter *splitter, const struct record *record,
         if (RECORD_AS(attribute, record)->target == ATTRIBUTE_OF_SCOPE)
             return splitter->running;
         return call ? call->outputs & splitter->open : 0;
+    case RECORD_dependency:
+    case RECORD_message:
+        /* A queue's wait may hold up work that is kept, though its own call is not. */
+        if (call && call->kind != CALL_QUEUE_WAIT)
+            return call->outputs & splitter->open;
+        return splitter->running;
     case RECORD_graph_node:
     case RECORD_graph_link:
+    case RECORD_graph_edge:
         for (uint32_t left = splitter->open & ~splitter->running; left;)
             take_tape(splitter, &left)->missed_graphs = true;
         return splitter->running;

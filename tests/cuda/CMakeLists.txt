@@ -38,14 +38,16 @@ cupti_standin(cupti12 12 26)
 cupti_standin(stale 13 17)
 
 foreach(program cuda_program cuda_program_linked)
-    gputape_program(tests ${program} program.c program_changes.c program_graphs.c program_guest.c)
+    gputape_program(tests ${program} program.c program_changes.c program_graphs.c program_guest.c
+                    program_order.c)
     target_include_directories(tests-${program} PRIVATE ${PROJECT_SOURCE_DIR}/include)
     target_link_libraries(tests-${program} PRIVATE cuda_headers gputape_runtime ${CMAKE_DL_LIBS})
     cuda_link_standin(tests-${program} driver cuda)
 endforeach()
 
 # The same, for Python to call.
-add_library(cuda_steps MODULE program.c program_changes.c program_graphs.c program_guest.c)
+add_library(cuda_steps MODULE program.c program_changes.c program_graphs.c program_guest.c
+                    program_order.c)
 target_include_directories(cuda_steps PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(cuda_steps PRIVATE cuda_headers gputape_runtime ${CMAKE_DL_LIBS})
 cuda_link_standin(cuda_steps driver cuda)

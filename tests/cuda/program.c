@@ -341,6 +341,8 @@ static const struct step {
     {"capture-long", step_capture_long},
     {"replay", step_replay},
     {"graph-family", step_graph_family},
+    {"waits", step_waits},
+    {"branches", step_branches},
     {"guest-start", step_guest_start},
     {"guest-stop", step_guest_stop},
     {"profiler", step_profiler},

@@ -23,6 +23,8 @@ void step_capture_long(const char *kernels);
 void step_replay(const char *count);
 void step_graph_family(const char *unused);
 void step_changes(const char *kind);
+void step_waits(const char *unused);
+void step_branches(const char *replays);
 void step_guest_start(const char *name);
 void step_guest_stop(const char *unused);
 

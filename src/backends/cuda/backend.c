@@ -4,6 +4,7 @@
 #include "driver/library.h"
 #include "engine.h"
 #include "format/cuda_entry_points.h"
+#include "runtime/dependencies.h"
 #include "runtime/tool_hooks.h"
 #include "variables.h"
 
@@ -70,6 +71,7 @@ static const struct engine *start_either(bool light, bool cuda_is_running)
 static void tell_engine(bool recording)
 {
     if (chosen && recording) {
+        gtrt_records_dependencies(API_CUDA);
         gtrt_property(GTRT_THIS_PROCESS, "cuda.engine", "%s", chosen->name);
         gtrt_property(GTRT_THIS_PROCESS, "cuda.driver", "%d.%d", driver.version / 1000,
                       driver.version / 10 % 100);

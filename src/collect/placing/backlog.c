@@ -18,7 +18,7 @@
 
 enum { MOST_ITEMS = 1 << 18, ROUGH_PARTS = 10 };
 
-void event_point_release(struct event_point *point)
+void queue_point_release(struct queue_point *point)
 {
     if (point && !--point->holders)
         free(point);
@@ -42,6 +42,21 @@ uint64_t backlog_count_by(const struct backlog *backlog, int64_t time_ns)
     while (count > backlog->placed && backlog->items.items[count - 1].ready_ns > time_ns)
         count--;
     return backlog->first_number + count;
+}
+
+struct queue_point *backlog_point(struct backlog *backlog, int64_t time_ns)
+{
+    uint64_t count = backlog_count_by(backlog, time_ns);
+    if (count <= backlog->first_number + backlog->placed)
+        return NULL;
+    struct item *item = &backlog->items.items[count - backlog->first_number - 1];
+    if (!item->own_point) {
+        item->own_point = NEW(struct queue_point);
+        *item->own_point = (struct queue_point){
+            1, backlog, count - 1, count <= backlog->forecast_count, item->forecast_ns};
+    }
+    item->own_point->holders++;
+    return item->own_point;
 }
 
 void backlog_anchor(struct backlog *backlog, uint64_t count, struct known_end end)
@@ -126,12 +141,13 @@ void backlog_take_timing(struct backlog *backlog, const struct timing_record *ti
 
 /* ---- Writing ---- */
 
-static void release(struct backlog *backlog, struct item *item, double time_ns)
+static void release(struct backlog *backlog, struct item *item, double end_ns)
 {
-    if (item->kind == ITEM_SETS_EVENT)
-        *item->point =
-            (struct event_point){item->point->holders, .has_time = true, .time_ns = time_ns};
-    event_point_release(item->point);
+    if (item->own_point)
+        *item->own_point =
+            (struct queue_point){item->own_point->holders, .has_time = true, .time_ns = end_ns};
+    queue_point_release(item->own_point);
+    queue_point_release(item->point);
     node_timings_free(item->nodes);
     if (item->graph)
         item->graph->unplaced_replays--;
@@ -204,11 +220,11 @@ static struct piece piece_of(struct backlog *backlog, const struct item *item)
 {
     struct piece piece = {item->kind == ITEM_HOLD ? PIECE_HOLD : PIECE_WAIT, (double)item->began_ns,
                           (double)ready_ns_of(item)};
-    struct event_point *point = item->point;
+    struct queue_point *point = item->point;
     if (item->kind == ITEM_WORK) {
         piece.kind = PIECE_WORK;
         piece.guess = guess_work(backlog, item);
-    } else if (item->kind == ITEM_AWAITS_EVENT) {
+    } else if (item->kind == ITEM_AWAITS_POINT) {
         if (point->backlog)
             forecast(point->backlog, point->number + 1);
         piece.kind = point->has_time ? PIECE_WAIT : PIECE_HOLD;
@@ -217,15 +233,15 @@ static struct piece piece_of(struct backlog *backlog, const struct item *item)
     return piece;
 }
 
-/* Passes one item by its guess, which gives an event that it sets a first time. */
-static double pass(const struct item *item, struct piece *piece, double free_ns)
+/* Passes one item by its guess, which gives its end a first time. */
+static double pass(struct item *item, struct piece *piece, double free_ns)
 {
     free_ns = item->timing == TIMING_KNOWN ? (double)item->end_ns : piece_follow(piece, free_ns);
-    if (item->kind == ITEM_SETS_EVENT) {
-        item->point->has_time = true;
-        item->point->time_ns = free_ns;
+    if (item->own_point) {
+        item->own_point->has_time = true;
+        item->own_point->time_ns = free_ns;
     }
-    return free_ns;
+    return item->forecast_ns = free_ns;
 }
 
 /* Queues wait for each other in turn, so neither can be placed first. One is placed by a forecast
@@ -240,8 +256,7 @@ static void forecast(struct backlog *backlog, uint64_t count)
         backlog->forecast_ns = backlog->free_ns;
     }
     for (; backlog->forecast_count < count; backlog->forecast_count++) {
-        const struct item *item =
-            &backlog->items.items[backlog->forecast_count - backlog->first_number];
+        struct item *item = &backlog->items.items[backlog->forecast_count - backlog->first_number];
         struct piece piece = piece_of(backlog, item);
         backlog->forecast_ns = pass(item, &piece, backlog->forecast_ns);
     }
@@ -270,7 +285,7 @@ static void place_stretch(struct backlog *backlog, size_t count, struct known_en
                                           .end = start + whole_ns(piece->guess.length_ns),
                                           .flags = OPERATION_UNTIMED,
                                           .error_ns = whole_error_ns(piece->guess.error_ns)});
-        release(backlog, item, piece->start_ns);
+        release(backlog, item, piece->start_ns + piece->guess.length_ns);
     }
 }
 

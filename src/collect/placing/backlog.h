@@ -9,8 +9,8 @@
 #include "collect/placing/fitting.h"
 #include "collect/placing/graph_lengths.h"
 
-/* The point in a queue that an event stands for. */
-struct event_point {
+/* The end of an item, which another queue waits for. */
+struct queue_point {
     uint32_t holders;
     struct backlog *backlog; /* NULL once it is placed */
     uint64_t number;         /* of its item there */
@@ -18,7 +18,7 @@ struct event_point {
     double time_ns;
 };
 
-enum item_kind { ITEM_WORK, ITEM_SETS_EVENT, ITEM_AWAITS_EVENT, ITEM_HOLD };
+enum item_kind { ITEM_WORK, ITEM_AWAITS_POINT, ITEM_HOLD };
 enum item_timing { TIMING_NONE, TIMING_AWAITED, TIMING_STARTED, TIMING_KNOWN };
 
 struct item {
@@ -29,7 +29,8 @@ struct item {
     int64_t began_ns, ready_ns;
     struct known_end end; /* of an anchor */
     struct fellows fellows;
-    struct event_point *point; /* held */
+    struct queue_point *point, *own_point; /* held: what it awaits, and its own end; or NULL */
+    double forecast_ns;                    /* of its end, once it has been passed */
     struct graph_lengths *graph;
     uint64_t graph_changes;
     /* Of one that is timed: */
@@ -77,6 +78,9 @@ uint64_t backlog_add(struct backlog *backlog, const struct item *item);
 /* The number after the last item that was queued by this time. */
 uint64_t backlog_count_by(const struct backlog *backlog, int64_t time_ns);
 
+/* The end of the last item that was queued by this time, held; or NULL if that has been placed. */
+struct queue_point *backlog_point(struct backlog *backlog, int64_t time_ns);
+
 /* The items with numbers below `count` have ended like this. With END_UNKNOWN that is only assumed.
  */
 void backlog_anchor(struct backlog *backlog, uint64_t count, struct known_end end);
@@ -92,6 +96,6 @@ void backlog_settle(struct backlog *backlog);
 void backlog_abandon(struct backlog *backlog);
 
 void backlog_free(struct backlog *backlog);
-void event_point_release(struct event_point *point);
+void queue_point_release(struct queue_point *point);
 
 #endif

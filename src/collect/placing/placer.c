@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "collect/placing/backlog.h"
+#include "format/dependency.h"
 #include "format/light.h"
 #include "tracker/calls.h"
 
@@ -17,7 +18,7 @@
 #define UNUSED_QUEUE_NS (10 * SECOND_NS)
 #define FAR_NS (INT64_MAX / 8)
 
-enum { MOST_EVENTS = 1 << 16, MOST_QUEUES_IN_TURN = 1 << 10 };
+enum { MOST_QUEUES_IN_TURN = 1 << 10 };
 
 /* Threads are drained one after another, so their records are put in order of time first. */
 struct arrival {
@@ -27,6 +28,7 @@ struct arrival {
         struct record header;
         struct queued_work_record queued;
         struct queue_fact_record fact;
+        struct dependency_record dependency;
         struct planned_node_record planned;
         struct graph_end_record graph_end;
     };
@@ -43,7 +45,7 @@ struct placer {
     VECTOR(struct timing_arrival) timings;
     struct node_timings *next_nodes;
     bool is_in_order, has_ended_graphs;
-    struct map backlogs_by_queue, points_by_event, graphs_by_id, paired_clocks;
+    struct map backlogs_by_queue, graphs_by_id, paired_clocks;
     struct list backlogs;
     int64_t latest_launch_ns, watermark_ns, watermarked_at_ns;
 };
@@ -105,89 +107,76 @@ static void take_queued(struct placer *placer, const struct queued_work_record *
     placer->latest_launch_ns = GREATER(placer->latest_launch_ns, began_ns);
 }
 
-/* Events are not heard of when they end. One that has long been passed holds nothing up. */
-static void forget_events(struct placer *placer, bool all)
+static void add_wait(struct placer *placer, uint32_t queue, struct item item)
 {
-    struct map kept = {0};
-    MAP_EACH (slot, &placer->points_by_event) {
-        struct event_point *point = slot->value;
-        if (!all && point->backlog && kept.count < MOST_EVENTS / 2)
-            map_put(&kept, slot->key, point);
-        else
-            event_point_release(point);
-    }
-    map_free(&placer->points_by_event);
-    placer->points_by_event = kept;
+    struct backlog *backlog = backlog_of(placer, queue, item.ready_ns);
+    if (backlog)
+        backlog_add(backlog, &item);
+    else
+        queue_point_release(item.point);
 }
 
-static void take_order(struct placer *placer, const struct queue_fact_record *fact)
+static void take_queue_wait(struct placer *placer, const struct dependency_record *wait)
 {
-    int64_t time_ns = bounded(fact->time);
-    struct backlog *backlog = backlog_of(placer, fact->queue, time_ns);
-    if (!backlog)
-        return;
-    struct event_point *point = map_get(&placer->points_by_event, fact->key);
+    int64_t time_ns = bounded(wait->time);
     struct item item = {ITEM_HOLD, .began_ns = time_ns, .ready_ns = time_ns};
-    if (fact->fact == FACT_SETS_EVENT) {
-        event_point_release(point);
-        item.kind = ITEM_SETS_EVENT;
-        item.point = NEW(struct event_point);
-        *item.point = (struct event_point){2, backlog};
-        item.point->number = backlog_add(backlog, &item);
-        map_put(&placer->points_by_event, fact->key, item.point);
-        if (placer->points_by_event.count > MOST_EVENTS)
-            forget_events(placer, false);
-        return;
-    }
+    struct backlog *source = map_get(&placer->backlogs_by_queue, wait->source);
     /* Following a chain of queues takes stack. */
-    if (fact->fact == FACT_AWAITS_EVENT && point && placer->backlogs.count < MOST_QUEUES_IN_TURN) {
-        item.kind = ITEM_AWAITS_EVENT;
-        item.point = point;
-        point->holders++;
+    if (wait->awaits == AWAITS_QUEUE && placer->backlogs.count < MOST_QUEUES_IN_TURN) {
+        item.kind = ITEM_AWAITS_POINT;
+        if (!source || !(item.point = backlog_point(source, wait->until)))
+            return; /* that work ended before the wait was made */
     }
-    backlog_add(backlog, &item);
+    add_wait(placer, wait->queue, item);
 }
 
-static struct known_end end_of_wait(const struct queue_fact_record *fact)
+static struct known_end end_of_wait(int64_t began_ns, int64_t time_ns)
 {
-    int64_t time_ns = bounded(fact->time);
-    if (time_ns - bounded(fact->began) < PROMPT_WAIT_NS)
-        return (struct known_end){END_BY, (double)time_ns};
-    return (struct known_end){END_AWAITED, (double)(time_ns - WAKING_NS)};
+    if (bounded(time_ns) - bounded(began_ns) < PROMPT_WAIT_NS)
+        return (struct known_end){END_BY, (double)bounded(time_ns)};
+    return (struct known_end){END_AWAITED, (double)(bounded(time_ns) - WAKING_NS)};
 }
 
 /* Only if one queue had work is it known which ended last. */
-static void take_context_done(struct placer *placer, const struct queue_fact_record *fact)
+static void take_context_wait(struct placer *placer, const struct dependency_record *wait)
 {
     size_t busy = 0;
     LIST_EACH (struct backlog, backlog, &placer->backlogs)
-        busy += backlog->context == fact->key &&
-                backlog_count_by(backlog, fact->began) > backlog->finished;
-    struct known_end end = end_of_wait(fact);
+        busy += backlog->context == wait->context &&
+                backlog_count_by(backlog, wait->until) > backlog->finished;
+    struct known_end end = end_of_wait(wait->since, wait->time);
     end.kind = busy > 1 ? END_BY : end.kind;
     LIST_EACH (struct backlog, backlog, &placer->backlogs)
-        if (backlog->context == fact->key)
-            backlog_anchor(backlog, backlog_count_by(backlog, fact->began), end);
+        if (backlog->context == wait->context)
+            backlog_anchor(backlog, backlog_count_by(backlog, wait->until), end);
+}
+
+static void take_dependency(struct placer *placer, const struct dependency_record *wait)
+{
+    struct backlog *source = map_get(&placer->backlogs_by_queue, wait->source);
+    if (wait->waiter != WAITER_CALL)
+        take_queue_wait(placer, wait);
+    else if (wait->awaits == AWAITS_CONTEXT)
+        take_context_wait(placer, wait);
+    else if (wait->awaits == AWAITS_QUEUE && source)
+        backlog_anchor(source, backlog_count_by(source, wait->until),
+                       end_of_wait(wait->since, wait->time));
 }
 
 static void take_fact(struct placer *placer, const struct queue_fact_record *fact)
 {
     struct backlog *backlog = map_get(&placer->backlogs_by_queue, fact->queue);
     uint64_t count = backlog ? backlog_count_by(backlog, fact->began) : 0;
-    const struct event_point *point;
-    if (fact->fact <= FACT_HELD)
-        take_order(placer, fact);
-    else if (fact->fact == FACT_CONTEXT_DONE)
-        take_context_done(placer, fact);
+    int64_t time_ns = bounded(fact->time);
+    if (fact->fact == FACT_HELD)
+        add_wait(placer, fact->queue,
+                 (struct item){ITEM_HOLD, .began_ns = time_ns, .ready_ns = time_ns});
     else if (fact->fact == FACT_FLUSHED)
         placer->placing.is_urgent = true;
-    else if (fact->fact == FACT_EVENT_DONE &&
-             (point = map_get(&placer->points_by_event, fact->key)) && point->backlog)
-        backlog_anchor(point->backlog, point->number + 1, end_of_wait(fact));
     else if (backlog && fact->fact == FACT_QUEUE_DONE)
-        backlog_anchor(backlog, count, end_of_wait(fact));
+        backlog_anchor(backlog, count, end_of_wait(fact->began, time_ns));
     else if (backlog && fact->fact == FACT_FOUND_DONE)
-        backlog_anchor(backlog, count, (struct known_end){END_BY, (double)bounded(fact->time)});
+        backlog_anchor(backlog, count, (struct known_end){END_BY, (double)time_ns});
     else if (backlog && fact->fact == FACT_UNWATCHED)
         backlog_anchor(backlog, count, (struct known_end){END_UNKNOWN});
     else if (backlog && fact->fact == FACT_FAILED)
@@ -201,6 +190,8 @@ static void take_arrival(struct placer *placer, const struct arrival *arrival)
         take_queued(placer, &arrival->queued);
     } else if (arrival->header.kind == RECORD_queue_fact) {
         take_fact(placer, &arrival->fact);
+    } else if (arrival->header.kind == RECORD_dependency) {
+        take_dependency(placer, &arrival->dependency);
     } else if (arrival->header.kind == RECORD_graph_end) {
         if ((graph = map_get(&placer->graphs_by_id, arrival->graph_end.graph)))
             graph->has_ended = placer->has_ended_graphs = true;
@@ -267,6 +258,18 @@ static bool holds_watermark(const struct placer *placer, const struct watermark_
     return watermark->api == API_CUDA && oldest_unplaced_ns(placer, INT64_MAX) < watermark->time;
 }
 
+/* The process's other APIs have dependencies too, and so has the other engine. */
+static bool is_of_placed_work(struct splitter *splitter, const struct dependency_record *wait)
+{
+    if (wait->waiter == WAITER_CALL)
+        return wait->awaits != AWAITS_CONTEXT || !wait->device;
+    const struct placing_output output = {splitter};
+    const struct queue_record *queue = output_definition(&output, RECORD_queue, wait->queue);
+    const struct clock_record *clock =
+        queue ? output_definition(&output, RECORD_clock, queue->clock) : NULL;
+    return clock && clock->api == API_CUDA && clock->key == PLACED_CLOCK_KEY;
+}
+
 bool placer_take(struct placer **place, struct splitter *splitter, uint32_t speaker,
                  const struct record *record)
 {
@@ -275,6 +278,10 @@ bool placer_take(struct placer **place, struct splitter *splitter, uint32_t spea
         return placer && holds_watermark(placer, RECORD_AS(watermark, record));
     if (record->kind == RECORD_graph_end &&
         !(placer && map_get(&placer->graphs_by_id, RECORD_AS(graph_end, record)->graph)))
+        return false;
+    if (record->kind == RECORD_dependency &&
+        !((placer || RECORD_AS(dependency, record)->waiter != WAITER_CALL) &&
+          is_of_placed_work(splitter, RECORD_AS(dependency, record))))
         return false;
     if (!placer) {
         *place = placer = NEW(struct placer);
@@ -289,6 +296,9 @@ bool placer_take(struct placer **place, struct splitter *splitter, uint32_t spea
     } else if (record->kind == RECORD_planned_node) {
         note_graph(placer, RECORD_AS(planned_node, record)->graph);
         arrive(placer, record, RECORD_AS(planned_node, record)->time);
+    } else if (record->kind == RECORD_dependency) {
+        arrive(placer, record, RECORD_AS(dependency, record)->time);
+        return false;
     } else {
         arrive(placer, record,
                record->kind == RECORD_queued_work  ? RECORD_AS(queued_work, record)->time
@@ -387,7 +397,6 @@ void placer_close(struct placer *placer, int64_t now_ns)
 {
     settle_backlogs(placer, now_ns, true);
     end_graphs(placer, true);
-    forget_events(placer, true);
     node_timings_free(placer->next_nodes);
     lengths_free(&placer->placing.lengths);
     struct map *maps[] = {&placer->backlogs_by_queue, &placer->graphs_by_id,

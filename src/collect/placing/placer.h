@@ -15,11 +15,12 @@ struct placer;
 static inline bool placer_wants(unsigned kind)
 {
     return (kind >= RECORD_planned_node && kind <= RECORD_node_timing) ||
-           kind == RECORD_graph_end || kind == RECORD_watermark;
+           kind == RECORD_dependency || kind == RECORD_graph_end || kind == RECORD_watermark;
 }
 
 /* Takes such a record, with the tape's ids and times, or returns false if it goes to the tape as it
- * is. The first that it takes makes the placer, which speaks through the thread `speaker`. */
+ * is, as a `dependency` always does. The first that it takes makes the placer, which speaks through
+ * the thread `speaker`. */
 bool placer_take(struct placer **placer, struct splitter *splitter, uint32_t speaker,
                  const struct record *record);
 

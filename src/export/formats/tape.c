@@ -7,6 +7,7 @@
 #include "export/tape/tally.h"
 #include "export/tape/things.h"
 #include "print/units.h"
+#include "timeline/dependencies.h"
 
 #define DRAIN_EVERY_NS (10 * MILLISECOND_NS)
 
@@ -44,6 +45,7 @@ struct rewriter {
     VECTOR(const struct thread *) allocating; /* one of each such process, until its end */
     struct map waiting;                       /* by launch id */
     struct map sites;           /* by process and node, to a hash of what it stands for */
+    struct map orders;          /* likewise, to what it follows */
     struct map told;            /* by health's tallies and notes, to how much has been written */
     struct buffer *destination; /* NULL is the tape */
     struct buffer scratch;
@@ -229,6 +231,30 @@ static void put_site(struct rewriter *rewriter, const struct operation *operatio
                .graph = 1, .node = operation->node));
 }
 
+static void put_edges(struct rewriter *rewriter, const struct operation *operation, int64_t time_ns)
+{
+    const struct node_order *order = operation_order(operation);
+    uint64_t key = hash_mix(operation->queue->process->index, operation->node);
+    if (!order || map_get(&rewriter->orders, key) == order)
+        return;
+    map_put(&rewriter->orders, key, (void *)order);
+    for (uint32_t i = 0; i < GREATER(order->count, 1u); i++)
+        put(rewriter, ID(THREAD, thread_of(rewriter, operation)),
+            RECORD(graph_edge, .held = order->is_held, .time = time_ns, .graph = 1,
+                   .node = operation->node,
+                   .follows = order->count ? operation_follows(operation, i) : 0));
+}
+
+/* This never waits with its operation, since later replays rely on it. */
+static void put_node(struct rewriter *rewriter, const struct operation *operation, int64_t time_ns)
+{
+    struct buffer *destination = rewriter->destination;
+    rewriter->destination = NULL;
+    put_site(rewriter, operation, time_ns);
+    put_edges(rewriter, operation, time_ns);
+    rewriter->destination = destination;
+}
+
 static void put_operation(struct rewriter *rewriter, const struct operation *operation,
                           int64_t time_ns)
 {
@@ -242,7 +268,7 @@ static void put_operation(struct rewriter *rewriter, const struct operation *ope
     if (parent && !rewriter->sliced)
         put_operation(rewriter, parent, time_ns);
     if (operation->node)
-        put_site(rewriter, operation, time_ns);
+        put_node(rewriter, operation, time_ns);
     const struct call *launch = operation->launch;
     bool is_elsewhere = !operation->node && (!launch || launch->stack != operation->stack);
     const struct thread *reporter = thread_of(rewriter, operation);
@@ -401,6 +427,7 @@ static void free_rewriter(struct rewriter *rewriter)
     VECTOR_FREE(&rewriter->scratch);
     map_free(&rewriter->waiting);
     map_free(&rewriter->sites);
+    map_free(&rewriter->orders);
     map_free(&rewriter->told);
     launch_tally_free(&rewriter->tally);
     things_free(&rewriter->things);

@@ -4,6 +4,7 @@
 #include "analysis/counters/meanings.h"
 #include "analysis/doubts.h"
 #include "export/tables/strip.h"
+#include "timeline/dependencies.h"
 
 #include <math.h>
 
@@ -81,6 +82,17 @@ static void write_properties(struct strip *strip, const struct property *propert
     json_end_object(json);
 }
 
+/* Null stands for something that is not recorded. */
+static void write_follows(struct strip *strip, const struct operation *operation)
+{
+    json_begin_array(&strip->json);
+    for (uint32_t i = 0; i < operation->order->count; i++)
+        json_integer(&strip->json, (int64_t)operation_follows(operation, i));
+    if (operation->order->is_held)
+        json_null(&strip->json);
+    json_end_array(&strip->json);
+}
+
 static bool has_bytes(const struct operation *operation)
 {
     enum operation_kind kind = operation->work->kind;
@@ -122,6 +134,8 @@ static void fill_operations(struct strip *strip)
     WORD(destination, row->work->destination, memory_word);
     JSON(attributes, row->attributes, write_attributes);
     UNLESS_ZERO(error_ns, row->error_ns);
+    UNLESS_ZERO(node, row->node);
+    JSON(follows, operation_order(row) ? row : NULL, write_follows);
 }
 
 static void fill_calls(struct strip *strip)
@@ -200,6 +214,52 @@ static void fill_plots(struct strip *strip)
     NAME_AT(unit, AS(plot)->unit);
 }
 
+static const char *waiter_word(uint64_t waiter)
+{
+    static const char *const words[] = {"call", "queue", "launch"};
+    return waiter < COUNT_OF(words) ? words[waiter] : "unknown";
+}
+
+static const char *awaited_word(uint64_t awaits)
+{
+    static const char *const words[] = {"unknown", "nothing", "queue", "launch", "context", "host"};
+    return words[awaits < COUNT_OF(words) ? awaits : AWAITS_UNKNOWN];
+}
+
+static void fill_dependencies(struct strip *strip)
+{
+    const struct moment *row;
+    MOMENT_COLUMNS;
+    WORD(waiter, AS(dependency)->waiter, waiter_word);
+    UNLESS_ZERO(queue_id, AS(dependency)->queue);
+    TIME(since_ns, AS(dependency)->since);
+    WORD(awaits, AS(dependency)->awaits, awaited_word);
+    UNLESS_ZERO(source_queue_id, AS(dependency)->source);
+    INTEGER_IF(until_ns, AS(dependency)->awaits > AWAITS_NOTHING, AS(dependency)->until);
+    DEVICE_AT(AS(dependency)->device);
+    UNLESS_ZERO(context, AS(dependency)->context);
+}
+
+static const char *stage_word(uint64_t stage)
+{
+    static const char *const words[] = {"posted", "sent", "received"};
+    return stage < COUNT_OF(words) ? words[stage] : "unknown";
+}
+
+static void fill_messages(struct strip *strip)
+{
+    const struct moment *row;
+    MOMENT_COLUMNS;
+    WORD(stage, AS(message)->stage, stage_word);
+    TIME(posted_ns, AS(message)->posted);
+    NAME_AT(communicator, AS(message)->communicator);
+    INTEGER(sender, AS(message)->sender);
+    INTEGER(receiver, AS(message)->receiver);
+    INTEGER(tag, AS(message)->tag);
+    UNLESS_ZERO(sequence, AS(message)->sequence);
+    INTEGER(bytes, AS(message)->bytes);
+}
+
 static void write_counters(struct strip *strip, const struct counter_sample_record *sample)
 {
     struct counter_names *names =
@@ -268,6 +328,7 @@ static void fill_queues(struct strip *strip)
     INTEGER(context, row->context);
     INTEGER(number, row->number);
     NAME(name, property_find(row->properties, "name"));
+    WORD(ordering, queue_order_of(row), queue_order_name);
 }
 
 static void fill_threads(struct strip *strip)
@@ -370,6 +431,8 @@ const struct relation *const relations[RELATION_COUNT] = {
     RELATION(health, ROW_AT_END, .at_end = health_at),
     RELATION(counter_samples, ROW_OF_MOMENT, {RECORD_counter_sample}),
     RELATION(pc_samples, ROW_OF_MOMENT, {RECORD_pc_sample}),
+    RELATION(dependencies, ROW_OF_MOMENT, {RECORD_dependency}),
+    RELATION(messages, ROW_OF_MOMENT, {RECORD_message}),
 };
 
 const struct relation *relation_named(const char *name, struct error *error)

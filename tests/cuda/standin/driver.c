@@ -284,7 +284,8 @@ CUresult cuEventCreate(CUevent *phEvent, unsigned Flags)
 ENTRY(cuEventRecord)(CUevent hEvent, CUstream hStream)
 {
     ENTER(cuEventRecord, hEvent, hStream);
-    hEvent->done_ns = standin_stream(hStream)->busy_until_ns;
+    CUstream stream = standin_stream(hStream);
+    *hEvent = (struct CUevent_st){stream->busy_until_ns, stream->capture, stream->last_captured};
     return LEAVE(CUDA_SUCCESS);
 }
 
@@ -297,16 +298,20 @@ ENTRY(cuEventSynchronize)(CUevent hEvent)
 ENTRY(cuStreamWaitEvent)(CUstream hStream, CUevent hEvent, unsigned Flags)
 {
     ENTER(cuStreamWaitEvent, hStream, hEvent, Flags);
-    standin_occupy(standin_stream(hStream), hEvent->done_ns);
+    CUstream stream = standin_stream(hStream);
+    if (hEvent->capture)
+        standin_join_capture(stream, hEvent);
+    else
+        standin_occupy(stream, hEvent->done_ns);
     return LEAVE(CUDA_SUCCESS);
 }
 
 /* The function takes as many nanoseconds as its argument says, and is not called. */
 ENTRY(cuLaunchHostFunc)(CUstream hStream, CUhostFn fn, void *userData)
 {
-    (void)fn;
+    ENTER(cuLaunchHostFunc, hStream, fn, userData);
     standin_occupy(hStream, standin_next_start_ns(hStream) + (uintptr_t)userData);
-    return CUDA_SUCCESS;
+    return LEAVE(CUDA_SUCCESS);
 }
 
 /* Of PTX, or of a cubin that ends with its sections' headers or its segments'. */

@@ -20,6 +20,22 @@ ENTRY(cuGraphAddKernelNode_v2)(CUgraphNode *phGraphNode, CUgraph hGraph,
     return add_node(phGraphNode, hGraph, dependencies, numDependencies, standin_kernel(nodeParams));
 }
 
+CUresult cuGraphAddEmptyNode(CUgraphNode *phGraphNode, CUgraph hGraph,
+                             const CUgraphNode *dependencies, size_t numDependencies)
+{
+    return add_node(phGraphNode, hGraph, dependencies, numDependencies,
+                    (struct work){.idle_type = CU_GRAPH_NODE_TYPE_EMPTY});
+}
+
+CUresult cuGraphAddHostNode(CUgraphNode *phGraphNode, CUgraph hGraph,
+                            const CUgraphNode *dependencies, size_t numDependencies,
+                            const CUDA_HOST_NODE_PARAMS *nodeParams)
+{
+    (void)nodeParams;
+    return add_node(phGraphNode, hGraph, dependencies, numDependencies,
+                    (struct work){.idle_type = CU_GRAPH_NODE_TYPE_HOST});
+}
+
 CUresult cuGraphAddMemAllocNode(CUgraphNode *phGraphNode, CUgraph hGraph,
                                 const CUgraphNode *dependencies, size_t numDependencies,
                                 CUDA_MEM_ALLOC_NODE_PARAMS *nodeParams)

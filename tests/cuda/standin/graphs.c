@@ -54,7 +54,22 @@ void standin_capture(CUstream stream, const struct work *work)
     CUgraphNode node = standin_add_node(stream->capture, work);
     if (stream->last_captured)
         standin_depend(node, stream->last_captured);
+    if (stream->joined)
+        standin_depend(node, stream->joined);
     stream->last_captured = node;
+    stream->joined = NULL;
+}
+
+/* One other stream may join a capture. */
+void standin_join_capture(CUstream stream, CUevent event)
+{
+    if (stream->capture) {
+        stream->joined = event->node;
+    } else {
+        stream->capture = event->capture;
+        stream->capture->origin->guest = stream;
+        stream->last_captured = event->node;
+    }
 }
 
 static CUgraph clone_graph(CUgraph original)
@@ -131,6 +146,7 @@ ENTRY(cuStreamBeginCapture_v2)(CUstream hStream, CUstreamCaptureMode mode)
 {
     ENTER(cuStreamBeginCapture_v2, hStream, mode);
     hStream->capture = standin_new_graph();
+    hStream->capture->origin = hStream;
     hStream->last_captured = NULL;
     standin_open_captures++;
     return LEAVE(CUDA_SUCCESS);
@@ -141,6 +157,9 @@ ENTRY(cuStreamEndCapture)(CUstream hStream, CUgraph *phGraph)
     ENTER(cuStreamEndCapture, hStream, phGraph);
     *phGraph = hStream->capture;
     hStream->capture = NULL;
+    if (hStream->guest)
+        hStream->guest->capture = NULL;
+    hStream->guest = NULL;
     standin_open_captures--;
     return LEAVE(CUDA_SUCCESS);
 }

@@ -23,13 +23,16 @@ struct CUstream_st {
     struct CUctx_st *context;
     uint64_t busy_until_ns;
     struct CUgraph_st *capture;
-    struct CUgraphNode_st *last_captured;
+    struct CUgraphNode_st *last_captured, *joined; /* the next node follows both */
+    struct CUstream_st *guest;                     /* that has joined its capture */
     unsigned flags;
     volatile uint64_t *gate; /* the cell of one that holds it, until the stamp behind that */
 };
 
 struct CUevent_st {
     _Atomic uint64_t done_ns;
+    struct CUgraph_st *capture;  /* if it was recorded in one, */
+    struct CUgraphNode_st *node; /* after this */
 };
 
 /* What running a kernel does here, by its name. */
@@ -63,6 +66,7 @@ struct CUgraphNode_st {
 
 struct CUgraph_st {
     uint32_t id, count;
+    struct CUstream_st *origin; /* while it is captured */
     uint64_t busy_until_ns;
     struct CUgraphNode_st *nodes[MAX_NODES];
 };
@@ -100,6 +104,7 @@ uint64_t standin_next_start_ns(CUstream stream);
 void standin_execute(CUstream stream, struct execution *execution);
 struct CUgraphNode_st *standin_add_node(CUgraph graph, const struct work *work);
 void standin_capture(CUstream stream, const struct work *work);
+void standin_join_capture(CUstream stream, CUevent event);
 void standin_depend(struct CUgraphNode_st *node, const struct CUgraphNode_st *on);
 CUresult standin_wait_until(uint64_t until_ns);
 void standin_occupy(CUstream stream, uint64_t until_ns);

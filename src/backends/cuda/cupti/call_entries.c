@@ -46,11 +46,15 @@ static enum interest interest_in(enum call_role role)
     case ROLE_INSTANTIATE:
     case ROLE_UPDATE:
     case ROLE_MAKES_STREAMS:
+    case ROLE_CAPTURE_BEGIN:
+    case ROLE_CAPTURE_END:
     case ROLE_PROFILER_START:
     case ROLE_PROFILER_STOP:
         return INTEREST_ALWAYS;
     case ROLE_POLL:
     case ROLE_STREAM_DESTROY:
+    case ROLE_EVENT_RECORD:
+    case ROLE_HOLD:
         return INTEREST_WHILE_RECORDING;
     default:
         return role <= ROLE_LAST_RECORDED ? INTEREST_PLAIN : INTEREST_NONE;

@@ -4,6 +4,7 @@
 #include "call_entries.h"
 #include "callers.h"
 #include "counters/counters.h"
+#include "ordering.h"
 #include "parent_kernels.h"
 #include "queues.h"
 #include "runtime/polls.h"
@@ -66,6 +67,13 @@ void callbacks_set_recording(bool recording)
     shared.recording = recording;
 }
 
+static APART uint32_t find_queue(CUcontext context, CUstream stream, bool per_thread)
+{
+    uint32_t queue = queue_of_stream(context, stream, per_thread);
+    ordering_note_stream(queue, !stream && per_thread ? CU_STREAM_PER_THREAD : stream);
+    return queue;
+}
+
 static inline uint32_t queue_of_call(struct caller *self, const struct call_entry *entry,
                                      const CUpti_CallbackData *call)
 {
@@ -85,9 +93,8 @@ static inline uint32_t queue_of_call(struct caller *self, const struct call_entr
         &self->queues[((uintptr_t)key * 0x9e3779b97f4a7c15u >> 32) % CALLER_CACHED_QUEUES];
     if (UNLIKELY(cached->stream != key || cached->context != call->contextUid ||
                  cached->epoch != epoch))
-        *cached =
-            (struct cached_queue){key, call->contextUid, epoch,
-                                  queue_of_stream(call->context, stream, entry->call.per_thread)};
+        *cached = (struct cached_queue){key, call->contextUid, epoch,
+                                        find_queue(call->context, stream, entry->call.per_thread)};
     return cached->queue;
 }
 
@@ -171,10 +178,14 @@ static APART void end_idle_call(struct caller *self, CUpti_CallbackId id,
         allocation_record(&entry->call, words, *(const CUresult *)call->functionReturnValue,
                           device_of_context(call->context), self->call_time);
     }
-    if (succeeded(call))
-        close_call(self, queue_of_call(self, entry, call), 0, self->captured ? CALL_CAPTURED : 0);
-    else
+    if (!succeeded(call)) {
         close_call(self, 0, 0, CALL_FAILED);
+        return;
+    }
+    uint32_t queue = queue_of_call(self, entry, call);
+    if (entry->call.role == ROLE_WAIT || entry->call.role == ROLE_QUEUE_WAIT)
+        self->captured |= ordering_note_call(entry, call, queue, self->call_time);
+    close_call(self, queue, 0, self->captured ? CALL_CAPTURED : 0);
 }
 
 static bool is_empty(const struct call_entry *entry, const CUpti_CallbackData *call)
@@ -207,8 +218,11 @@ static void end_poll(struct caller *self, struct call_entry *entry, const CUpti_
     CUresult result = *(const CUresult *)call->functionReturnValue;
     uint64_t subject;
     memcpy(&subject, call->functionParams, sizeof subject);
-    if (gtrt_poll_answered(API_CUDA, gtrt_literal_name(&entry->call.name), subject,
-                           result != CUDA_ERROR_NOT_READY))
+    int64_t began = gtrt_poll_answered(API_CUDA, gtrt_literal_name(&entry->call.name), subject,
+                                       result != CUDA_ERROR_NOT_READY);
+    if (began && result == CUDA_SUCCESS)
+        ordering_note_call(entry, call, 0, began);
+    if (began)
         gtrt_call_end(result ? 0 : queue_of_call(self, entry, call), 0, result ? CALL_FAILED : 0);
 }
 
@@ -225,6 +239,14 @@ static void on_call(struct caller *self, CUpti_CallbackId id, const CUpti_Callba
     } else if (role == ROLE_POLL) {
         if (!entering)
             end_poll(self, &call_entries[id], call);
+    } else if (role == ROLE_EVENT_RECORD || role == ROLE_HOLD) {
+        if (!entering && succeeded(call) && RELAXED_LOAD(shared.recording))
+            ordering_note_call(&call_entries[id], call,
+                               queue_of_call(self, &call_entries[id], call), 0);
+    } else if (role == ROLE_CAPTURE_BEGIN || role == ROLE_CAPTURE_END) {
+        if (!entering)
+            ordering_note_capture(role, succeeded(call));
+        shared.queue_epoch++;
     } else if (role == ROLE_PROFILER_START || role == ROLE_PROFILER_STOP) {
         if (!entering)
             gtrt_profiler_switch(role == ROLE_PROFILER_START);
@@ -237,6 +259,8 @@ static void on_call(struct caller *self, CUpti_CallbackId id, const CUpti_Callba
     } else {
         if (role == ROLE_UPDATE && succeeded(call))
             graph_update_end(&self->graph_build, call);
+        else if (role == ROLE_INSTANTIATE && succeeded(call))
+            graph_instantiation_end(&self->graph_build, call);
         graph_build_end(&self->graph_build);
         end_call(self, id, call);
     }

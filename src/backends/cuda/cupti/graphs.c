@@ -5,6 +5,7 @@
  * done that, or until it destroys the node: it replaces some copies, which keep the old id. */
 #include "graphs.h"
 
+#include "backends/cuda/driver/graph_edges.h"
 #include "base/macros.h"
 #include "runtime/runtime.h"
 
@@ -34,7 +35,7 @@ static void link_node(uint64_t node, uint64_t source)
                          .source = source));
 }
 
-static void postpone_link(struct graph_build *build, CUgraphNode node, uint64_t source)
+static void keep_link(struct graph_build *build, struct pending_link link)
 {
     if (build->count == build->capacity) {
         size_t capacity = 2 * build->capacity + 64;
@@ -46,20 +47,23 @@ static void postpone_link(struct graph_build *build, CUgraphNode node, uint64_t 
         build->links = links;
         build->capacity = capacity;
     }
-    build->links[build->count++] = (struct pending_link){node, source};
+    build->links[build->count++] = link;
+    build->waiting += link.node != NULL;
 }
 
-static void settle_link(struct pending_link *link)
+static void settle_link(struct graph_build *build, struct pending_link *link)
 {
-    link_node(node_id(link->node), link->source);
+    if (!link->node)
+        return;
+    link_node(link->id = node_id(link->node), link->source);
     link->node = NULL;
+    build->waiting--;
 }
 
 static void settle_links(struct graph_build *build)
 {
     for (size_t i = 0; i < build->count; i++)
-        settle_link(&build->links[i]);
-    build->count = 0;
+        settle_link(build, &build->links[i]);
 }
 
 void graph_build_begin(struct graph_build *build)
@@ -72,6 +76,31 @@ void graph_build_end(struct graph_build *build)
 {
     free(build->links);
     *build = (struct graph_build){0};
+}
+
+static int by_source(const void *a, const void *b)
+{
+    const struct pending_link *left = a, *right = b;
+    return COMPARE(left->source, right->source);
+}
+
+static uint64_t id_in_executable(const void *context, CUgraphNode node, uint32_t position)
+{
+    (void)position;
+    const struct graph_build *build = context;
+    const struct pending_link *link = bsearch(&(struct pending_link){.source = node_id(node)},
+                                              build->links, build->count, sizeof *link, by_source);
+    return link ? link->id : 0;
+}
+
+/* Every form of the call begins with the same two arguments. */
+void graph_instantiation_end(struct graph_build *build, const CUpti_CallbackData *call)
+{
+    const cuGraphInstantiateWithFlags_params *arguments = call->functionParams;
+    if (!build->count)
+        return;
+    qsort(build->links, build->count, sizeof *build->links, by_source);
+    graph_edges_report(build->graph, arguments->hGraph, id_in_executable, build);
 }
 
 static uint32_t executable_id(CUgraphExec executable)
@@ -110,10 +139,12 @@ static void node_created(CUgraphNode node)
 static void node_cloned(struct graph_build *build, const CUpti_GraphData *data)
 {
     uint64_t node = node_id(data->node), source = node_id(data->originalNode);
-    if (build->open && node >> 32 != build->graph)
-        postpone_link(build, data->node, source);
-    else
+    bool waits = build->open && node >> 32 != build->graph;
+    if (!waits)
         link_node(node, source);
+    if (build->open)
+        keep_link(build,
+                  (struct pending_link){waits ? data->node : NULL, waits ? 0 : node, source});
 }
 
 bool graph_resource_changed(struct graph_build *build, CUpti_CallbackId id,
@@ -133,9 +164,9 @@ bool graph_resource_changed(struct graph_build *build, CUpti_CallbackId id,
         node_cloned(build, data);
         break;
     case CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING:
-        for (size_t i = 0; i < build->count; i++)
+        for (size_t i = 0; build->waiting && i < build->count; i++)
             if (build->links[i].node == data->node)
-                settle_link(&build->links[i]);
+                settle_link(build, &build->links[i]);
         break;
     case CUPTI_CBID_RESOURCE_GRAPHEXEC_CREATED:
         settle_links(build);
@@ -143,7 +174,7 @@ bool graph_resource_changed(struct graph_build *build, CUpti_CallbackId id,
     case RESOURCE_GRAPH_NODE_UPDATED:
         /* Here the "original" is the executable graph's node. */
         if (build->open)
-            postpone_link(build, data->originalNode, node_id(data->node));
+            keep_link(build, (struct pending_link){data->originalNode, 0, node_id(data->node)});
         else
             link_node(node_id(data->originalNode), node_id(data->node));
         break;

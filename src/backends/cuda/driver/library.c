@@ -16,6 +16,8 @@ static bool load(void)
         return false;
     DRIVER_FUNCTIONS(LOAD)
 #undef LOAD
+    driver.get_edges = dlsym(driver.handle, "cuGraphGetEdges");
+    driver.get_edges_with_data = dlsym(driver.handle, "cuGraphGetEdges_v2");
     return driver.cuDriverGetVersion(&driver.version) == CUDA_SUCCESS && driver.version;
 }
 

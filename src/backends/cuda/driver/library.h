@@ -16,8 +16,12 @@
     X(cuDeviceTotalMem_v2)                                                                         \
     X(cuDriverGetVersion)                                                                          \
     X(cuGetErrorString)                                                                            \
+    X(cuGraphChildGraphNodeGetGraph)                                                               \
     X(cuGraphGetNodes)                                                                             \
-    X(cuInit)
+    X(cuGraphNodeGetType)                                                                          \
+    X(cuInit)                                                                                      \
+    X(cuStreamGetFlags)                                                                            \
+    X(cuStreamIsCapturing)
 
 /* CUDA 13's header declares this only through a macro. */
 CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device); // NOLINT
@@ -26,6 +30,9 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device); // NOLINT
 
 struct driver {
     DRIVER_FUNCTIONS(LIBRARY_MEMBER)
+    /* The two forms of cuGraphGetEdges. The second is NULL before CUDA 12.3. */
+    CUresult (*get_edges)(CUgraph, CUgraphNode *, CUgraphNode *, size_t *);
+    CUresult (*get_edges_with_data)(CUgraph, CUgraphNode *, CUgraphNode *, void *, size_t *);
     void *handle;
     int version; /* 13000 for CUDA 13.0 */
 };

@@ -29,7 +29,6 @@ struct edge_data {
       const struct edge_data *, size_t)                                                            \
     X(cuGraphAddKernelNode_v2, CUgraphNode *, CUgraph, const CUgraphNode *, size_t,                \
       const CUDA_KERNEL_NODE_PARAMS *)                                                             \
-    X(cuGraphChildGraphNodeGetGraph, CUgraphNode, CUgraph *)                                       \
     X(cuGraphClone, CUgraph *, CUgraph)                                                            \
     X(cuGraphCreate, CUgraph *, unsigned)                                                          \
     X(cuGraphDestroy, CUgraph)                                                                     \
@@ -46,7 +45,6 @@ struct edge_data {
     X(cuGraphMemsetNodeGetParams, CUgraphNode, CUDA_MEMSET_NODE_PARAMS *)                          \
     X(cuGraphMemsetNodeSetParams, CUgraphNode, const CUDA_MEMSET_NODE_PARAMS *)                    \
     X(cuGraphNodeFindInClone, CUgraphNode *, CUgraphNode, CUgraph)                                 \
-    X(cuGraphNodeGetType, CUgraphNode, CUgraphNodeType *)                                          \
     X(cuGraphRemoveDependencies_v2, CUgraph, const CUgraphNode *, const CUgraphNode *,             \
       const struct edge_data *, size_t)                                                            \
     X(cuGraphUpload, CUgraphExec, CUstream)                                                        \
@@ -64,9 +62,7 @@ struct edge_data {
     X(cuStreamGetCaptureInfo_v3, CUstream, CUstreamCaptureStatus *, uint64_t *, CUgraph *,         \
       const CUgraphNode **, const struct edge_data **, size_t *)                                   \
     X(cuStreamGetCtx, CUstream, CUcontext *)                                                       \
-    X(cuStreamGetFlags, CUstream, unsigned *)                                                      \
     X(cuStreamGetId, CUstream, unsigned long long *)                                               \
-    X(cuStreamIsCapturing, CUstream, CUstreamCaptureStatus *)                                      \
     X(cuStreamQuery, CUstream)                                                                     \
     X(cuStreamWaitEvent, CUstream, CUevent, unsigned)                                              \
     X(cuThreadExchangeStreamCaptureMode, CUstreamCaptureMode *)

@@ -157,7 +157,7 @@ static bool read_nodes(struct reading *reading, CUgraph graph, unsigned depth)
     for (size_t i = 0; is_known && i < count; i++) {
         CUgraphNodeType type;
         uint32_t first = reading->position;
-        if (cuda.cuGraphNodeGetType(nodes[i], &type) != CUDA_SUCCESS)
+        if (driver.cuGraphNodeGetType(nodes[i], &type) != CUDA_SUCCESS)
             is_known = false;
         else if (type == CU_GRAPH_NODE_TYPE_GRAPH)
             is_known = read_nodes(reading, child_of_node(nodes[i]), depth + 1);
@@ -177,6 +177,12 @@ static int by_node(const void *a, const void *b)
     return COMPARE((uintptr_t)left->node, (uintptr_t)right->node);
 }
 
+static uint64_t id_by_position(const void *graph, CUgraphNode node, uint32_t position)
+{
+    (void)node;
+    return planned_node_id(*(const uint64_t *)graph, position);
+}
+
 /* An update keeps the shape, and setters go on naming the first graph's nodes. */
 bool graph_plan_read(struct graph_plan *plan, uint64_t graph, CUgraph source)
 {
@@ -194,6 +200,8 @@ bool graph_plan_read(struct graph_plan *plan, uint64_t graph, CUgraph source)
         if (plan->handle_count)
             qsort(plan->handles, plan->handle_count, sizeof *plan->handles, by_node);
     }
+    if (is_first && is_known)
+        graph_edges_report(graph, source, id_by_position, &graph);
     for (uint32_t i = 0; i < plan->node_count; i++)
         plan->can_be_copied &= !plan->nodes[i].is_disabled;
     return is_known && reading.position == plan->node_count;

@@ -3,6 +3,7 @@
 #ifndef GPUTAPE_BACKENDS_CUDA_LIGHT_GRAPH_PLAN_H
 #define GPUTAPE_BACKENDS_CUDA_LIGHT_GRAPH_PLAN_H
 
+#include "backends/cuda/driver/graph_edges.h"
 #include "work.h"
 
 struct planned {
@@ -34,12 +35,6 @@ struct node_edit {
 };
 
 struct node_edit node_edit_of(enum node_change change, uint64_t argument);
-
-static inline bool node_does_work(CUgraphNodeType type)
-{
-    return type == CU_GRAPH_NODE_TYPE_KERNEL || type == CU_GRAPH_NODE_TYPE_MEMCPY ||
-           type == CU_GRAPH_NODE_TYPE_MEMSET;
-}
 
 /* Both report what has changed. They return false if a replay's work cannot be known beforehand. */
 bool graph_plan_read(struct graph_plan *plan, uint64_t graph, CUgraph source);

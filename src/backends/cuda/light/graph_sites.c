@@ -21,8 +21,8 @@ CUgraph child_of_node(CUgraphNode node)
 {
     CUgraphNodeType type;
     CUgraph child = NULL;
-    if (cuda.cuGraphNodeGetType(node, &type) == CUDA_SUCCESS && type == CU_GRAPH_NODE_TYPE_GRAPH)
-        cuda.cuGraphChildGraphNodeGetGraph(node, &child);
+    if (driver.cuGraphNodeGetType(node, &type) == CUDA_SUCCESS && type == CU_GRAPH_NODE_TYPE_GRAPH)
+        driver.cuGraphChildGraphNodeGetGraph(node, &child);
     return child;
 }
 

@@ -32,6 +32,7 @@ struct graph {
     _Atomic uint64_t replays;
     struct context *_Atomic context; /* of its first recorded replay */
     uint32_t last_queue;             /* or 0 if that is not known */
+    int64_t last_time;               /* just after that replay was launched */
     bool changes_streams;
     bool has_marked_end; /* of the last replay, by the event `ended` */
     CUevent ended;

@@ -6,6 +6,7 @@
 #include "graphs.h"
 #include "launcher.h"
 #include "launches.h"
+#include "runtime/dependencies.h"
 #include "runtime/polls.h"
 #include "samples.h"
 #include "twins.h"
@@ -34,17 +35,17 @@ static void tell_wait(const struct plain_call *plain)
     CUcontext context = argument_pointer(plain->call, plain->words, 't');
     unsigned long long number;
     if (plain->queue)
-        queue_tell(plain->queue, FACT_QUEUE_DONE, 0, plain->began);
+        queue_tell(plain->queue, FACT_QUEUE_DONE, plain->began);
     else if (event)
-        queue_tell(NULL, FACT_EVENT_DONE, event, plain->began);
+        gtrt_await(WAITER_CALL, 0, plain->began, gtrt_event_point(event));
     else if (argument_position(plain->call, 's') < 0 && !cuda.cuCtxGetId(context, &number))
-        queue_tell(NULL, FACT_CONTEXT_DONE, (uint32_t)number, plain->began);
+        gtrt_await_context(plain->began, 0, (uint32_t)number);
 }
 
-static void tell_order(struct queue *queue, enum queue_fact fact, uint64_t event)
+static void tell_order(struct queue *queue, int64_t since, struct gtrt_point awaited)
 {
     queue_note_order(queue);
-    queue_tell(queue, fact, event, 0);
+    gtrt_await(WAITER_QUEUE, queue->id, since, awaited);
     queue_note_work(queue);
 }
 
@@ -79,13 +80,15 @@ static CUresult take_recorded(struct driver_call *call, uint64_t *words)
     if (!is_recorded)
         return result;
 
+    if (call->role == ROLE_QUEUE_WAIT && light.open_captures) /* it may have joined one */
+        plain.queue = queue_of_call(call, words, &plain.captured);
     if (call->role == ROLE_MEMORY && !plain.captured) {
         const struct context *context = plain.queue ? plain.queue->context : context_current();
         allocation_record(call, words, result, context ? context->device : 0, plain.began);
     } else if (result == CUDA_SUCCESS && call->role == ROLE_WAIT) {
         tell_wait(&plain);
     } else if (result == CUDA_SUCCESS && call->role == ROLE_QUEUE_WAIT && plain.queue) {
-        tell_order(plain.queue, FACT_AWAITS_EVENT, argument_word(call, words, 'e'));
+        tell_order(plain.queue, plain.began, gtrt_event_point(argument_word(call, words, 'e')));
     }
     gtrt_call_end(plain.queue && !result ? plain.queue->id : 0, 0,
                   result           ? CALL_FAILED
@@ -116,11 +119,16 @@ static CUresult take_order(const struct driver_call *call, const uint64_t *words
 {
     bool captured;
     CUresult result = entries_forward(call, words);
-    struct queue *queue =
-        !result && light_is_recording() ? queue_of_call(call, words, &captured) : NULL;
-    if (queue)
-        tell_order(queue, call->role == ROLE_HOLD ? FACT_HELD : FACT_SETS_EVENT,
-                   argument_word(call, words, 'e'));
+    if (result || !light_is_recording())
+        return result;
+    struct queue *queue = queue_of_call(call, words, &captured);
+    if (queue && call->role == ROLE_HOLD) {
+        tell_order(queue, gtrt_now(), (struct gtrt_point){AWAITS_UNKNOWN});
+    } else if (call->role == ROLE_EVENT_RECORD) {
+        if (queue && queue_note_order(queue))
+            queue_note_work(queue);
+        gtrt_event_set(words[0], gtrt_queue_point(queue ? queue->id : 0));
+    }
     return result;
 }
 

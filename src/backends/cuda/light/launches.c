@@ -89,7 +89,7 @@ static inline __attribute__((always_inline)) CUresult end(struct launch *launch,
     gtrt_emit(&queued->header);
     queue_note_work(queue);
     if (UNLIKELY(waits))
-        queue_tell(queue, FACT_QUEUE_DONE, 0, queued->began);
+        queue_tell(queue, FACT_QUEUE_DONE, queued->began);
     return result;
 }
 

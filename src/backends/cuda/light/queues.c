@@ -2,6 +2,7 @@
 
 #include "backends/cuda/driver/devices.h"
 #include "base/hash.h"
+#include "runtime/dependencies.h"
 #include "runtime/handle_map.h"
 
 #include <stdlib.h>
@@ -100,17 +101,17 @@ struct context *context_current(void)
     return context_find(handle);
 }
 
-void queue_tell(const struct queue *queue, enum queue_fact fact, uint64_t key, int64_t began)
+void queue_tell(const struct queue *queue, enum queue_fact fact, int64_t began)
 {
     int64_t time = gtrt_now();
     gtrt_emit(RECORD(queue_fact, .fact = fact, .began = began ? began : time, .time = time,
-                     .key = key, .queue = queue ? queue->id : 0));
+                     .queue = queue ? queue->id : 0));
 }
 
 static void remove_queue(struct queue *queue)
 {
     if (queue->has_work)
-        queue_tell(queue, FACT_UNWATCHED, 0, 0);
+        queue_tell(queue, FACT_UNWATCHED, 0);
     gtrt_map_remove(&queues_by_key, queue->key);
     list_remove(&queues, &queue->link);
     free(queue);
@@ -184,7 +185,7 @@ static struct queue *add_queue(CUstream stream, uint64_t key)
     unsigned long long number;
     unsigned flags = 0;
     if (cuda.cuStreamGetCtx(stream, &handle) || cuda.cuStreamGetId(stream, &number) ||
-        (!is_default(stream) && cuda.cuStreamGetFlags(stream, &flags)))
+        (!is_default(stream) && driver.cuStreamGetFlags(stream, &flags)))
         return NULL;
     struct context *context = context_find(handle);
     struct queue *queue = context ? calloc(1, sizeof *queue) : NULL;
@@ -208,13 +209,16 @@ static struct queue *add_queue(CUstream stream, uint64_t key)
         return NULL;
     }
     list_append(&queues, &queue->link);
+    gtrt_queue_order(queue->id, stream == CU_STREAM_LEGACY ? ORDER_LEGACY
+                                : queue->is_blocking       ? ORDER_BLOCKING
+                                                           : ORDER_IN_TURN);
     return queue;
 }
 
 bool stream_is_captured(CUstream stream)
 {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    return cuda.cuStreamIsCapturing(stream, &status) == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
+    return driver.cuStreamIsCapturing(stream, &status) == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
            status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
@@ -251,7 +255,7 @@ struct queue *queue_find(CUstream stream, bool *captured)
                                                                : find_slowly(stream, key, captured);
 }
 
-void queue_note_order(struct queue *queue)
+bool queue_note_order(struct queue *queue)
 {
     uint32_t resumption = RELAXED_LOAD(light.resumptions);
     bool is_held = RELAXED_LOAD(queue->resumption) != resumption;
@@ -266,7 +270,8 @@ void queue_note_order(struct queue *queue)
         }
     }
     if (UNLIKELY(is_held))
-        queue_tell(queue, FACT_HELD, 0, 0);
+        queue_tell(queue, FACT_HELD, 0);
+    return is_held;
 }
 
 static CUresult query(const struct queue *queue)

@@ -57,8 +57,9 @@ struct queue *queue_find(CUstream stream, bool *captured);
 
 bool stream_is_captured(CUstream stream);
 
-/* To be called before each record of something that is put on a queue. */
-void queue_note_order(struct queue *queue);
+/* To be called before each record of something that is put on a queue. Returns whether the queue
+ * must first wait for work that it was not told to wait for. */
+bool queue_note_order(struct queue *queue);
 
 /* And this after it. */
 static inline void queue_note_work(struct queue *queue)
@@ -67,7 +68,7 @@ static inline void queue_note_work(struct queue *queue)
         atomic_store_explicit(&queue->has_work, true, memory_order_release);
 }
 
-void queue_tell(const struct queue *queue, enum queue_fact fact, uint64_t key, int64_t began);
+void queue_tell(const struct queue *queue, enum queue_fact fact, int64_t began);
 
 /* No stream is looked at between these, as none may be while it is captured or destroyed. */
 void queues_lock(void);

@@ -1,6 +1,7 @@
 #include "replays.h"
 
 #include "entries.h"
+#include "runtime/dependencies.h"
 #include "twins.h"
 
 enum { FIRST_TIMED_REPLAYS = 3 };
@@ -36,7 +37,9 @@ static void follow_last(struct graph *graph, struct replay *replay)
     replay->is_held = !graph->has_marked_end;
     if (!replay->is_held)
         cuda.cuStreamWaitEvent(queue->stream, graph->ended, 0);
-    queue_tell(queue, replay->is_held ? FACT_HELD : FACT_AWAITS_EVENT, (uintptr_t)graph->ended, 0);
+    gtrt_await(WAITER_QUEUE, queue->id, gtrt_now(),
+               (struct gtrt_point){graph->last_queue ? AWAITS_QUEUE : AWAITS_UNKNOWN,
+                                   graph->last_queue, graph->last_time});
 }
 
 bool replay_begin(struct replay *replay, const uint64_t *words, struct queue *queue)
@@ -83,8 +86,7 @@ CUresult replay_launch(struct replay *replay, const struct driver_call *call, co
 void replay_end(struct replay *replay)
 {
     struct graph *graph = replay->graph;
-    if (graph->has_marked_end)
-        queue_tell(replay->queue, FACT_SETS_EVENT, (uintptr_t)graph->ended, 0);
+    graph->last_time = gtrt_now();
     pthread_mutex_unlock(&graph->lock);
 }
 

@@ -47,7 +47,7 @@ static uint32_t count_work(CUgraph graph)
     CUgraphNode *nodes = nodes_of_graph(graph, &count);
     for (size_t i = 0; i < count; i++) {
         CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
-        cuda.cuGraphNodeGetType(nodes[i], &type);
+        driver.cuGraphNodeGetType(nodes[i], &type);
         total += type == CU_GRAPH_NODE_TYPE_GRAPH ? count_work(child_of_node(nodes[i]))
                                                   : node_does_work(type);
     }
@@ -79,7 +79,7 @@ static bool read_nodes(struct shape *shape, const struct graph_plan *plan, uint3
         struct shaped_node *node = &shape->nodes[i];
         CUgraphNodeType type;
         node->handle = shape->handles[i];
-        if (cuda.cuGraphNodeGetType(node->handle, &type) ||
+        if (driver.cuGraphNodeGetType(node->handle, &type) ||
             (node_does_work(type) && !is_as_planned(plan, node->handle, type, position)))
             return false;
         node->child = child_of_node(node->handle);

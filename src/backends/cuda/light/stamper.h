@@ -14,7 +14,6 @@ enum {
     STAMPER_SAMPLES = 4096,
     STAMPER_TWIN_CELLS = 1 << 14,
     PING_STAMPS = 17,
-    PLACED_CLOCK_KEY = 1, /* a device's own is this plus one plus its ordinal */
 };
 
 /* How a gate ended. Each way puts another delay between the stamps. */

@@ -1,0 +1,70 @@
+"""What waits for what: in CUDA on the stand-ins, and through every cut of a tape."""
+
+from support.cuda import PROGRAM
+from support.cuda_order import AROUND, DIAMOND, OrderOnAnyDriver
+from support.dependencies import by_width, edges, replays, table
+from support.harness import BUILD, gputape, need, operations, record
+from support.simulation import MS, SECOND, US, Streams
+
+STANDINS = BUILD / "tests" / "cuda-standins"
+ENV = {"LD_LIBRARY_PATH": f"{STANDINS / 'driver'}:{STANDINS / 'cupti13'}"}
+FORK = {"a": set(), "b": {"a"}, "c": {"a"}, "d": {"b", "c"}}
+A_STEP = [("from a", "up to load"), ("call", "up to a")]
+
+
+class TestCuda(OrderOnAnyDriver):
+    env = ENV
+
+
+def forks(tape, steps):
+    """Each step takes 100 ms, and has a segment to itself."""
+    program = Streams()
+    program.instantiate([[], [1], [1], [2, 3]])
+    for step in range(steps):
+        program.now = SECOND + step * 100 * MS
+        program.tape.emit("drained", time=program.now)
+        with program.on("side"):
+            program.kernel("load", 10 * MS)
+            loaded = program.event()
+        program.queue_wait(loaded)
+        program.replay([(name, 100 * US) for name in "abcd"])
+        program.wait(event=program.event())
+    return program.tape.write(tape, segment_ns=50 * MS)
+
+
+def test_a_tape_made_from_another_has_its_edges(tape, tmp_path):
+    gputape("export", forks(tape, 5), "-o", tmp_path / "copy.tape")
+    for each in tape, tmp_path / "copy.tape":
+        assert (edges(each), replays(each)) == (A_STEP * 5, [FORK] * 5)
+
+
+def test_a_slice_has_the_edges_of_a_graph_from_before_it(tape, tmp_path):
+    part = tmp_path / "part.tape"
+    gputape("export", forks(tape, 12), "--from", "1.79s", "--to", "1.99s", "-o", part)
+    assert len(gputape("dump", tape, "--segments").stdout.splitlines()) > 10
+    assert (edges(part), replays(part)) == (A_STEP * 2, [FORK] * 2)
+
+
+def test_a_wait_that_ends_after_a_slice_keeps_what_it_waited_for(tape, tmp_path):
+    gputape("export", forks(tape, 1), "--to", "1.005s", "-o", tmp_path / "part.tape")
+    assert [row["waiter"] for row in table(tmp_path / "part.tape", "dependencies")] == [
+        "queue",
+        "call",
+    ]
+
+
+def test_a_flight_recorder_keeps_the_edges_of_an_old_graph(tmp_path):
+    steps = ("device", "capture=a", "repeat=60", "replay=1", "sync", "sleep=30000", "repeat")
+    record(tmp_path / "kept", need(PROGRAM), *steps, flags=["--keep", "1s"], env=ENV)
+    gputape("export", tmp_path / "kept", "-o", tmp_path / "last.tape")
+    chains = replays(tmp_path / "last.tape", lambda row: int(row["node"]) % 2**32 + 1)
+    assert 0 < len(chains) < 60
+    assert {row["scope"] for row in operations(tmp_path / "last.tape")} == {"a"}
+    assert chains[-1] == {1: set()} | {node + 1: {node} for node in range(1, 31)}
+
+
+def test_a_graph_made_in_a_pause_has_its_edges(tape):
+    steps = ("device", "capture-long=3", "branches=1", "profiler=start", "replay=1", "branches=1")
+    record(tape, need(PROGRAM), *steps, flags=["--paused"], env=ENV)
+    assert replays(tape, by_width)[1:] == [DIAMOND, AROUND]
+    assert replays(tape, lambda row: int(row["node"]) % 2**32 + 1)[0] == {1: set(), 2: {1}, 3: {2}}
