@@ -59,6 +59,22 @@ def test_scene_is_recorded_whole_and_stays_valid(tape, scene):
         assert_between_submit_and_wait(tape, rows, SLACK_NS)
 
 
+@pytest.mark.parametrize("flags", [[], ["--draws"]], ids=["labels", "draws"])
+@pytest.mark.parametrize(
+    "scene", ["passes", "secondary_draws", "multiview", "suspended", "misnested"]
+)
+def test_all_of_a_pass_is_busy_time_whatever_is_labelled(tape, scene, flags):
+    record(tape, need(SCENES), scene, env=lavapipe(), flags=flags)
+    rows = operations(tape)
+    innermost = [row for row in rows if "encloses" not in row["flags"]]
+    passes = [row for row in rows if row["kind"] == "pass"]
+    assert passes
+    for each in passes:
+        start, end = each["start_ns"], each["end_ns"]
+        inside = [row for row in innermost if start <= row["start_ns"] <= row["end_ns"] <= end]
+        assert sum(row["duration_ns"] for row in inside) == each["duration_ns"]
+
+
 @pytest.mark.parametrize("scene", ["compute", "passes", "suspended", "spanning"])
 def test_scene_where_the_host_reads_the_queries(tape, scene):
     said, _ = check_scene(tape, scene, validated(skewed()))

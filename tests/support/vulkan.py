@@ -65,10 +65,11 @@ def tallies(tape):
 
 
 def outline(rows):
-    """Each tree as "kind name(children)", less the rig's own and with hashes left out."""
+    """Each tree as "kind name(children)", less the rig's own, the rests of passes, and hashes."""
     children = defaultdict(list)
     for row in rows:
-        children[row["parent_id"]].append(row)
+        if row["name"] != "(the rest)":
+            children[row["parent_id"]].append(row)
 
     def describe(row):
         inside = ", ".join(describe(child) for child in children[row["id"]])

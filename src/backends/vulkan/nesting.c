@@ -2,7 +2,9 @@
  *
  * Labels need not nest with passes, command buffers or submits. One that outlasts its pass or its
  * submit is cut there, and goes on as another zone when more work comes. One that ends inside a
- * pass that began within it reaches to that pass's end. */
+ * pass that began within it reaches to that pass's end.
+ *
+ * Only innermost operations count as busy time, so all of a pass has to lie in some. */
 #include "backends/vulkan/statistics.h"
 #include "backends/vulkan/submission.h"
 #include "base/macros.h"
@@ -20,6 +22,7 @@ struct tree {
     bool label_began_here[MOST_LABEL_DEPTH];
     uint32_t root;            /* the submit, or its innermost queue label */
     uint32_t pass, pass_base; /* the open pass, and how many labels are outside it */
+    uint32_t covered;         /* the stamp up to which the open pass has innermost operations */
     uint32_t counts_reported;
     struct work_record *known_works; /* or NULL */
     uint64_t too_deep;
@@ -85,6 +88,26 @@ static uint32_t add_marked(struct tree *tree, uint32_t parent, const struct mark
     return span;
 }
 
+enum edge { BEFORE_CHILD, AT_END };
+
+/* Gives a zone to the commands of a pass since its last edge. Edges with none between share a
+ * stamp. At its own end, a span with nothing in it needs no such zone. */
+static void cover_rest(struct tree *tree, uint32_t stamp, enum edge edge)
+{
+    if (!tree->pass || stamp == NO_STAMP)
+        return;
+    uint32_t parent = tree->pass;
+    for (uint32_t level = tree->pass_base; level < kept_depth(tree); level++)
+        parent = tree->label_spans[level] ? tree->label_spans[level] : parent;
+    if (tree->covered != NO_STAMP && tree->covered != stamp &&
+        (edge == BEFORE_CHILD || tree->room.origins.items[parent - 1].child_count)) {
+        uint32_t span = add_span(tree, parent, (struct origin){.name = GTRT_NAME("(the rest)")});
+        set_start(tree, span, tree->covered);
+        set_end(tree, span, stamp);
+    }
+    tree->covered = stamp;
+}
+
 static void cut_labels(struct tree *tree, uint32_t from_level, uint32_t stamp)
 {
     for (uint32_t level = from_level; level < kept_depth(tree); level++) {
@@ -96,6 +119,8 @@ static void cut_labels(struct tree *tree, uint32_t from_level, uint32_t stamp)
 
 static void begin_label(struct tree *tree, const struct mark *mark)
 {
+    if (tree->labels.depth < MOST_LABEL_DEPTH)
+        cover_rest(tree, mark->start, BEFORE_CHILD);
     uint32_t level = tree->labels.depth++;
     if (level >= MOST_LABEL_DEPTH) {
         tree->too_deep++;
@@ -112,8 +137,10 @@ static void end_label(struct tree *tree, const struct mark *mark)
 {
     if (!tree->labels.depth)
         return;
-    uint32_t level = --tree->labels.depth;
-    if (level >= MOST_LABEL_DEPTH)
+    uint32_t level = tree->labels.depth - 1;
+    if (level < MOST_LABEL_DEPTH && level >= tree->pass_base && tree->label_spans[level])
+        cover_rest(tree, mark->end, AT_END);
+    if (--tree->labels.depth >= MOST_LABEL_DEPTH)
         return;
     uint32_t span = tree->label_spans[level];
     if (tree->pass && level < tree->pass_base)
@@ -164,6 +191,8 @@ static void add_mark(struct tree *tree, const struct mark *mark)
         tree->root = add_marked(tree, tree->root, mark);
         break;
     case MARK_WORK:
+        cover_rest(tree, mark->start, BEFORE_CHILD);
+        tree->covered = mark->end;
         add_counts(tree, add_marked(tree, innermost(tree), mark), QUERY_COMPUTE, mark->counts);
         break;
     case MARK_SUBPASS:
@@ -174,8 +203,10 @@ static void add_mark(struct tree *tree, const struct mark *mark)
     case MARK_PASS_BEGIN:
         tree->pass = add_marked(tree, innermost(tree), mark);
         tree->pass_base = kept_depth(tree);
+        tree->covered = mark->start;
         break;
     case MARK_PASS_END:
+        cover_rest(tree, mark->end, AT_END);
         if (tree->pass)
             cut_labels(tree, tree->pass_base, mark->end);
         set_end(tree, tree->pass, mark->end);
