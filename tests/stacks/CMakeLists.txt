@@ -20,5 +20,5 @@ set_target_properties(stacks_plugin_first stacks_plugin_other stacks_sandbox sta
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 gputape_program(tests host_work host_work.c)
-target_compile_options(tests-host_work PRIVATE ${with_lines})
+target_compile_options(tests-host_work PRIVATE ${with_lines} -fno-omit-frame-pointer)
 target_link_libraries(tests-host_work PRIVATE test_kernels)

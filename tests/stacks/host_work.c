@@ -1,4 +1,5 @@
-/* Between two launches, it computes in one function and sleeps in another. */
+/* Between two launches, it computes in one function and sleeps in another. It has frame pointers,
+ * as the C library has in some distributions. */
 #include "opencl/kernels.h"
 
 #include <time.h>

@@ -2,6 +2,7 @@
 #include "analysis/histogram.h"
 #include "analysis/host_time.h"
 #include "format/host_sample.h"
+#include "format/module_roles.h"
 #include "print/units.h"
 
 #include <string.h>
@@ -28,11 +29,20 @@ struct grouping {
     struct arena arena;
 };
 
-/* Of native frames, the innermost that has a line. */
+static bool is_language_library(const struct frame *frame)
+{
+    return module_role_of(frame->path->text) == MODULE_LIBC ||
+           library_name_begins(frame->path->text, "libstdc++");
+}
+
+/* Of native frames, the innermost that has a line, or else that is more than malloc or a lock. */
 static const struct frame *innermost_line(const struct stack *stack)
 {
     for (const struct stack *at = stack; at; at = at->parent)
         if (at->frame->line || at->frame->language == LANGUAGE_PYTHON)
+            return at->frame;
+    for (const struct stack *at = stack; at; at = at->parent)
+        if (!is_language_library(at->frame))
             return at->frame;
     return stack ? stack->frame : NULL;
 }
@@ -216,8 +226,8 @@ static void add_notes(struct table *table, const struct host_time *time, uint32_
                        "counts as blocked.");
     if (flags & SAMPLE_PROFILED && unplaced_ns > running_ns / 10)
         table_add_note(table, NOTE_INFO,
-                       "%s of running has no stack. Native code that runs gets one only where the "
-                       "system allows perf_event_open, and not under --light.",
+                       "%s of running has no stack. Native code gets none in short bursts, under "
+                       "--light, or where the system refuses perf_event_open.",
                        duration_text(unplaced_ns).text);
 }
 

@@ -4,6 +4,7 @@
 #include "collect/frames/symbols.h"
 #include "collect/process_facts.h"
 #include "collect/sampling/errands.h"
+#include "collect/sampling/prologue.h"
 #include "collect/sampling/registers.h"
 #include "format/module_roles.h"
 
@@ -246,6 +247,30 @@ static int64_t saved_at(Dwarf_Frame *frame, int number, bool *undefined)
                : 0;
 }
 
+static int64_t frame_bytes_at(struct binary *binary, Dwarf_Frame *frame, uint64_t address,
+                              int64_t frame_pointer_at)
+{
+    enum { REGISTER_COUNT = 16 };
+    int64_t lowest = frame_pointer_at;
+    for (int number = 0; number < REGISTER_COUNT; number++) {
+        int64_t offset = saved_at(frame, number, &(bool){0});
+        lowest = LESSER(lowest, offset);
+    }
+    size_t file_size;
+    const uint8_t *file = (const uint8_t *)elf_rawfile(binary->elf, &file_size);
+    GElf_Phdr part;
+    for (int i = 0; file && gelf_getphdr(binary->elf, i, &part); i++) {
+        uint64_t into = address - part.p_vaddr;
+        if (part.p_type != PT_LOAD || into >= part.p_filesz || part.p_offset > file_size ||
+            into > file_size - part.p_offset)
+            continue;
+        size_t size = LESSER(into, PROLOGUE_SOUGHT_BYTES);
+        return prologue_frame_bytes(file + part.p_offset + into - size, size,
+                                    frame_pointer_at - lowest);
+    }
+    return -1;
+}
+
 static struct unwind_rule rule_at(struct binary *binary, uint64_t address)
 {
     struct unwind_rule rule = {0};
@@ -266,6 +291,8 @@ static struct unwind_rule rule_at(struct binary *binary, uint64_t address)
     rule.frame_pointer = saved_at(frame, DWARF_FRAME_POINTER, &(bool){0});
     rule.return_address =
         saved_at(frame, dwarf_frame_info(frame, NULL, NULL, NULL), &rule.is_outermost);
+    if (rule.base == FRAME_FROM_FRAME_POINTER)
+        rule.frame_bytes = frame_bytes_at(binary, frame, address, rule.frame_pointer);
     free(frame);
     return rule;
 }
@@ -320,9 +347,10 @@ bool binaries_are_reading_lines(const struct binaries *binaries)
 }
 
 const struct instruction *binary_instruction(struct binaries *binaries, struct binary *binary,
-                                             uint64_t address)
+                                             uint64_t address, bool wants_lines)
 {
-    struct instruction *instruction = map_get(&binary->instructions, address);
+    uint64_t key = address << 1 | wants_lines;
+    struct instruction *instruction = map_get(&binary->instructions, key);
     if (instruction || binaries->instruction_count == MOST_INSTRUCTIONS ||
         !is_ready(binaries, binary))
         return instruction;
@@ -330,11 +358,15 @@ const struct instruction *binary_instruction(struct binaries *binaries, struct b
     struct naming naming = {binary, &binaries->texts};
     symbols_resolve(binary->functions, address, keep_place, &naming);
     instruction = ARENA_NEW(&binaries->arena, struct instruction);
-    *instruction = (struct instruction){
-        rule_at(binary, address), naming.places.items[0], binary->has_lines, NULL, binary, address};
+    *instruction = (struct instruction){rule_at(binary, address),
+                                        naming.places.items[0],
+                                        binary->has_lines && wants_lines,
+                                        NULL,
+                                        binary,
+                                        address};
     VECTOR_FREE(&naming.places);
-    map_put(&binary->instructions, address, instruction);
-    if (binary->has_lines) {
+    map_put(&binary->instructions, key, instruction);
+    if (instruction->has_lines) {
         binaries->lacking_lines++;
         errands_add(binaries->errands, read_lines, instruction);
     }

@@ -47,6 +47,7 @@ uint64_t code_mapping_bias(const struct code_mapping *mapping);
 struct unwind_rule {
     enum { FRAME_UNKNOWN, FRAME_FROM_STACK_POINTER, FRAME_FROM_FRAME_POINTER } base;
     int64_t frame, return_address, frame_pointer;
+    int64_t frame_bytes; /* from the stack pointer to the frame pointer, or -1 if not known */
     bool is_outermost;
 };
 
@@ -58,7 +59,7 @@ struct native_place {
 struct instruction {
     struct unwind_rule rule;
     struct native_place place; /* its function and library */
-    bool has_lines;            /* its library has debug information */
+    bool has_lines;            /* they are wanted, and its library has debug information */
     /* From that, once it has been read: inlined functions first, and then one with no function. */
     _Atomic(const struct native_place *) lines;
     struct binary *binary;
@@ -68,7 +69,7 @@ struct instruction {
 /* Symbols can take seconds to read, so another thread does that, and until then this gives NULL.
  * The answer lasts until the binaries are closed, and any thread may read it. */
 const struct instruction *binary_instruction(struct binaries *binaries, struct binary *binary,
-                                             uint64_t address);
+                                             uint64_t address, bool wants_lines);
 
 /* Whether an instruction that was given out still lacks its lines. */
 bool binaries_are_reading_lines(const struct binaries *binaries);

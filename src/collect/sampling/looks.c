@@ -16,7 +16,7 @@ enum {
     LOOKS_AS_REST_DOUBLES = 8,
     READING_TRIES = 3,
     LOOKS_BEFORE_PROBING = 2,
-    MOST_PROBES = 16,
+    MOST_PROBES = 32,
     SPAN_BYTES = 6,
 };
 
@@ -79,7 +79,8 @@ static void read_native(const struct look *look, struct sampled_thread *thread,
                                copy,
                                &sampling->scratch.windows,
                                thread->node ? process->python.binary : NULL,
-                               thread->node};
+                               thread->node,
+                               .wants_lines = !process->python.binary};
     remote_windows_reset(walk.windows, process->pid);
     thread->native = native_walk(&walk);
     thread->is_stale = walk.put_off;
@@ -100,7 +101,7 @@ static void follow_running(const struct look *look, struct sampled_thread *threa
 {
     struct sampling *sampling = look->sampling;
     thread->looks_in_one_call = has_stayed ? thread->looks_in_one_call + 1 : 0;
-    if (thread->looks_in_one_call >= LOOKS_BEFORE_PROBING)
+    if (thread->looks_in_one_call >= LOOKS_BEFORE_PROBING || !thread->node)
         thread->probe_wanted_ns = look->now_ns;
     if (!thread->probe && thread->probe_wanted_ns == look->now_ns && !sampling->wishes.light &&
         sampling->probe_count < MOST_PROBES) {

@@ -27,6 +27,8 @@ static uint64_t stack_word(struct native_walk *walk, uint64_t address)
 static bool step_out(struct native_walk *walk, const struct unwind_rule *rule)
 {
     struct registers *now = &walk->registers;
+    if (rule->base == FRAME_FROM_FRAME_POINTER && !now->frame_pointer && rule->frame_bytes >= 0)
+        now->frame_pointer = now->stack_pointer + (uint64_t)rule->frame_bytes;
     uint64_t base = rule->base == FRAME_FROM_STACK_POINTER   ? now->stack_pointer
                     : rule->base == FRAME_FROM_FRAME_POINTER ? now->frame_pointer
                                                              : 0;
@@ -69,8 +71,9 @@ uint32_t native_walk(struct native_walk *walk)
         walk->met_unmapped = !mapping;
         if (!mapping || mapping->binary == walk->interpreter)
             break;
-        const struct instruction *instruction = binary_instruction(
-            walk->binaries, mapping->binary, address - code_mapping_bias(mapping));
+        const struct instruction *instruction =
+            binary_instruction(walk->binaries, mapping->binary,
+                               address - code_mapping_bias(mapping), walk->wants_lines);
         if ((walk->put_off = !instruction))
             return 0;
         if (instruction->rule.is_outermost) {

@@ -16,6 +16,7 @@ struct native_walk {
     struct remote_windows *windows;
     const struct binary *interpreter; /* where the walk ends, or NULL */
     uint32_t base;                    /* the node that called these frames */
+    bool wants_lines;
 
     bool met_unmapped; /* the mappings may be out of date */
     bool put_off;      /* symbols are still being read */
