@@ -5,8 +5,7 @@
 
 #include "analysis/call_tree.h"
 #include "analysis/own_code.h"
-
-enum host_state { HOST_RUNNING, HOST_QUEUED, HOST_GIL, HOST_BLOCKED, HOST_STATE_COUNT };
+#include "format/host_sample.h"
 
 struct host_sums {
     int64_t total_ns, ns[HOST_STATE_COUNT], gpu_idle_ns;

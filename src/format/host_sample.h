@@ -62,4 +62,16 @@ static inline struct host_span host_span_of(const struct host_sample_record *sam
     return span;
 }
 
+enum host_state { HOST_RUNNING, HOST_QUEUED, HOST_GIL, HOST_BLOCKED, HOST_STATE_COUNT };
+
+/* The one that has most of it. */
+static inline enum host_state host_span_state(struct host_span span)
+{
+    const int64_t parts_ns[] = {span.cpu_ns, span.queued_ns, span.gil_ns, span.blocked_ns};
+    enum host_state main = HOST_RUNNING;
+    for (enum host_state state = main; state < HOST_STATE_COUNT; state++)
+        main = parts_ns[state] > parts_ns[main] ? state : main;
+    return main;
+}
+
 #endif

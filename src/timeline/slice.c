@@ -1,5 +1,7 @@
 #include "timeline/slice.h"
 
+#include "format/host_sample.h"
+
 #include <string.h>
 
 static bool holds(const struct slice *slice, int64_t time_ns)
@@ -37,6 +39,13 @@ static bool is_of_a_call_within(const struct slice *slice, const struct moment *
            dependency->since < slice->to_ns;
 }
 
+/* A process's start-up is told late. */
+static bool is_sample_of_earlier(const struct slice *slice, const struct moment *moment)
+{
+    return moment->record->kind == RECORD_host_sample &&
+           host_span_of(RECORD_AS(host_sample, moment->record)).end_ns < slice->from_ns;
+}
+
 static bool wants(struct slice *slice, const struct ordered *event)
 {
     const struct call *call = event->subject;
@@ -61,7 +70,8 @@ static bool wants(struct slice *slice, const struct ordered *event)
     case EVENT_OPERATION:
         return is_inside && (!slice->matcher || matcher_keeps(slice->matcher, event->subject));
     default:
-        return is_inside || is_of_a_call_within(slice, event->subject);
+        return is_inside ? !is_sample_of_earlier(slice, event->subject)
+                         : is_of_a_call_within(slice, event->subject);
     }
 }
 

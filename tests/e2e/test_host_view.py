@@ -1,8 +1,10 @@
 """The host profile in the report and the exports."""
 
+import csv
 import json
 import re
 import sys
+from collections import Counter
 
 import pytest
 from support.harness import DEPS, gputape, need, record, report, run
@@ -57,6 +59,14 @@ def test_what_an_older_tape_does_not_know_is_null(tape):
     assert (row["on_cpu_ns"], row["gpu_idle_ns"]) == (50 * MS, 50 * MS)
     assert (row["gil_wait_ns"], row["cpu_wait_ns"]) == (None, None)
     assert "older tape" in gputape("report", tape, "--view", "host").stdout
+
+
+def test_a_slice_leaves_out_the_start_up_that_was_told_in_it(tape):
+    program = Program()
+    program.profile(500 * MS, 1, late=400 * MS)
+    program.kernel("gemm", MS, line=2)
+    program.profile(100 * MS, 3)
+    assert [row["line"] for row in host(program.write(tape), "--from", "0.9s")] == [at(3)]
 
 
 def test_a_real_programs_shares_are_those_that_it_measured(tape):
@@ -115,6 +125,21 @@ def test_a_viewer_shows_each_threads_stacks_over_time(profiled, tmp_path, name):
         ("Thread.run", ""): 400,
         ("Event.wait", "Thread.run"): 400,
         ("(blocked)", "Event.wait"): 400,
+    }
+
+
+def test_the_table_has_a_row_for_each_sample(profiled):
+    text = gputape("export", profiled, "--format", "csv", "--table", "host_samples", "-o", "-")
+    rows = list(csv.DictReader(text.stdout.splitlines()))
+    totals = Counter()
+    for row in rows:
+        totals[row["tid"]] += int(row["duration_ns"])
+    assert totals == {"7": 1400 * MS, "8": 400 * MS, "9": 400 * MS, "20": 400 * MS}
+    assert min(int(row["start_ns"]) for row in rows) == 0
+    waiting = [row for row in rows if row["state"] == "gil_wait"]
+    assert sum(int(row["gil_wait_ns"]) for row in waiting) == STEPS * 6 * MS
+    assert {(row["gil_holder_tid"], row["gil_holder_stack"]) for row in waiting} == {
+        ("8", f"hold ({at(40)})")
     }
 
 

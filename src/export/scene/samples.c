@@ -68,10 +68,7 @@ static void list_levels(struct drawn_samples *samples, const struct timeline *ti
     const struct stack *stack =
         timeline_stack(timeline, sample->native ? sample->native : sample->stack);
     const struct stack *holder = timeline_stack(timeline, sample->holder_stack);
-    int64_t parts_ns[] = {span->cpu_ns, span->queued_ns, span->gil_ns, span->blocked_ns};
-    enum host_state main = HOST_RUNNING;
-    for (enum host_state state = main; state < HOST_STATE_COUNT; state++)
-        main = parts_ns[state] > parts_ns[main] ? state : main;
+    enum host_state main = host_span_state(*span);
     samples->levels.count = 0;
     if (main != HOST_RUNNING || !stack)
         VECTOR_PUSH(&samples->levels,

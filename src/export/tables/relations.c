@@ -4,6 +4,7 @@
 #include "analysis/counters/meanings.h"
 #include "analysis/doubts.h"
 #include "export/tables/strip.h"
+#include "format/host_sample.h"
 #include "timeline/dependencies.h"
 
 #include <math.h>
@@ -307,6 +308,35 @@ static void fill_pc_samples(struct strip *strip)
     INTEGER(count, AS(pc_sample)->count);
 }
 
+static const char *state_word(const struct host_sample_record *sample)
+{
+    static const char *const words[] = {"on_cpu", "cpu_wait", "gil_wait", "blocked"};
+    return words[host_span_state(host_span_of(sample))];
+}
+
+static void fill_host_samples(struct strip *strip)
+{
+#define SAMPLE AS(host_sample)
+#define SAMPLED(field) timeline_thread(strip->timeline, SAMPLE->field)
+#define STACK_AT(key, field)                                                                       \
+    TEXT(key, SAMPLE->field,                                                                       \
+         texts_stack(strip->texts, timeline_stack(strip->timeline, SAMPLE->field)))
+    const struct moment *row;
+    THREAD_COLUMNS(SAMPLE->thread ? SAMPLED(thread) : row->thread);
+    INTERVAL_COLUMNS(host_span_of(SAMPLE).start_ns, host_span_of(SAMPLE).end_ns);
+    TEXT(state, (uintptr_t)state_word(SAMPLE), text_of(state_word(SAMPLE)));
+    INTEGER(on_cpu_ns, host_span_of(SAMPLE).cpu_ns);
+    INTEGER_IF(cpu_wait_ns, SAMPLE->flags & SAMPLE_KNOWS_QUEUE, host_span_of(SAMPLE).queued_ns);
+    INTEGER_IF(gil_wait_ns, SAMPLE->flags & SAMPLE_KNOWS_GIL, host_span_of(SAMPLE).gil_ns);
+    STACK_AT(stack, stack);
+    STACK_AT(native_stack, native);
+    INTEGER_IF(gil_holder_tid, SAMPLED(holder) != NULL, SAMPLED(holder)->tid);
+    STACK_AT(gil_holder_stack, holder_stack);
+#undef STACK_AT
+#undef SAMPLED
+#undef SAMPLE
+}
+
 static void fill_devices(struct strip *strip)
 {
     const struct device *row;
@@ -433,6 +463,7 @@ const struct relation *const relations[RELATION_COUNT] = {
     RELATION(pc_samples, ROW_OF_MOMENT, {RECORD_pc_sample}),
     RELATION(dependencies, ROW_OF_MOMENT, {RECORD_dependency}),
     RELATION(messages, ROW_OF_MOMENT, {RECORD_message}),
+    RELATION(host_samples, ROW_OF_MOMENT, {RECORD_host_sample}),
 };
 
 const struct relation *relation_named(const char *name, struct error *error)
