@@ -50,7 +50,7 @@ def test_tables_equal_those_of_sqlite(library, tape, tmp_path, make):
     database = sqlite3.connect(export(make(tape), tmp_path / "run.db"))
     database.row_factory = sqlite3.Row
     tables = names(library.gputape_reader_table_name)
-    assert len(tables) == 14
+    assert len(tables) == 17
     for name in tables:
         rows = [dict(row) for row in database.execute(f"SELECT * FROM {name}")]
         assert (
@@ -62,10 +62,10 @@ def test_tables_equal_those_of_sqlite(library, tape, tmp_path, make):
 @pytest.mark.parametrize("make", [model_tape, awkward_tape])
 def test_one_pass_gives_the_same_tables(library, tape, make):
     tables = names(library.gputape_reader_table_name)
-    asked = (ctypes.c_char_p * 15)(*(name.encode() for name in [*tables, "calls"]))
+    asked = (ctypes.c_char_p * (len(tables) + 1))(*(name.encode() for name in [*tables, "calls"]))
     reader, stream = open_reader(library, make(tape)), (ctypes.c_void_p * 5)()
     assert library.gputape_reader_tables(reader, asked, ctypes.c_size_t(0), stream) == errno.EINVAL
-    assert library.gputape_reader_tables(reader, asked, ctypes.c_size_t(15), stream) == 0
+    assert library.gputape_reader_tables(reader, asked, ctypes.c_size_t(len(asked)), stream) == 0
     library.gputape_reader_close(reader)
     bundle = pyarrow.RecordBatchReader._import_from_c(ctypes.addressof(stream)).read_all()
     bundle.validate(full=True)
