@@ -105,7 +105,7 @@ def size_as_sqlite(tape: Path) -> int:
 
 def cost_of_zeros(size: int, folder: Path) -> Figures:
     with tempfile.NamedTemporaryFile(dir=folder) as file:
-        return cost("dd", "if=/dev/zero", f"of={file.name}", "bs=4M", f"count={size >> 22}")
+        return cost("dd", "if=/dev/zero", f"of={file.name}", "bs=128K", f"count={size >> 17}")
 
 
 def compare_tables(
