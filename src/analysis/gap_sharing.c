@@ -1,5 +1,6 @@
 #include "analysis/gap_sharing.h"
 
+#include "analysis/helpers.h"
 #include "analysis/phases.h"
 #include "base/hash.h"
 #include "format/host_sample.h"
@@ -32,6 +33,7 @@ struct division {
     const struct watched_device *device;
     const struct watched_process *process;
     const struct host_activity *launcher; /* never NULL */
+    struct call_clue wait;                /* for the device */
     struct gap_shares *shares;
     size_t first;
     int64_t left_ns;
@@ -43,10 +45,6 @@ struct division {
     for (struct gap_share * (share) = (division)->shares->items + (division)->first;               \
          (share) < (division)->shares->items + (division)->shares->count; (share)++)
 
-#define EACH_CLUE(clue, activity)                                                                  \
-    for (const struct sample_clue *(clue) = (activity)->samples;                                   \
-         (clue) < (activity)->samples + (activity)->sample_count; (clue)++)
-
 static struct gap_share *give(struct division *division, int64_t ns, enum idle_cause cause)
 {
     ns = LESSER(ns, division->left_ns);
@@ -54,11 +52,6 @@ static struct gap_share *give(struct division *division, int64_t ns, enum idle_c
     VECTOR_PUSH(division->shares,
                 (struct gap_share){ns, 0, cause, 0, division->gap->path, division->gap->place});
     return &division->shares->items[division->shares->count - 1];
-}
-
-static bool is_blocked(const struct host_states *states)
-{
-    return host_states_blocked_ns(states) * 2 > states->sampled_ns;
 }
 
 /* ---- Calls ---- */
@@ -126,7 +119,7 @@ static void give_to_calls(struct division *division)
 static bool awaits_fellow(const struct division *division, const struct sample_clue *clue)
 {
     uint32_t traits = clue->place->traits;
-    return is_blocked(&clue->states) &&
+    return host_states_are_blocked(&clue->states) &&
            (traits & PLACE_AWAITS_ENGINE ||
             (division->process->runs_python && !(traits & PLACE_PYTHON)));
 }
@@ -211,53 +204,6 @@ static void recall_or_keep(const struct division *division, struct draw *draw)
 
 /* ---- What the samples mean ---- */
 
-/* What the rest of the program did while the launching thread waited. */
-struct helpers {
-    int64_t working_ns, weight;
-    const struct place *busiest;
-    bool counts_native; /* those of drivers and of OpenMP may spin while idle */
-};
-
-static void weigh_helper(struct helpers *helpers, const struct sample_clue *clue)
-{
-    const struct host_states *states = &clue->states;
-    uint32_t traits = clue->place->traits;
-    bool only_waits =
-        traits & PLACE_WAITS ||
-        (is_blocked(states) && clue->blocked_in & (SAMPLE_AWAITS_INPUT | SAMPLE_AWAITS_LOCK));
-    bool fetches = traits & (PLACE_LOADS_DATA | PLACE_ASKS);
-    if ((only_waits && !(traits & (PLACE_FETCHES | PLACE_ASKS))) ||
-        !(helpers->counts_native || traits & PLACE_PYTHON))
-        return;
-    int64_t ns =
-        states->sampled_ns - (fetches ? 0 : host_states_blocked_ns(states) - states->file_ns);
-    helpers->working_ns += ns;
-    if (states->sampled_ns + 4 * ns > helpers->weight && clue->place->index) {
-        helpers->weight = states->sampled_ns + 4 * ns;
-        helpers->busiest = clue->place->like;
-    }
-}
-
-static struct helpers find_helpers(const struct division *division, bool counts_native)
-{
-    const struct host_watch *watch = division->sharing->watch;
-    const struct sample_clue *rest = &division->device->latest_rest;
-    uint32_t own = division->operation->queue->process->index;
-    struct helpers helpers = {.counts_native = counts_native};
-    VECTOR_EACH (other, &division->device->threads) {
-        uint32_t process = other->thread->process->index;
-        if (other != division->launcher &&
-            (process == own ||
-             (process < watch->processes.count && watch->processes.items[process].owner == own)))
-            EACH_CLUE (clue, other)
-                weigh_helper(&helpers, clue);
-    }
-    int64_t from_ns = division->operation->start_ns - division->gap->ns;
-    if (!helpers.weight && rest->place && rest->last_ns >= from_ns - SAMPLE_LONGEST_REST_NS)
-        weigh_helper(&helpers, rest);
-    return helpers;
-}
-
 /* A wait in C has no frame that we know, but its system call tells. */
 static uint32_t traits_of_wait(const struct sample_clue *clue, const struct gap_share *share)
 {
@@ -276,13 +222,14 @@ static uint32_t traits_of_wait(const struct sample_clue *clue, const struct gap_
 static void judge_wait(struct division *division, struct gap_share *share, uint32_t traits)
 {
     /* A lock that we cannot name may be a library's, whose own threads are at work. */
-    struct helpers helpers = find_helpers(
-        division, !division->process->runs_python ||
-                      (traits & PLACE_AWAITS_JOB && !(share->place->traits & PLACE_WAITS)));
+    struct helpers helpers = helpers_find(
+        division->sharing->watch, division->device, division->operation->launch->thread,
+        !division->process->runs_python ||
+            (traits & PLACE_AWAITS_JOB && !(share->place->traits & PLACE_WAITS)));
     bool is_quiet = helpers.working_ns < division->gap->ns / 4 &&
                     !division->sharing->watch->trains && !(division->traits & TRAIT_NEW);
     share->meanwhile = helpers.busiest;
-    bool has_replied = division->launcher->calls[IDLE_HOST_WAIT].blocked_ns;
+    bool has_replied = division->wait.blocked_ns;
     bool is_known = share->place->phase == PHASE_NO_REQUESTS;
     if (is_known || (is_quiet && traits & (has_replied ? PLACE_AWAITS_INPUT : PLACE_AWAITS_EVENTS)))
         share->cause = IDLE_NO_REQUESTS;
@@ -305,12 +252,14 @@ static void give_to_clue(struct division *division, int64_t ns, const struct sam
     }
     share->place = place;
     share->flags = SHARE_SEEN | (place->traits & PLACE_LOADS_DATA ? SHARE_LOADS_DATA : 0);
-    if (place->inner && place->inner->index < watch->launching_lines.count &&
-        watch->launching_lines.items[place->inner->index])
+    if (host_watch_launches_from(watch, place))
         share->flags |= SHARE_LAUNCHING;
     if (place->phase == PHASE_COMPILATION)
         share->cause = IDLE_COMPILATION;
-    else if (is_blocked(&share->states) && traits_of_wait(clue, share) & PLACE_WAITS)
+    else if (division->wait.place && place->like == division->wait.place->like &&
+             host_states_are_blocked(&share->states))
+        share->flags |= SHARE_LAUNCHING; /* it is only waking up */
+    else if (host_states_are_blocked(&share->states) && traits_of_wait(clue, share) & PLACE_WAITS)
         judge_wait(division, share, traits_of_wait(clue, share));
 }
 
@@ -365,13 +314,14 @@ static void blame_draining_call(struct division *division, size_t first_code)
     const struct call_clue *calls = division->launcher->calls;
     int64_t from_ns = division->operation->start_ns - division->gap->ns;
     enum idle_cause cause = IDLE_HOST_WAIT;
+    const struct call_clue *call = &division->wait;
     for (enum idle_cause other = cause + 1; other < IDLE_CALL_CAUSES; other++)
         if (calls[other].first_ns < from_ns &&
-            calls[other].blocked_ns > GREATER(calls[cause].blocked_ns, division->gap->ns))
-            cause = other;
+            calls[other].blocked_ns > GREATER(call->blocked_ns, division->gap->ns))
+            call = &calls[cause = other];
     struct gap_shares *shares = division->shares;
     struct gap_share longest = {0};
-    int64_t plain_ns = 0, ahead_ns = calls[cause].blocked_ns;
+    int64_t plain_ns = 0, ahead_ns = call->blocked_ns;
     for (struct gap_share *share = shares->items + first_code;
          share < shares->items + shares->count; share++) {
         if (!is_plain_code(share)) {
@@ -381,7 +331,7 @@ static void blame_draining_call(struct division *division, size_t first_code)
         plain_ns += share->ns;
         longest = share->ns > longest.ns ? *share : longest;
     }
-    if (!calls[cause].blocked_ns || !plain_ns || plain_ns > GREATER(ahead_ns, RESTART_NS))
+    if (!call->blocked_ns || !plain_ns || plain_ns > GREATER(ahead_ns, RESTART_NS))
         return;
     size_t kept = first_code;
     for (size_t i = first_code; i < shares->count; i++)
@@ -389,7 +339,7 @@ static void blame_draining_call(struct division *division, size_t first_code)
             shares->items[kept++] = shares->items[i];
     shares->count = kept;
     division->left_ns = plain_ns;
-    give_to_call(division, plain_ns, cause, &calls[cause])->meanwhile =
+    give_to_call(division, plain_ns, cause, call)->meanwhile =
         longest.flags & SHARE_SEEN ? longest.place->like : NULL;
 }
 
@@ -401,7 +351,7 @@ static void blame_compiler(struct division *division, size_t first_code)
         return;
     for (struct gap_share *share = division->shares->items + first_code;
          share < division->shares->items + division->shares->count; share++)
-        if (is_plain_code(share) && !is_blocked(&share->states)) {
+        if (is_plain_code(share) && !host_states_are_blocked(&share->states)) {
             share->cause = IDLE_COMPILATION;
             if (!(share->flags & SHARE_SEEN) && loading->place->index)
                 share->place = loading->place;
@@ -484,6 +434,12 @@ void gap_share_out(struct gap_sharing *sharing, struct gap *gap, const struct op
         .first = shares->count,
         .left_ns = gap->ns,
     };
+    division.wait = division.launcher->calls[IDLE_HOST_WAIT];
+    if (!division.wait.blocked_ns && device->hidden_wait && launch->thread == device->launcher)
+        division.wait = (struct call_clue){
+            .blocked_ns = GREATER(device->busy_until_ns - device->launched_ns, 0),
+            .path = gap->path,
+            .place = device->hidden_wait};
     int64_t latency_ns = GREATER(operation->start_ns - launch->start_ns, 0);
     if (latency_ns >= LONG_LATENCY_NS) {
         give(&division, latency_ns, gap->cause);

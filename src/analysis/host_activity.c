@@ -180,6 +180,36 @@ static int64_t weight_of(const struct host_sample_record *sample, int64_t idle_n
     return LESSER((idle_ns + look_ns - 1) / look_ns * look_ns, (int64_t)sample->period_ns);
 }
 
+static bool hides_waits(const struct process *process)
+{
+    return property_find(process->properties, "package.jax") ||
+           property_find(process->properties, "package.tensorflow");
+}
+
+bool host_watch_launches_from(const struct host_watch *watch, const struct place *place)
+{
+    return place->inner && place->inner->index < watch->launching_lines.count &&
+           watch->launching_lines.items[place->inner->index];
+}
+
+static void note_launcher(const struct host_watch *watch, struct watched_device *device,
+                          const struct sample_clue *new, const struct host_span *span)
+{
+    const struct place *place = new->place;
+    bool rests = span->blocked_ns == new->states.sampled_ns;
+    device->sampled_until_ns = span->end_ns;
+    if (span->start_ns < device->busy_until_ns &&
+        (rests ||
+         (span->end_ns <= device->busy_until_ns && !host_watch_launches_from(watch, place)))) {
+        bool waits = new->blocked_in &SAMPLE_AWAITS_LOCK && place->phase == PHASE_OTHER &&
+                     (place->traits & (PLACE_PYTHON | PLACE_WAITS)) == PLACE_PYTHON;
+        device->hidden_wait = waits && hides_waits(device->launcher->process) ? place : NULL;
+        device->wait_place = device->hidden_wait ? place->like : device->wait_place;
+    }
+    if (rests && place->like != device->wait_place)
+        device->own_rest = *new;
+}
+
 static void note_sample(struct host_watch *watch, struct watched_device *device,
                         const struct host_sample_record *sample, const struct thread *thread)
 {
@@ -193,12 +223,10 @@ static void note_sample(struct host_watch *watch, struct watched_device *device,
                               rests ? sample->flags : 0,
                               host_states_of(sample)};
     bool tells = !rests || rest_tells(&new);
-    if (rests && thread == device->launcher && new.place->like != device->wait_place)
-        device->own_rest = new;
-    else if (rests && tells && thread != device->launcher)
-        device->latest_rest = new;
     if (thread == device->launcher)
-        device->sampled_until_ns = span.end_ns;
+        note_launcher(watch, device, &new, &span);
+    else if (rests && tells)
+        device->latest_rest = new;
     int64_t idle_ns = idle_part(device, span.start_ns, span.end_ns);
     struct host_activity *activity = idle_ns && (tells || host_watch_has_launched(watch, thread))
                                          ? activity_of(watch, device, thread)
@@ -302,6 +330,7 @@ void host_watch_meet_thread(struct host_watch *watch, struct watched_device *dev
                             const struct thread *thread)
 {
     device->launcher = thread;
+    device->hidden_wait = NULL;
     device->own_rest.place = NULL;
     *VECTOR_AT(&watch->launchers, thread->index) = true;
 }

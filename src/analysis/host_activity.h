@@ -43,6 +43,10 @@ struct host_activity {
     struct sample_clue samples[MOST_SAMPLE_CLUES];
 };
 
+#define EACH_CLUE(clue, activity)                                                                  \
+    for (const struct sample_clue *(clue) = (activity)->samples;                                   \
+         (clue) < (activity)->samples + (activity)->sample_count; (clue)++)
+
 struct watched_device {
     bool began, has_calls;
     int64_t busy_until_ns;
@@ -52,6 +56,10 @@ struct watched_device {
     struct sample_clue latest_rest; /* of another thread, and in no mere wait */
     struct sample_clue own_rest;    /* of the launcher, and not where it waits for the device */
     const struct place *wait_place;
+    /* XLA waits for its device on a lock of its own, which no call shows: where the latest sample
+     * of the launcher found it so while the device was busy, or NULL. */
+    const struct place *hidden_wait;
+    int64_t launched_ns;                  /* when its latest operation was */
     int64_t sampled_until_ns;             /* the launcher */
     VECTOR(struct host_activity) threads; /* of its processes and their workers */
 };
@@ -91,6 +99,8 @@ void host_watch_meet_launch(struct host_watch *watch, const struct operation *op
 
 bool host_watch_has_launched(const struct host_watch *watch, const struct thread *thread);
 
+bool host_watch_launches_from(const struct host_watch *watch, const struct place *place);
+
 /* NULL if nothing is known of the thread. */
 struct host_activity *host_activity_find(const struct watched_device *device,
                                          const struct thread *thread);
@@ -128,8 +138,11 @@ static inline void host_watch_restart(struct host_watch *watch, const struct ope
     device->began = true;
     device->has_calls = false;
     device->threads.count = 0;
-    if (operation->launch && UNLIKELY(operation->launch->thread != device->launcher))
-        host_watch_meet_thread(watch, device, operation->launch->thread);
+    if (LIKELY(operation->launch)) {
+        device->launched_ns = operation->launch->start_ns;
+        if (UNLIKELY(operation->launch->thread != device->launcher))
+            host_watch_meet_thread(watch, device, operation->launch->thread);
+    }
     if (UNLIKELY(watch->last_has_others))
         host_watch_note_work_elsewhere(watch, operation);
     if (operation->work->kind == OPERATION_COPY)

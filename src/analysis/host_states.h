@@ -30,6 +30,11 @@ static inline int64_t host_states_blocked_ns(const struct host_states *states)
     return states->sampled_ns - states->running_ns - states->queued_ns - states->gil_ns;
 }
 
+static inline bool host_states_are_blocked(const struct host_states *states)
+{
+    return host_states_blocked_ns(states) * 2 > states->sampled_ns;
+}
+
 /* What it mostly did, for people; NULL with no samples. */
 const char *host_states_phrase(const struct host_states *states);
 

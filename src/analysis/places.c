@@ -1,5 +1,6 @@
 #include "analysis/places.h"
 
+#include "analysis/frame_rating.h"
 #include "analysis/own_code.h"
 #include "base/map.h"
 
@@ -12,6 +13,7 @@ struct place_finder {
     const struct timeline *timeline;
     const struct own_code *own_code;
     const struct frameworks *frameworks;
+    VECTOR(int8_t) is_users_by_frame; /* 0 until known */
     struct dictionary by_content;
     struct arena arena;
 };
@@ -54,7 +56,15 @@ static uint32_t traits_of_meaning(const struct meaning *meaning)
     return traits;
 }
 
-static struct place describe(const struct place_finder *finder, const struct stack *stack)
+static bool is_users(struct place_finder *finder, const struct frame *frame)
+{
+    int8_t *known = VECTOR_AT(&finder->is_users_by_frame, frame ? frame->index : 0);
+    if (!*known)
+        *known = frame && frame_rate(frame).standing == STANDING_USER ? 1 : -1;
+    return *known > 0;
+}
+
+static struct place describe(struct place_finder *finder, const struct stack *stack)
 {
     const struct meaning *meaning = meaning_of(finder->frameworks, stack);
     struct place place = {.phase = meaning->phase, .traits = traits_of_meaning(meaning)};
@@ -68,7 +78,7 @@ static struct place describe(const struct place_finder *finder, const struct sta
 
     if (place.usual && place.usual->language == LANGUAGE_PYTHON)
         place.traits |= PLACE_PYTHON;
-    if (place.inner != place.usual)
+    if (place.inner != place.usual || !is_users(finder, place.usual))
         place.traits |= PLACE_IN_LIBRARY;
     return place;
 }
@@ -126,6 +136,7 @@ static void close_finder(void *state)
 {
     struct place_finder *finder = state;
     VECTOR_FREE(&finder->places.by_stack);
+    VECTOR_FREE(&finder->is_users_by_frame);
     dictionary_free(&finder->by_content);
     arena_free(&finder->arena);
 }

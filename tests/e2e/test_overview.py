@@ -58,6 +58,11 @@ def test_a_program_that_waits_for_its_display_is_told_so(tape):
     assert (result["limit"]["limit"], result["advice"]) == ("display", [])
 
 
+def test_a_shared_gpu_is_not_the_program_s_fault(tape):
+    result = report(write(tape, lambda program: program.kernel("late", US, 50, delay=5 * MS)))
+    assert (result["limit"]["limit"], result["advice"]) == ("other_programs", [])
+
+
 @pytest.mark.parametrize(
     ("flags", "title"),
     [(["--full"], "Idle time"), (["--by", "stack"], "by stack"), (["--step", "step"], "Steps")],

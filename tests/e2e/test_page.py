@@ -55,6 +55,7 @@ def test_summary_and_advice_come_first_and_only_what_has_data_follows(browser, s
     assert {"idle", "lines", "copies", "memory", "frames"} <= set(sections)
     assert "roofline" not in sections
     assert report(tape)["health"]["summary"] in words(browser, "#summary")
+    assert report(tape)["limit"]["sentence"] in words(browser, "#summary")
     assert "Test GPU" in words(browser, "#summary")
     assert "model.py" in words(browser, "#lines")
     assert "up to 1 kB" in browser.evaluate("document.querySelector('#memory svg').ariaLabel")
@@ -191,7 +192,7 @@ def test_a_long_tape_is_summarised_and_says_so(browser, show, tape):
     assert show(tape).stat().st_size < TEN_MEGABYTES
     assert "This long tape is summarised" in words(browser, "#timeline")
     assert "300,000 operations" in words(browser, "#summary")
-    assert "at stake" in words(browser, "#advice")
+    assert "of the loop's time" in words(browser, "#advice")
     show(tape, "--from", "5s", "--to", "6s")
     assert "summarised" not in words(browser, "#timeline")
 

@@ -2,8 +2,20 @@
 
 import pytest
 from support.harness import report
-from support.simulation import DEVICE, MS, PAGEABLE, PINNED, SCRIPT, SECOND, US, Program, at
+from support.simulation import (
+    DEVICE,
+    MS,
+    PAGEABLE,
+    PINNED,
+    PROFILED,
+    SCRIPT,
+    SECOND,
+    US,
+    Program,
+    at,
+)
 
+AWAITS_LOCK = 32
 PACKAGES, PYTHON = "/v/site-packages", "/usr/lib/python3.12"
 LOADER = f"{PACKAGES}/torch/utils/data/dataloader.py"
 
@@ -244,6 +256,28 @@ def test_a_server_is_known_by_what_it_does(tape, place, beside, waits, causes):
     assert [row["cause"] for row in result["advice"]] == causes
     assert result["idle"][0]["cause"] == ("no_launch" if causes else "no_requests")
     assert beside != "computes" or "train.py:20" in result["advice"][0]["evidence"]
+
+
+@pytest.mark.parametrize(("package", "cause"), [("jax", "wait"), ("torch", "host_code")])
+def test_jax_s_wait_for_its_device_is_known_though_no_call_shows_it(tape, package, cause):
+    program = Program()
+    program.set(f"package.{package}", "1")
+    for _ in range(40):
+        program.kernel("model", 6 * MS, line=1)
+        program.pause(6 * MS)
+        sample = {"period_ns": 6 * MS, "stack": program.stack(2), "flags": PROFILED | AWAITS_LOCK}
+        program.thread.emit("host_sample", time=program.now, thread=program.thread.id, **sample)
+        program.profile(4 * MS, 3)
+    finding = only(report(program.write(tape)))
+    assert (finding["cause"], finding["line"]) == (cause, at(2 if cause == "wait" else 3))
+
+
+def test_graphs_that_are_made_again_and_again_are_named(tape):
+    def between(program, step):
+        program.thread.call("cuGraphInstantiate", "compile", program.now, program.now + 5 * MS)
+        program.pause(5 * MS)
+
+    assert "keep their graphs" in only(run(tape, between))["remedy"]
 
 
 def test_work_on_another_device_of_the_process_is_no_starving(tape):

@@ -191,7 +191,7 @@ static void add_recompiles(struct findings *findings)
             finding->recompile = recompile;
     }
     /* A tenth, since an autotuner or the backward pass may take most of it unnamed. */
-    if (finding->recompile && finding->recompile->total_ns < finding->ns / 10)
+    if (finding->place && finding->recompile && finding->recompile->total_ns < finding->ns / 10)
         finding->recompile = NULL;
     if (finding->recompile && finding->recompile->place->index) {
         finding->count = finding->recompile->count;
@@ -231,13 +231,16 @@ static void add_late_rank(struct findings *findings)
 
 /* ---- The choice ---- */
 
-/* A wait in a library, or one whose result goes back to the device, is likely to be needed. And
- * gaps shorter than their kernels may close once tracing no longer slows each launch. */
+/* A wait in a library or a compiled program, or one whose result goes back to the device, is likely
+ * to be needed. And gaps shorter than their kernels may close once tracing no longer slows each
+ * launch. */
 static bool is_doubtful(const struct finding *finding)
 {
     if (finding->fault == FAULT_LAUNCH_BOUND)
         return finding->ns < finding->sum.extra;
     return finding->fault == FAULT_WAIT && (finding_share_with(finding, PLACE_IN_LIBRARY) > 0.5 ||
+                                            (finding->place && finding->place->index &&
+                                             finding_share_with(finding, PLACE_PYTHON) < 0.5) ||
                                             finding->sighted.fed_back_ns > finding->ns / 2);
 }
 
@@ -280,7 +283,7 @@ static void finish(void *state)
         late->of_rank = NULL;
     for (const struct finding *finding = findings->by_fault;
          finding < findings->by_fault + FAULT_COUNT; finding++)
-        if (finding != late->of_rank && finding->fault != FAULT_DISPLAY &&
+        if (finding != late->of_rank && least[finding->fault].share > 0 &&
             is_worth_telling(findings, finding))
             VECTOR_PUSH(&findings->worst, finding);
     VECTOR_SORT(&findings->worst, worst_first);

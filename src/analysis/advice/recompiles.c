@@ -19,6 +19,12 @@ void recompiles_add(struct recompiles *recompiles, const struct call *call,
     recompiles->has_hooks |= function != NULL;
     recompiles->has_torch |= strcmp(call->name->text, "torch.compile") == 0;
     recompiles->has_jax |= strcmp(call->name->text, "jax.jit") == 0;
+    if (phases.steady_stretch && !call->in_compile && !(call->flags & CALL_OPEN)) {
+        int64_t ns = call->end_ns - call->start_ns;
+        recompiles->late_ns = sum_bounded(recompiles->late_ns, ns);
+        if (strstr(call->name->text, "Graph") && !strstr(call->name->text, "Graphics"))
+            recompiles->late_graph_ns = sum_bounded(recompiles->late_graph_ns, ns);
+    }
     /* Training and evaluating are two programs, and an autotuner's trials are meant to differ. */
     if (!function || !again || !(again->number >= 1 && again->number < UINT32_MAX) ||
         call->flags & CALL_OPEN || scope_is_autotuning(call->scope) ||

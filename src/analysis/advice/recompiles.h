@@ -24,6 +24,7 @@ struct recompiles {
     VECTOR(struct recompile *) all;
     bool has_hooks; /* some compilation named its function, so a repeat would have been seen */
     bool has_torch, has_jax;
+    int64_t late_ns, late_graph_ns; /* of all such calls once work repeats, and of making graphs */
     struct map by_key;
     struct arena arena;
 };

@@ -181,6 +181,10 @@ static const char *remedy_for_compiling(const struct facts *facts)
              !strcmp(recompiles[i].compiler, recompile->compiler->text)) &&
             (!recompiles[i].changed || !strcmp(recompiles[i].changed, changed)))
             return recompiles[i].remedy;
+    if (facts->findings->waste->recompiles.late_graph_ns >
+        facts->findings->waste->recompiles.late_ns / 2)
+        return "Most of it is making graphs, as each new shape needs one. Pad to a few shapes, and "
+               "keep their graphs.";
     if (finding->sighted.autotuning_ns > finding->sighted.ns / 20)
         return "An autotuner runs again for each new key, such as a size. Round that to a few "
                "values, and run each once before the loop.";

@@ -4,11 +4,6 @@
 #include "analysis/busy.h"
 #include "timeline/job/communication.h"
 
-/* A longer gap is the host's own work, not the cost of launching. */
-#define LAUNCH_GAP_NS (500 * MICROSECOND_NS)
-/* A framework may take this long over one operator's launch, or between two. */
-#define FRAMEWORK_GAP_NS (3 * MILLISECOND_NS)
-
 /* Below this, a copy costs the same whatever its size or its kind of memory. */
 enum { TINY_COPY_BYTES = 32 << 10 };
 
@@ -31,7 +26,7 @@ struct waste_finder {
     struct waste waste;
     const struct places *places;
     struct phases phases;
-    struct phases pause_phases; /* a pause belongs to the stretch before it, whatever ends it */
+    struct phases pause_phases; /* before a new launch: the pause that it ends belongs there */
     uint64_t position, stretch_position, steady_position; /* see bursts.h */
     uint32_t faults_of_gap;                               /* bits */
     struct map by_key;
@@ -114,7 +109,7 @@ static struct waste_place *charge(struct waste_finder *finder, enum fault fault,
 static APART struct waste_place *charge_pause(struct waste_finder *finder, enum fault fault,
                                               struct site site, struct amounts amounts)
 {
-    struct phases *phases = &finder->pause_phases;
+    struct phases *phases = finder->phases.is_set_apart ? &finder->pause_phases : &finder->phases;
     if (finder->phases.is_set_apart) /* else it is counted with its operation */
         phased_add(phases, &finder->all, (struct amounts){amounts.ns, 0, amounts.tracing_ns});
     amounts.count = 0;
@@ -138,21 +133,11 @@ static struct site launch_site_of(struct waste_finder *finder, const struct oper
                          scope_path_of(operation->launch->scope)};
 }
 
-/* FAULT_COUNT for a phase that is a step's ordinary work. */
-static enum fault fault_of_phase(enum phase phase)
-{
-    if (phase == PHASE_STARTUP || phase == PHASE_IMPORT)
-        return FAULT_LOADING;
-    if (phase == PHASE_COMPILATION)
-        return FAULT_COMPILATION;
-    return phase == PHASE_CHECKPOINT ? FAULT_CHECKPOINT : FAULT_COUNT;
-}
-
 /* ---- Communication ---- */
 
 /* Charges the time since the last operation began in which the device only communicated. */
-static void sweep_communication(struct waste_finder *finder, struct device_state *device,
-                                int64_t until_ns)
+static APART void sweep_communication(struct waste_finder *finder, struct device_state *device,
+                                      int64_t until_ns)
 {
     int64_t from_ns = GREATER(device->swept_ns, device->computing_until_ns);
     int64_t to_ns = LESSER(until_ns, device->communicating_until_ns);
@@ -166,13 +151,15 @@ static void add_communication(struct waste_finder *finder, struct device_state *
                               const struct operation *operation)
 {
     struct communication unused;
-    sweep_communication(finder, device, operation->start_ns);
+    if (UNLIKELY(device->communicating_until_ns > device->swept_ns))
+        sweep_communication(finder, device, operation->start_ns);
     if (operation->work->kind != OPERATION_KERNEL)
         return;
     if (!communication_in_operation(&finder->communication, operation, &unused)) {
         device->computing_until_ns = GREATER(device->computing_until_ns, operation->end_ns);
         return;
     }
+    device->swept_ns = GREATER(device->swept_ns, operation->start_ns);
     charge(finder, FAULT_COMMUNICATION, site_of(finder, operation), (struct amounts){.count = 1});
     if (operation->end_ns > device->communicating_until_ns) {
         device->communicating_until_ns = operation->end_ns;
@@ -190,64 +177,6 @@ static bool is_host_memory(enum memory_kind kind)
 static bool is_launched_alone(const struct operation *operation)
 {
     return !(operation->flags & OPERATION_REPLAYED) && !operation->parent;
-}
-
-/* Whether the host was at work on a launch, rather than on code of its own between two. */
-static bool is_in_launching_code(const struct gap_share *share)
-{
-    uint32_t library = PLACE_IN_MODEL | PLACE_IN_LIBRARY;
-    if (!share->place->index)
-        return share->path && share->path->kind != SCOPE_USER;
-    return share->flags & SHARE_LAUNCHING || (share->place->traits & library) == library;
-}
-
-/* The fault of a share in which nothing was launched, or nothing launched had started. */
-static enum fault fault_of_code(const struct gap *gap, const struct gap_share *share,
-                                const struct operation *operation)
-{
-    if (share->flags & SHARE_LOADS_DATA)
-        return FAULT_DATA;
-    if (share->cause == IDLE_LAUNCH_LATENCY) /* before a copy, the driver stages the bytes */
-        return share->ns < LAUNCH_GAP_NS || operation->work->kind == OPERATION_COPY
-                   ? FAULT_LAUNCH_BOUND
-                   : FAULT_COUNT;
-    if (gap->ns < LAUNCH_GAP_NS)
-        return FAULT_LAUNCH_BOUND;
-    if (!is_in_launching_code(share))
-        return FAULT_HOST_CODE;
-    if (share->ns < FRAMEWORK_GAP_NS)
-        return operation->flags & OPERATION_REPLAYED ? FAULT_HOST_CODE : FAULT_LAUNCH_BOUND;
-    return share->flags & SHARE_SEEN || !share->place->index ? FAULT_LIBRARY_CALL : FAULT_HOST_CODE;
-}
-
-static enum fault fault_of(const struct gap *gap, const struct gap_share *share,
-                           const struct operation *operation, unsigned traits)
-{
-    enum fault of_phase = fault_of_phase(share->place->phase);
-    if (of_phase != FAULT_COUNT &&
-        (share->flags & SHARE_SEEN || share->ns < LAUNCH_GAP_NS || share->cause != IDLE_NO_LAUNCH))
-        return of_phase;
-    switch (share->cause) {
-    case IDLE_NO_LAUNCH:
-    case IDLE_LAUNCH_LATENCY:
-        return gap->busy_elsewhere ? FAULT_COUNT : fault_of_code(gap, share, operation);
-    case IDLE_HOST_WAIT:
-        return gap->busy_elsewhere ? FAULT_COUNT : FAULT_WAIT;
-    case IDLE_COMPILATION: /* a driver loads each kernel once, at its first launch */
-        return traits & TRAIT_NEW && !(share->flags & SHARE_SEEN) && !(traits & TRAIT_AUTOTUNING)
-                   ? FAULT_COUNT
-                   : FAULT_COMPILATION;
-    case IDLE_ALLOCATION:
-        return FAULT_ALLOCATION;
-    case IDLE_GARBAGE_COLLECTION:
-        return FAULT_GARBAGE_COLLECTION;
-    case IDLE_DISPLAY:
-        return FAULT_DISPLAY;
-    case IDLE_COMMUNICATION:
-        return FAULT_COMMUNICATION;
-    default:
-        return FAULT_COUNT;
-    }
 }
 
 static void note_sighting(struct waste_place *charged, const struct gap_share *share,
@@ -316,7 +245,7 @@ static void add_share(struct waste_finder *finder, struct device_state *device,
         share.place = share.place->like;
     if (share.cause == IDLE_NO_LAUNCH)
         share = charge_gil(finder, share);
-    enum fault fault = fault_of(gap, &share, operation, traits);
+    enum fault fault = fault_of_share(gap, &share, operation, traits);
     struct site site = {share.place, share.path};
     struct amounts amounts = {share.ns, 1, share.tracing_ns};
     if (fault == FAULT_COUNT || !share.ns ||
@@ -447,31 +376,80 @@ static void add_operation(struct waste_finder *finder, const struct annotated_ba
 
 static void follow_phases(struct waste_finder *finder, unsigned traits)
 {
-    struct phases before = finder->phases;
-    phases_follow(&finder->phases, traits);
-    finder->pause_phases = finder->phases.is_set_apart ? before : finder->phases;
-    finder->pause_phases.is_set_apart = false;
-    if (UNLIKELY(finder->phases.is_set_apart))
+    if (UNLIKELY(traits & (TRAIT_NEW | TRAIT_AUTOTUNING))) {
+        finder->pause_phases = finder->phases;
+        finder->pause_phases.is_set_apart = false;
         finder->stretch_position = finder->position;
-    else if (UNLIKELY(traits & TRAIT_STEADY))
+    } else if (UNLIKELY(traits & TRAIT_STEADY)) {
         finder->steady_position = finder->stretch_position;
+    }
+    phases_follow(&finder->phases, traits);
+}
+
+/* Most kernels run back to back and waste nothing. Takes those from `first` on, and returns the
+ * position of the next operation that needs more. */
+static size_t add_plain_kernels(struct waste_finder *finder,
+                                const struct annotated_batch *annotated, size_t first, size_t end)
+{
+    const struct queue *queue = annotated->batch->operations[first]->queue;
+    struct device_state *device = VECTOR_AT(&finder->devices, queue->device->index);
+    if (device->copied || device->communicating_until_ns > device->swept_ns)
+        return first;
+    int64_t busy_ns = 0, tracing_ns = 0, replayed = 0;
+    size_t i = first;
+    for (; i < end; i++) {
+        const struct operation *operation = batch_operation(annotated->batch, i);
+        const struct gap *gap = &annotated->gaps[i];
+        if (annotated->traits[i] || gap->ns != gap->tracing_ns || gap->share_count ||
+            operation->queue != queue || !operation_is_busy(operation) ||
+            operation->work->kind != OPERATION_KERNEL ||
+            !communication_is_ruled_out(&finder->communication, operation) ||
+            fault_of_phase(place_of_stack(finder->places, operation->stack)->phase) != FAULT_COUNT)
+            break;
+        busy_ns += annotated->busy[i].added_ns;
+        tracing_ns += gap->ns;
+        replayed += !is_launched_alone(operation);
+        device->computing_until_ns = GREATER(device->computing_until_ns, operation->end_ns);
+    }
+    if (i == first)
+        return first;
+    int64_t count = (int64_t)(i - first);
+    phases_follow(&finder->phases, 0);
+    finder->position += i - first;
+    finder->all_ns = sum_bounded(finder->all_ns, busy_ns + tracing_ns);
+    phased_add(&finder->phases, &finder->all,
+               (struct amounts){busy_ns + tracing_ns, count, tracing_ns});
+    phased_add(&finder->phases, &finder->work, (struct amounts){busy_ns, count, 0, replayed});
+    return i;
+}
+
+static void add_operations(struct waste_finder *finder, const struct annotated_batch *annotated,
+                           size_t first, size_t end)
+{
+    for (size_t i = first; i < end; i++) {
+        if (annotated->gaps[i].ns == annotated->gaps[i].tracing_ns)
+            i = add_plain_kernels(finder, annotated, i, end);
+        if (i < end && operation_is_busy(batch_operation(annotated->batch, i))) {
+            follow_phases(finder, annotated->traits[i]);
+            add_operation(finder, annotated, i);
+        }
+    }
 }
 
 static HOT_LOOP void add_waste(void *state, const struct annotated_batch *annotated)
 {
     struct waste_finder *finder = state;
     const struct batch *batch = annotated->batch;
-    for (struct batch_walk walk = {batch}; batch_walk_on(&walk);) {
-        for (size_t i = walk.first; i < walk.end; i++)
-            if (operation_is_busy(batch_operation(batch, i))) {
-                follow_phases(finder, annotated->traits[i]);
-                add_operation(finder, annotated, i);
-            }
-        const struct call *call =
-            walk.aside && walk.aside->kind == EVENT_CALL ? walk.aside->call : NULL;
-        if (call && UNLIKELY(call->kind == CALL_COMPILE))
-            recompiles_add(&finder->waste.recompiles, call,
-                           place_of_stack(finder->places, call->stack), finder->phases);
+    for (size_t next = 0, i = 0; i <= batch->aside_count; i++) {
+        const struct batch_event *aside = i < batch->aside_count ? &batch->asides[i] : NULL;
+        if (aside && (aside->kind != EVENT_CALL || aside->call->kind != CALL_COMPILE))
+            continue;
+        size_t end = aside ? aside->operations_before : batch->operation_count;
+        add_operations(finder, annotated, next, end);
+        next = end;
+        if (aside)
+            recompiles_add(&finder->waste.recompiles, aside->call,
+                           place_of_stack(finder->places, aside->call->stack), finder->phases);
     }
     if (batch->operation_count)
         finder->waste.api = batch->operations[0]->queue->api;

@@ -2,40 +2,10 @@
 #ifndef GPUTAPE_ANALYSIS_ADVICE_WASTE_H
 #define GPUTAPE_ANALYSIS_ADVICE_WASTE_H
 
+#include "analysis/advice/faults.h"
 #include "analysis/advice/recompiles.h"
-#include "analysis/gaps.h"
 #include "analysis/majority.h"
 #include "analysis/phases.h"
-
-enum fault {
-    /* The host launched nothing while it was: */
-    FAULT_HOST_CODE,
-    FAULT_LIBRARY_CALL, /* long inside a call that launches */
-    FAULT_DATA,
-    FAULT_CHECKPOINT,
-    FAULT_LOADING, /* a module or a model */
-    FAULT_COMPILATION,
-    FAULT_GIL, /* its place is the holder's */
-    FAULT_WAIT,
-    FAULT_ALLOCATION,
-    FAULT_GARBAGE_COLLECTION,
-    /* Or else: */
-    FAULT_PAGEABLE,
-    FAULT_TINY_COPIES,
-    FAULT_LAUNCH_BOUND,
-    FAULT_COMMUNICATION,
-    FAULT_DISPLAY, /* a limit, but no finding */
-    /* Parts of those, which only the whole run shows: */
-    FAULT_PROCESSOR,
-    FAULT_LATE_RANK,
-    FAULT_COUNT
-};
-
-/* One of these stops the loop for many gaps and operations at a time. */
-static inline bool fault_is_pause(enum fault fault)
-{
-    return fault == FAULT_CHECKPOINT || fault == FAULT_COMPILATION || fault == FAULT_LOADING;
-}
 
 /* What was seen at a place over the whole run. Only the ratios to `ns` are used. */
 struct sighted {

@@ -71,6 +71,13 @@ static const char *describe_loop(struct buffer *text, const struct findings *fin
         buffer_printf(text, ": that takes %.0f%% of its loop's time.", 100 * share);
         return finding_words(worst).cause;
     }
+    if (findings->by_fault[FAULT_DEVICE_TAKEN].ns > findings->steady_ns / 4) {
+        buffer_printf(text,
+                      "This program's work starts late, so other programs probably use the GPU "
+                      "too: its own fills %.0f%% of its loop's time.",
+                      100 * busy);
+        return "other_programs";
+    }
     if (busy >= GPU_BOUND_SHARE) {
         buffer_printf(text,
                       "This program is limited by its work on the GPU, which is busy for %.0f%% of "
@@ -109,8 +116,9 @@ static struct table *make_table(void *state, struct analysis *analysis)
         row_set_integer(row, LOOP, findings->steady_ns);
         row_set_integer(row, STARTUP, waste->steady_state->from_ns);
         int64_t from_ns = waste->steady_state->from_ns;
-        if (from_ns > GREATER(2 * (waste->steady_ns + waste->no_requests_ns + waste->once_ns),
-                              LONG_STARTUP_NS) &&
+        double after_ns =
+            (double)waste->steady_ns + (double)waste->no_requests_ns + (double)waste->once_ns;
+        if (from_ns > LONG_STARTUP_NS && (double)from_ns > 2 * after_ns &&
             !analysis->options.sliced)
             buffer_printf(&text, " But most of this run was start-up: the loop began after %s.",
                           duration_text(from_ns).text);

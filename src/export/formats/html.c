@@ -5,9 +5,10 @@
 
 extern const unsigned char page_template[];
 
-static bool is_one_of(const char *name, const char *first, const char *second)
+static bool leads_the_page(const char *view)
 {
-    return strcmp(name, first) == 0 || strcmp(name, second) == 0;
+    return !strcmp(view, "limit") || !strcmp(view, "health") || !strcmp(view, "time") ||
+           !strcmp(view, "advice");
 }
 
 static void write_view(struct page *page, struct analysis *analysis, const struct view *view)
@@ -29,8 +30,7 @@ static void write_views(struct page *page, struct analysis *analysis)
     /* The budgets go to what is written first. The flame graph stands for the tree. */
     for (int round = 0; round < 2; round++)
         for (const struct view *const *view = views; *view; view++)
-            if (is_one_of((*view)->name, "health", "advice") == (round == 0) &&
-                strcmp((*view)->name, "tree") != 0)
+            if (leads_the_page((*view)->name) == (round == 0) && strcmp((*view)->name, "tree") != 0)
                 write_view(page, analysis, *view);
     json_end_array(&page->json);
 }

@@ -34,14 +34,20 @@ bool communication_in_kernel(struct communication_finder *finder, const struct o
 
 enum communication_verdict { VERDICT_UNKNOWN, VERDICT_NO, VERDICT_YES, VERDICT_EVEN_IF_EMPTY };
 
+static inline bool communication_is_ruled_out(const struct communication_finder *finder,
+                                              const struct operation *operation)
+{
+    uint32_t work = operation->work->index;
+    return work < finder->verdicts_by_work.count &&
+           finder->verdicts_by_work.items[work] == VERDICT_NO;
+}
+
 static inline bool communication_in_operation(struct communication_finder *finder,
                                               const struct operation *operation,
                                               struct communication *found)
 {
-    uint32_t work = operation->work->index;
-    if (work < finder->verdicts_by_work.count && finder->verdicts_by_work.items[work] == VERDICT_NO)
-        return false;
-    return communication_in_kernel(finder, operation, found);
+    return !communication_is_ruled_out(finder, operation) &&
+           communication_in_kernel(finder, operation, found);
 }
 
 void communication_finder_free(struct communication_finder *finder);

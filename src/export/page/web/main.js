@@ -47,7 +47,8 @@ function setTheme(isDark) {
 
 const health = takeTable("health");
 document.title = `${health.rows[0].get("command")?.shown ?? "Recording"} – gputape`;
-addSection("summary", undefined, summaryView(health, takeTable("devices")));
+addSection("summary", undefined, summaryView(takeTable("limit"), health, takeTable("devices")));
+addView("time");
 addView("advice", true);
 if (data.timeline.count) addSection("timeline", "Timeline", timelineView());
 

@@ -4,11 +4,12 @@ import { data, duration, element, greatest, note, percent, text } from "./base.j
 import { histogramView, memoryView, sharesView } from "./charts.js";
 import { notesOf, tableView } from "./table.js";
 
-export function summaryView(health, devices) {
+export function summaryView(limit, health, devices) {
   const command = health.rows[0].get("command")?.shown;
   const columns = health.columns.filter(({ key }) => key !== "command");
   return [
     element("h1", {}, command || "Recording"),
+    element("p", { class: "answer" }, limit.rows[0].get("sentence").shown),
     tableView({ ...health, columns }),
     devices.rows.length > 0 && tableView(devices),
     data.textsLeftOut && note("Some names are left out to keep this page small."),
@@ -22,17 +23,18 @@ function findingView(row, position) {
     shown("function") && `in ${shown("function")}`,
     shown("scope") && `under ${shown("scope")}`,
   ];
-  const share = shown("share") ? ` (${shown("share")})` : "";
+  const inner = shown("inner_line") !== shown("line") && shown("inner_line");
   return element(
     "li",
     {},
     element(
       "h3",
       {},
-      `${position + 1}. ${shown("title")}: ${shown("at_stake_ns")} at stake${share}`,
+      `${position + 1}. ${shown("title")}: ${shown("at_stake_ns")}, or ${shown("share")} of the loop's time`,
     ),
     element("p", { class: "note", title: row.get("line")?.value }, place.filter(Boolean).join(" ")),
     shown("source") && element("p", {}, element("code", {}, shown("source"))),
+    inner && element("p", { class: "note", title: row.get("inner_line").value }, `inside ${inner}`),
     element("p", {}, shown("evidence")),
     element("p", {}, element("strong", {}, "Try: "), shown("remedy")),
   );
