@@ -92,6 +92,17 @@ function(gputape_backend name)
     install(TARGETS gputape-${name} LIBRARY DESTINATION lib/gputape)
 endfunction()
 
+# gputape_trials(API SOURCE...): lib/gputape/gputape-trials-API, which `gputape calibrate` times.
+function(gputape_trials api)
+    set(target gputape-trials-${api})
+    add_executable(${target} ${PROJECT_SOURCE_DIR}/src/backends/trials/rounds.c ${ARGN})
+    gputape_use_internals(${target})
+    target_link_libraries(${target} PRIVATE gputape_runtime ${CMAKE_DL_LIBS})
+    set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GPUTAPE_PRIVATE_DIR})
+    gputape_search_path(${target} ..)
+    install(TARGETS ${target} RUNTIME DESTINATION lib/gputape)
+endfunction()
+
 # gputape_program(FOLDER NAME SOURCE...): build/FOLDER/NAME, as the target FOLDER-NAME.
 function(gputape_program folder name)
     add_executable(${folder}-${name} ${ARGN})

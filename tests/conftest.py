@@ -1,5 +1,9 @@
+import os
+
 import pytest
 
+# No test may depend on what an earlier one has measured. Those of costs set their own cache.
+os.environ["GPUTAPE_COSTS"] = "off"
 pytest.register_assert_rewrite("support", "packages.using")
 
 

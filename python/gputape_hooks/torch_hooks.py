@@ -9,9 +9,10 @@ from typing import Any
 
 import gputape_hooks
 
-from . import _hooks, module_names
+from . import _hooks, module_names, torch_costs
 
 installed: contextlib.ExitStack | None = None
+costs: dict[str, str] = {}
 
 
 def record_versions_with_cuda(cuda: Any) -> None:
@@ -108,10 +109,14 @@ def update(torch: Any) -> None:
     global installed
     if gputape_hooks.torch_recordings and not installed:
         installed = contextlib.ExitStack()
+        trials = None if costs else torch_costs.Trials(torch)
         installed.enter_context(module_scopes(torch))
         if can_observe(torch):
             _hooks.observe_torch(True)
             installed.callback(_hooks.observe_torch, False)
+        costs.update(trials.costs() if trials else {})
+        for key, value in costs.items():
+            _hooks.set_property(key, value)
     elif installed and not gputape_hooks.torch_recordings:
         installed.close()
         installed = None

@@ -172,6 +172,14 @@ static bool is_awaited(const struct collector *collector, const struct recording
     return false;
 }
 
+static bool close_recording(struct collector *collector, struct recording *recording,
+                            struct error *error)
+{
+    if (recording->tape_id)
+        cost_keeper_note_tape(collector->cost_keeper, recording->path, recording->tape_id);
+    return recording_close(recording, error);
+}
+
 static void end_dead_processes(struct collector *collector)
 {
     LIST_EACH (struct traced_process, traced, &collector->processes)
@@ -194,7 +202,7 @@ void collector_step(struct collector *collector, int descriptor)
         if (!recording->tape && !is_awaited(collector, recording) &&
             tape_file_reached(recording->file, tape_file_mark(recording->file))) {
             list_remove(&collector->recordings, &recording->link);
-            recording_close(recording, &(struct error){0});
+            close_recording(collector, recording, &(struct error){0});
         }
     }
     collector_update_states(collector);
@@ -228,7 +236,7 @@ bool collector_close(struct collector *collector, struct error *error)
     collector_release_processes(collector, 0);
     note_wall_clock(collector);
     LIST_EACH (struct recording, recording, &collector->recordings)
-        whole &= recording_close(recording, error);
+        whole &= close_recording(collector, recording, error);
     host_profile_close(collector->host_profile);
     splitter_close(collector->splitter);
     VECTOR_FREE(&collector->heads);

@@ -3,6 +3,7 @@
 #ifndef GPUTAPE_COLLECT_COLLECTOR_H
 #define GPUTAPE_COLLECT_COLLECTOR_H
 
+#include "collect/costs/cost_keeper.h"
 #include "collect/listener.h"
 #include "collect/recording.h"
 #include "collect/sampling/host_profile.h"
@@ -24,6 +25,7 @@ struct collector {
     struct host_clock clock;
     struct listener listener;
     struct splitter *splitter;
+    struct cost_keeper *cost_keeper; /* its opener's to set and to close; may be NULL */
     struct host_profile *host_profile;
     struct list processes, recordings, clients;
     VECTOR(struct traced_process *) heads; /* see families.h; the oldest first */

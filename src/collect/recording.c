@@ -133,6 +133,7 @@ static void add_tape(struct recording *recording, const struct recording_plan *p
             .segment_bytes = options->keep.bytes / SEGMENTS_A_STRETCH,
             .observer = recording->watchdog ? watchdog_observer(recording->watchdog) : NULL,
         });
+    recording->tape_id = keeps || plan->stream ? 0 : split_tape_id(recording->tape);
     if (recording->watchdog)
         watchdog_watch(recording->watchdog, recording->tape, plan->start_ns);
 }

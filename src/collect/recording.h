@@ -16,6 +16,7 @@ struct recording {
     uint32_t number;
     uint32_t process; /* the one that started it, or 0 for `record` */
     char *path;       /* with --keep, the folder */
+    uint32_t tape_id; /* 0 unless the path is that of one whole tape */
     char *command;
     struct watchdog *watchdog; /* NULL unless it has something to watch for */
     struct tape_file *file;

@@ -43,6 +43,7 @@ static bool attach(struct exchange *exchange)
         host_clock_scale(&collector->clock, exchange->request.ticks_are_counter),
         collector->splitter, &exchange->error);
     if (traced) {
+        traced->cost_keeper = collector->cost_keeper;
         list_append(&collector->processes, &traced->link);
         collector->process_count++;
         families_admit(collector, traced);

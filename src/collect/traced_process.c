@@ -2,8 +2,10 @@
 
 #include "base/macros.h"
 #include "collect/channel_reader.h"
+#include "collect/costs/cost_keeper.h"
 #include "collect/frames/frames.h"
 #include "collect/placing/placer.h"
+#include "format/costs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -142,6 +144,27 @@ static void take_definition(struct traced_process *traced, struct record *record
     else
         id = splitter_define(traced->splitter, record);
     process_ids_set(&traced->ids, own_id, id);
+    uint32_t api = record->kind == RECORD_device ? RECORD_AS(device, record)->api : API_COUNT;
+    if (api < API_COUNT && !traced->first_devices[api]) {
+        traced->first_devices[api] = id;
+        traced->has_new_facts = true;
+    }
+}
+
+void traced_process_set_property(struct traced_process *traced, const char *key, const char *value)
+{
+    struct definitions *definitions = splitter_definitions(traced->splitter);
+    uint32_t thread = default_thread(traced), key_id = definitions_text(definitions, key);
+    splitter_append(traced->splitter, thread,
+                    RECORD(property, .subject = traced->process, .key = key_id,
+                           .value = definitions_text(definitions, value)));
+}
+
+static void take_stack_cost(struct traced_process *traced, const struct stack_cost_record *sample)
+{
+    char value[48];
+    if (own_costs_take(&traced->own_costs, sample, value, sizeof value))
+        traced_process_set_property(traced, COST_KEY_START "stack", value);
 }
 
 static void take_from_ring(struct traced_process *traced, struct record *record)
@@ -162,8 +185,10 @@ static void take_from_ring(struct traced_process *traced, struct record *record)
     uint32_t thread = default_thread(traced);
     struct property_record *property = (void *)record;
     struct clock_pair_record *pair = (void *)record;
-    if (record->kind == RECORD_property && !property->subject)
+    if (record->kind == RECORD_property && !property->subject) {
         property->subject = traced->process;
+        traced->has_new_facts = true;
+    }
     if (record->kind == RECORD_range_end && splitter_wants_ranges(traced->splitter))
         splitter_foresee_range(traced->splitter, traced->process, record, true);
     if (record->kind == RECORD_clock_pair)
@@ -203,8 +228,10 @@ static void read_records(struct traced_process *traced, uint32_t thread, char *b
         }
         at += record_size(record);
         translate(traced, record);
-        if (LIKELY(!placer_wants(record->kind)) ||
-            !placer_take(&traced->placer, traced->splitter, default_thread(traced), record))
+        if (UNLIKELY(record->kind == RECORD_stack_cost))
+            take_stack_cost(traced, RECORD_AS(stack_cost, record));
+        else if (LIKELY(!placer_wants(record->kind)) ||
+                 !placer_take(&traced->placer, traced->splitter, default_thread(traced), record))
             splitter_append(traced->splitter, thread, record);
     }
 }
@@ -227,6 +254,7 @@ static void read_piece(struct traced_process *traced, const struct channel_piece
         traced->malformed++;
     } else if (piece->kind == PIECE_OF_RING) {
         read_ring(traced, piece->bytes, piece->size);
+        cost_keeper_visit(traced->cost_keeper, traced);
     } else if (piece->kind == PIECE_FORESEEN) {
         foresee_ranges(traced, piece->bytes, piece->size);
     } else if (piece->size) {

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/list.h"
+#include "collect/costs/own_costs.h"
 #include "collect/host_clock.h"
 #include "collect/process_ids.h"
 #include "collect/thread_ids.h"
@@ -26,7 +27,14 @@ struct traced_process {
     struct frame_resolver *resolver;
     struct thread_ids thread_ids;
 
+    /* For costs/cost_keeper.c. */
+    struct cost_keeper *cost_keeper;
+    bool has_new_facts;
+    uint32_t first_devices[API_COUNT];
+    uint64_t cost_setups[API_COUNT];
+
     /* The rest is traced_process.c's own. */
+    struct own_costs own_costs;
     struct splitter *splitter;
     struct channel *channel;
     struct channel_shape shape;
@@ -52,6 +60,7 @@ void traced_process_mark(struct traced_process *traced, int64_t now_ns);
 
 void traced_process_set_state(struct traced_process *traced, enum channel_state state,
                               int64_t now_ns);
+void traced_process_set_property(struct traced_process *traced, const char *key, const char *value);
 void traced_process_tell_stalled(struct traced_process *traced);
 bool traced_process_is_alive(const struct traced_process *traced);
 

@@ -41,6 +41,8 @@ struct record_source {
     void (*skim)(struct record_source *source);
     /* Optional: skips what lies wholly before this time. Called before the first `next`. */
     void (*seek)(struct record_source *source, int64_t time_ns);
+    /* Optional: gives what format/afterword.h describes, to be freed; or NULL. */
+    char *(*afterword)(struct record_source *source);
     /* Optional: reading ends before SOURCE_END, so `closed` is to be found another way. */
     void (*stop)(struct record_source *source);
     void (*close)(struct record_source *source);

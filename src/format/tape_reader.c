@@ -2,6 +2,7 @@
 
 #include "base/ledger.h"
 #include "base/macros.h"
+#include "format/afterword.h"
 #include "format/block_records.h"
 #include "format/tape_index.h"
 
@@ -348,6 +349,15 @@ static void stopped_early(struct record_source *source)
     rest(reader);
 }
 
+static char *read_afterword(struct record_source *source)
+{
+    struct tape_reader *reader = CONTAINER_OF(source, struct tape_reader, source);
+    wake(reader);
+    char *text = afterword_read(&reader->file);
+    rest(reader);
+    return text;
+}
+
 void tape_reader_continue(struct record_source *source)
 {
     CONTAINER_OF(source, struct tape_reader, source)->past_beginning = true;
@@ -393,6 +403,7 @@ struct record_source *tape_reader_open(int descriptor, const char *path, bool fo
         .spare_descriptor = spare_descriptor,
         .skim = skim,
         .seek = seek,
+        .afterword = read_afterword,
         .stop = stopped_early,
         .close = close_reader,
     };

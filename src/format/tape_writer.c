@@ -90,7 +90,7 @@ static bool make_block(struct tape_writer *writer, enum block_type type)
     buffer_append(&writer->block, &header, sizeof header);
     bool compressed = compress_payload(writer);
     header.stored_bytes = (uint32_t)(writer->block.count - sizeof header);
-    memcpy(&header.tape_id, writer->uuid, sizeof header.tape_id);
+    header.tape_id = tape_writer_id(writer);
     block_header_seal(&header);
     memcpy(writer->block.items, &header, sizeof header);
     return compressed;
@@ -200,6 +200,13 @@ void tape_writer_append(struct tape_writer *writer, uint32_t thread, const struc
     }
     writer->segment_operations += record->kind == RECORD_operation;
     column_encoder_add(&writer->encoder, record);
+}
+
+uint32_t tape_writer_id(const struct tape_writer *writer)
+{
+    uint32_t id;
+    memcpy(&id, writer->uuid, sizeof id);
+    return id;
 }
 
 bool tape_writer_is_broken(const struct tape_writer *writer)

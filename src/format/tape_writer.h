@@ -55,4 +55,7 @@ uint64_t tape_writer_take_losses(struct tape_writer *writer);
 /* Marks the tape as closed, and frees the writer. */
 void tape_writer_close(struct tape_writer *writer);
 
+/* As each of its blocks has it. */
+uint32_t tape_writer_id(const struct tape_writer *writer);
+
 #endif

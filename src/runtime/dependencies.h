@@ -32,7 +32,8 @@ GTRT_EXPORT void gtrt_await(enum waiter waiter, uint32_t queue, int64_t since,
                             struct gtrt_point point);
 GTRT_EXPORT void gtrt_await_context(int64_t since, uint32_t device, uint32_t context);
 
-/* Says that the back end records all of this API's dependencies that it can see. */
+/* Says that the back end records all of this API's dependencies that it can see. It comes after
+ * the process's other properties, which the collector then takes to be whole. */
 GTRT_EXPORT void gtrt_records_dependencies(enum api api);
 
 /* Only the first call for a queue costs anything. */

@@ -1,6 +1,7 @@
 /* Starts a collector that the program cannot notice: it is no child, raises no SIGCHLD, holds none
  * of the program's descriptors and is outside its session. */
 #include "base/hash.h"
+#include "format/costs.h"
 #include "runtime/state.h"
 
 #include <dlfcn.h>
@@ -100,12 +101,16 @@ static int run_detached(struct spawning *spawning)
     return spawning->failure;
 }
 
-/* Only what finds its libraries or names the job: a preloaded library, for one, is the program's.
+/* Only what finds its libraries and its cache, or names the job: a preloaded library, for one, is
+ * the program's.
  */
 static void choose_variables(char **chosen)
 {
-    static const char *const prefixes[] = {
-        "LD_LIBRARY_PATH=", "TZ=", "WORLD_SIZE=", "SLURM_", "PMI", "OMPI_COMM_", "TORCHELASTIC_"};
+    static const char *const prefixes[] = {"LD_LIBRARY_PATH=", "TZ=",      "WORLD_SIZE=",
+                                           "SLURM_",           "PMI",      "OMPI_COMM_",
+                                           "TORCHELASTIC_",    "HOME=",    "XDG_CACHE_HOME=",
+                                           COSTS_VARIABLE "=", "OCL_ICD_", "VK_ICD_FILENAMES=",
+                                           "VK_DRIVER_FILES="};
     size_t count = 0;
     for (char **entry = environ; entry && *entry; entry++)
         for (size_t i = 0; i < COUNT_OF(prefixes) && count < MAX_VARIABLES; i++)

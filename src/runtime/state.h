@@ -208,6 +208,11 @@ bool installed_path(const char *relative, char *path, size_t size);
 /* Gives the new collector's address. Returns 0 or an errno. */
 int spawn_collector(const char *command, char *address, size_t size);
 
+/* ---- stacks/stacks.c ---- */
+
+/* Has the calling thread's next stack timed, at no cost to the others. */
+void stacks_time_next(void);
+
 #pragma GCC visibility pop
 
 #endif

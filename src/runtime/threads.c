@@ -67,6 +67,9 @@ static int64_t take_chunk(void)
 
 bool thread_next_chunk(struct thread *thread, enum lane_kind lane, size_t size)
 {
+    enum {
+        TIMED_CHUNKS = 16
+    }; /* a stack is timed in each of the first, and then in one of so many */
     if (size > CHUNK_BYTES / 2)
         return false;
     struct lane_writer *writer = &thread->lanes[lane];
@@ -98,6 +101,9 @@ bool thread_next_chunk(struct thread *thread, enum lane_kind lane, size_t size)
         HOST_APPEND(thread, scope_end, .depth = thread->unsent_end, .time = ticks_now());
         thread->unsent_end = 0;
     }
+    if (lane == LANE_HOST &&
+        (++thread->host_chunks < TIMED_CHUNKS || !(thread->host_chunks % TIMED_CHUNKS)))
+        stacks_time_next();
     /* Attributes of an operation that was then dropped must not pass to the next. */
     if (lane == LANE_DEVICE && after_drops)
         lane_append(thread, lane, RECORD(attribute, .target = ATTRIBUTE_OF_OPERATION));

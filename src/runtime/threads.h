@@ -44,7 +44,8 @@ struct thread {
     bool patient;
     bool is_polling; /* see polls.h */
 
-    uint32_t position; /* among all */
+    uint32_t host_chunks; /* how many it has taken */
+    uint32_t position;    /* among all */
     _Atomic uint32_t id;
     _Atomic uint32_t generation; /* 0 while it is spare */
     _Atomic uint64_t tid;

@@ -27,11 +27,25 @@ struct measured_cost measured_cost_of(const struct timeline *timeline,
     const double most_ns = 1e9;
     char key[64], *end;
     snprintf(key, sizeof key, COST_KEY_START "%s.%s", api_name(api), cost_name(cost));
-    const struct name *value = property_find(process->properties, key);
+    const struct name *value = timeline_property_for(timeline, process, key);
+    snprintf(key, sizeof key, COST_KEY_START "%s", cost_name(cost));
     if (!value && !(value = timeline_property_for(timeline, process, key)))
         return (struct measured_cost){0};
     double ns = (double)strtoll(value->text, &end, 10), error_ns = (double)strtoll(end, NULL, 10);
     if (end == value->text || fabs(ns) > most_ns || error_ns < 0 || error_ns > most_ns)
         return (struct measured_cost){0};
     return (struct measured_cost){true, ns, error_ns};
+}
+
+struct measured_cost measured_launch_cost(const struct measured_cost costs[COST_COUNT],
+                                          double call_ns)
+{
+    struct measured_cost warm = costs[COST_LAUNCH], cold = costs[COST_COLD_LAUNCH];
+    double from_ns = costs[COST_RECORDED_LAUNCH].ns, to_ns = costs[COST_RECORDED_COLD_LAUNCH].ns;
+    if (!warm.is_known || !cold.is_known || !costs[COST_RECORDED_LAUNCH].is_known ||
+        to_ns <= from_ns)
+        return warm;
+    double share = fmin(fmax((call_ns - from_ns) / (to_ns - from_ns), 0), 1);
+    return (struct measured_cost){true, warm.ns + share * (cold.ns - warm.ns),
+                                  warm.error_ns + share * (cold.error_ns - warm.error_ns)};
 }

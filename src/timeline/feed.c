@@ -1,5 +1,7 @@
 #include "timeline/feed.h"
 
+#include <string.h>
+
 enum { BYTES_AT_A_TIME = 64 << 10 };
 
 #define LIVE_PATIENCE_NS (2 * SECOND_NS)
@@ -16,6 +18,22 @@ static void prepare(struct record_source *source, const struct feed *feed,
                          SEEK_MARGIN_NS);
     if (source->read_ahead)
         source->read_ahead(source, options->workers, options->blocks_ahead);
+}
+
+static void take_afterword(struct feed *feed, struct stage *stage)
+{
+    char *text = feed->source->afterword ? feed->source->afterword(feed->source) : NULL;
+    for (char *rest = text, *value; (value = strsep(&rest, "\n")) && rest;) {
+        const char *key = strsep(&value, "=");
+        if (value)
+            stage_change(
+                stage,
+                (struct change){CHANGE_PROPERTY,
+                                .property = {&feed->public.properties,
+                                             catalog_name(&stage->catalog, key, strlen(key)),
+                                             catalog_name(&stage->catalog, value, strlen(value))}});
+    }
+    free(text);
 }
 
 void feed_begin(struct feed *feed, uint32_t input, struct stage *stage,
@@ -36,6 +54,7 @@ void feed_begin(struct feed *feed, uint32_t input, struct stage *stage,
     tracker->trusts_watermarks = !options->follow;
     if (options->follow)
         tracker->patience_ns = LIVE_PATIENCE_NS;
+    take_afterword(feed, stage);
     prepare(source, feed, options);
 }
 

@@ -542,6 +542,11 @@ void split_tape_stop_observing(struct split_tape *tape)
     tape->observer = NULL;
 }
 
+uint32_t split_tape_id(const struct split_tape *tape)
+{
+    return tape_writer_id(tape->writer);
+}
+
 void split_tape_flush(struct split_tape *tape)
 {
     tape_writer_flush(tape->writer);

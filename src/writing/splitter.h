@@ -88,6 +88,7 @@ void split_tape_stop_keeping(struct split_tape *tape);
 void split_tape_stop_observing(struct split_tape *tape);
 
 /* Hands what has been appended to the sink. */
+uint32_t split_tape_id(const struct split_tape *tape);
 void split_tape_flush(struct split_tape *tape);
 
 /* Flushes, and gives the block that would close the tape here. The tape itself goes on. */

@@ -11,7 +11,14 @@ from support.binaries import exports, foreign_needs, guests
 from support.harness import BUILD, ROOT, dump, gputape, need, run
 
 PROMISED = surface.PROMISED.read_text().splitlines()
-FOR_THE_COLLECTOR = {"id_released", "queued_work", "queue_fact", "timing", "node_timing"}
+FOR_THE_COLLECTOR = {
+    "id_released",
+    "queued_work",
+    "queue_fact",
+    "timing",
+    "node_timing",
+    "stack_cost",
+}
 TAPES = sorted(kept_tapes.FOLDER.glob("*.tape"))
 STRICT = "-Wall", "-Wextra", "-pedantic", "-Wshadow", "-Wundef", "-Werror", "-fsyntax-only"
 

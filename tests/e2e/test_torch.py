@@ -178,3 +178,11 @@ def test_triton_launches_keep_their_metadata_and_configuration(tape, python):
     assert Counter(reasons) == {None: 4, "the constexpr 'BLOCK' went from 64 to 128": 1}
     properties = table(tape, "processes")[0]["properties"]
     assert {"package.torch", "package.triton"} <= properties.keys()
+
+
+def test_what_the_hooks_cost_is_measured_and_leaves_no_scope(python, tape):
+    record(tape, python, "-c", "import torch; torch.empty(1)", flags=["--torch"])
+    costs = {row["key"]: row["value"].split() for row in dump(tape, "property") if row["value"]}
+    assert 0 < int(costs["cost.operator"][0]) < 100_000
+    assert 0 < int(costs["cost.module"][0]) < 100_000
+    assert [row["name"] for row in table(tape, "scopes")] == ["aten::empty"]

@@ -106,6 +106,12 @@ static PyObject *observe_torch(PyObject *Py_UNUSED(module), PyObject *on)
     return Py_NewRef(Py_None);
 }
 
+static PyObject *rehearse_torch(PyObject *Py_UNUSED(module), PyObject *on)
+{
+    torch_scopes_rehearse(on == Py_True);
+    return Py_NewRef(Py_None);
+}
+
 static PyObject *flush(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
     PyThreadState *thread = PyEval_SaveThread();
@@ -140,6 +146,7 @@ static PyMethodDef functions[] = {
     {"module_end", module_end, METH_NOARGS},
     {"open_torch", open_torch, METH_VARARGS},
     {"measure_torch", measure_torch, METH_VARARGS},
+    {"rehearse_torch", rehearse_torch, METH_O},
     {"observe_torch", observe_torch, METH_O},
     {0},
 };

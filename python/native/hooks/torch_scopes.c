@@ -42,6 +42,7 @@ struct open_call {
 
 struct thread_state {
     uint32_t call_count, module_count;
+    bool rehearses;
     struct open_call calls[CALLS_KEPT];
     uint32_t modules[CALLS_KEPT];
 };
@@ -69,7 +70,8 @@ bool torch_module_begin(uint32_t name)
     if (count < CALLS_KEPT)
         thread->modules[count] = name;
     thread->module_count++;
-    gtrt_scope_begin(name, SCOPE_MODULE);
+    if (!thread->rehearses)
+        gtrt_scope_begin(name, SCOPE_MODULE);
     return true;
 }
 
@@ -77,7 +79,8 @@ void torch_module_end(void)
 {
     if (this_thread.module_count) {
         this_thread.module_count--;
-        gtrt_scope_end();
+        if (!this_thread.rehearses)
+            gtrt_scope_end();
     }
 }
 
@@ -193,13 +196,15 @@ static void begin_operator(const struct torch_call *call)
         return;
     open->name = gtrt_name(name);
     open->sequence = torch_next_node().sequence;
+    char text[512];
+    size_t length = torch_call_shapes(call, text, sizeof text);
+    uint32_t shapes = length ? gtrt_passing_name_sized(text, length) : 0;
+    if (thread->rehearses)
+        return;
     open->scopes = 1;
     gtrt_scope_begin(open->name, SCOPE_OPERATOR);
-    char shapes[512];
-    size_t length = torch_call_shapes(call, shapes, sizeof shapes);
-    if (length)
-        gtrt_attribute_text(ATTRIBUTE_OF_SCOPE, GTRT_NAME("shapes"),
-                            gtrt_passing_name_sized(shapes, length));
+    if (shapes)
+        gtrt_attribute_text(ATTRIBUTE_OF_SCOPE, GTRT_NAME("shapes"), shapes);
 }
 
 static void *on_operator(struct torch_context **result, const struct torch_call *call)
@@ -264,6 +269,11 @@ static void on_range_end(const struct torch_call *call, struct torch_context *co
     (void)call;
     if (context)
         gtrt_range_end(context->value);
+}
+
+void torch_scopes_rehearse(bool on)
+{
+    this_thread.rehearses = on;
 }
 
 void torch_scopes_observe(bool on)

@@ -28,6 +28,9 @@ if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     set_property(TARGET gputape-cuda PROPERTY INTERPROCEDURAL_OPTIMIZATION ON)
 endif()
 
+gputape_trials(cuda trials/cuda.c driver/library.c)
+target_link_libraries(gputape-trials-cuda PRIVATE cuda_headers)
+
 # The library that Proton loads in place of its own CUPTI names every function of these headers.
 set(functions "")
 file(GLOB headers ${cupti_folder}/cupti*.h)

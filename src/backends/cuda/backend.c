@@ -71,13 +71,14 @@ static const struct engine *start_either(bool light, bool cuda_is_running)
 static void tell_engine(bool recording)
 {
     if (chosen && recording) {
-        gtrt_records_dependencies(API_CUDA);
         gtrt_property(GTRT_THIS_PROCESS, "cuda.engine", "%s", chosen->name);
         gtrt_property(GTRT_THIS_PROCESS, "cuda.driver", "%d.%d", driver.version / 1000,
                       driver.version / 10 % 100);
     }
     if (chosen)
         chosen->set_recording(recording);
+    if (chosen && recording)
+        gtrt_records_dependencies(API_CUDA);
 }
 
 /* Only CUPTI gives tools their operations. */

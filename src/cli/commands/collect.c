@@ -23,10 +23,14 @@ static int run(int argc, char **argv)
 
     struct collector *collector =
         collector_open((struct listener){{COLLECTOR_LISTENER_DESCRIPTOR, -1}}, false);
+    struct cost_keeper *cost_keeper = collector->cost_keeper = cost_keeper_open();
     while (collector->processes.count ||
            (!collector->process_count && host_clock_now_ns(&collector->clock) < ATTACH_WITHIN_NS))
         collector_step(collector, -1);
-    return collector_close(collector, &(struct error){0}) ? 0 : EXIT_BAD_INPUT;
+    bool is_whole = collector_close(collector, &(struct error){0});
+    sigprocmask(SIG_UNBLOCK, &all, NULL);
+    cost_keeper_close(cost_keeper, is_whole, false);
+    return is_whole ? 0 : EXIT_BAD_INPUT;
 }
 
 const struct command command_collect = {.name = "collect", .run = run};

@@ -191,10 +191,15 @@ static int record(struct run *run)
         return command_fail(EXIT_OWN_FAILURE, "%s", run->error.text);
 
     struct collector *collector = collector_open(listener, true);
+    struct cost_keeper *cost_keeper = collector->cost_keeper = cost_keeper_open();
     failure = collect(run, collector);
     struct error closing;
     bool whole = collector_close(collector, &closing);
     child_release(&run->child);
+    /* Whoever has ended the program wants it all over with. */
+    cost_keeper_close(cost_keeper,
+                      !failure && whole && !run->child.status && !run->child.interrupted,
+                      !run->options.quiet);
     if (failure) {
         if (!old_tape_put_back(&run->old) && !run->stream && run->path &&
             is_regular_file(run->path))

@@ -24,6 +24,7 @@ struct plan {
 static _Thread_local struct {
     struct plan plan;
     bool planned;
+    bool is_to_be_timed; /* then it only seems to have no plan */
     uint32_t stacks_without_python;
     struct autograd_worker worker;
 } self;
@@ -100,6 +101,7 @@ static bool copy_process_plan(struct plan *copy)
 static __attribute__((noinline)) bool plan_thread(void)
 {
     BE_A_GUEST;
+    self.is_to_be_timed = false;
     self.planned = gtrt_attached() && copy_process_plan(&self.plan);
     if (self.planned && self.plan.python)
         autograd_identify(&self.worker);
@@ -133,12 +135,32 @@ void gtrt_skip_stack(void)
         autograd_follow(&self.worker, self.plan.python);
 }
 
+void stacks_time_next(void)
+{
+    self.is_to_be_timed |= self.planned && self.plan.mode != MODE_NONE;
+    self.planned &= !self.is_to_be_timed;
+}
+
+static __attribute__((noinline)) uint32_t timed_stack(void)
+{
+    self.is_to_be_timed = false;
+    self.planned = true;
+    int64_t began = gtrt_now();
+    uint32_t stack = gtrt_stack();
+    gtrt_emit(RECORD(stack_cost, .began = began, .time = gtrt_now()));
+    return stack;
+}
+
 uint32_t gtrt_stack(void)
 {
     const struct plan *plan = &self.plan;
     uint32_t stack = 0;
-    if (UNLIKELY(!self.planned || plan->stamp != current_stamp()) && !plan_thread())
-        return 0;
+    if (UNLIKELY(!self.planned || plan->stamp != current_stamp())) {
+        if (self.is_to_be_timed)
+            return timed_stack();
+        if (!plan_thread())
+            return 0;
+    }
     if (plan->python) {
         stack = python_stack(plan);
     } else if (plan->python_may_come) {

@@ -29,7 +29,7 @@ static struct buffer *buffers; /* newest first */
 static _Atomic size_t dropped;
 static _Atomic bool missed_context, taken_apart;
 static struct {
-    uint64_t withhold_every, drop_every, zero_every, early_ns;
+    uint64_t withhold_every, drop_every, zero_every, early_ns, cost_ns;
     _Atomic uint64_t first_poll_ms, first_read_ms;
 } faults;
 
@@ -191,6 +191,10 @@ static void executed(const struct execution *execution)
         overwrite_end(execution->node);
     if (!kind_is_on[kind] || (execution->node && kind_is_on[CUPTI_ACTIVITY_KIND_GRAPH_TRACE]))
         return;
+    for (uint64_t until_ns = faults.cost_ns ? standin_clock_ns(CLOCK_MONOTONIC) + faults.cost_ns
+                                            : 0;
+         until_ns && standin_clock_ns(CLOCK_MONOTONIC) < until_ns;)
+        continue;
     uint64_t count = ++executions;
     if (missed_context || taken_apart || strikes(faults.withhold_every, count))
         return;
@@ -232,6 +236,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc ca
     faults.drop_every = standin_setting("STANDIN_DROP_EVERY", 0);
     faults.zero_every = standin_setting("STANDIN_ZERO_EVERY", 0);
     faults.early_ns = standin_setting("STANDIN_EARLY_NS", 0);
+    faults.cost_ns = standin_setting("STANDIN_COST_NS", 0);
     faults.first_poll_ms = standin_setting("STANDIN_FIRST_POLL_MS", 0);
     faults.first_read_ms = standin_setting("STANDIN_FIRST_READ_MS", 0);
     subscriber_data = userdata;
