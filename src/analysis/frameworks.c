@@ -26,6 +26,9 @@ static const struct {
     {"Optimizer.zero_grad#", PHASE_OPTIMIZER},
     {"DistributedDataParallel.forward", PHASE_FORWARD},
     {"FullyShardedDataParallel.forward", PHASE_FORWARD},
+    {"NCCL:ncclCommInit", PHASE_STARTUP},
+    {"NCCL:nccl", PHASE_COMMUNICATION},
+    {"nccl:", PHASE_COMMUNICATION},
     {"compile jit(", PHASE_COMPILATION},
 };
 
@@ -100,9 +103,40 @@ const char *phase_name(enum phase phase)
     return phases[phase].name;
 }
 
+const char *phase_phrase(enum phase phase)
+{
+    static const char *const phrases[PHASE_COUNT] = {
+        [PHASE_OTHER] = "the program's other work",
+        [PHASE_STARTUP] = "starting up",
+        [PHASE_IMPORT] = "importing modules",
+        [PHASE_COMPILATION] = "compiling",
+        [PHASE_DATA] = "loading data",
+        [PHASE_FORWARD] = "forward passes",
+        [PHASE_BACKWARD] = "backward passes",
+        [PHASE_OPTIMIZER] = "the optimiser",
+        [PHASE_EVALUATION] = "evaluating",
+        [PHASE_CHECKPOINT] = "saving checkpoints",
+        [PHASE_GENERATION] = "generating tokens",
+        [PHASE_PREFILL] = "reading prompts (prefill)",
+        [PHASE_DECODE] = "making tokens (decode)",
+        [PHASE_LOGGING] = "logging",
+        [PHASE_COMMUNICATION] = "communicating",
+        [PHASE_NO_REQUESTS] = "waiting for requests",
+        [PHASE_SHUTDOWN] = "after the last GPU work",
+        [PHASE_NOT_RECORDED] = "not recorded",
+    };
+    return phrases[phase];
+}
+
 enum phase phase_within(enum phase outer, enum phase inner)
 {
     return phases[outer].yields_to & PHASE_BIT(inner) ? inner : outer;
+}
+
+bool scope_name_is_step(const char *name)
+{
+    static const char step[] = "ProfilerStep#"; /* torch.profiler's */
+    return strncmp(name, step, strlen(step)) == 0;
 }
 
 enum kernel_sort kernel_sort_of(const char *name)

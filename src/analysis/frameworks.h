@@ -87,6 +87,7 @@ static inline enum phase phase_of_stack(const struct frameworks *frameworks,
 
 /* For the scopes that frameworks open themselves. It compares texts, so keep the answer. */
 enum phase phase_of_scope_name(const char *name);
+bool scope_name_is_step(const char *name);
 
 enum kernel_sort {
     KERNEL_UNKNOWN,
@@ -105,6 +106,7 @@ enum role role_of_function(const char *path, const char *function, enum language
 /* The phase of time spent in `inner`, which `outer` called. */
 enum phase phase_within(enum phase outer, enum phase inner);
 
-const char *phase_name(enum phase phase); /* as in JSON */
+const char *phase_name(enum phase phase);   /* as in JSON */
+const char *phase_phrase(enum phase phase); /* for people */
 
 #endif

@@ -1,2 +1,2 @@
-gputape_layer(collect gputape_print gputape_writing gputape_timeline gputape_inject library_libdw
-              library_libelf Threads::Threads)
+gputape_layer(collect gputape_analysis gputape_print gputape_writing gputape_timeline gputape_inject
+              library_libdw library_libelf Threads::Threads)

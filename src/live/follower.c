@@ -2,7 +2,7 @@
 
 #include "analysis/busy.h"
 #include "analysis/memory_use.h"
-#include "analysis/steps.h"
+#include "analysis/steps/steps.h"
 #include "analysis/work_stats.h"
 #include "base/clock.h"
 

@@ -15,9 +15,16 @@ static const struct section {
     size_t rows;
     enum showing showing;
 } sections[] = {
-    {"unfinished", 4}, {"devices", 4, IF_SEVERAL}, {"advice", 2},
-    {"frames", 3},     {"estimates", 5},           {"totals", 5},
-    {"kernels", 5},    {"passes", 4, IF_SIZEABLE}, {"copies", 3, IF_SIZEABLE},
+    {"unfinished", 4},
+    {"devices", 4, IF_SEVERAL},
+    {"time", 5},
+    {"advice", 2},
+    {"frames", 3},
+    {"estimates", 5},
+    {"totals", 5},
+    {"kernels", 5},
+    {"passes", 4, IF_SIZEABLE},
+    {"copies", 3, IF_SIZEABLE},
 };
 
 /* What to type next. The first that applies is named beside the two that always do. */

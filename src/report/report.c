@@ -34,7 +34,7 @@ const struct option_spec report_options[] = {
     [BOTTOM_UP] = {"bottom-up", NULL, "start the tree from the operations"},
     [KEEP_NUMBERS] = {"keep-numbers", NULL, "do not fold 'step 1', 'step 2' ... into 'step N'"},
     [OWN] = {"own", "PACKAGE,...", "count these packages or folders as your own code"},
-    [STEP] = {"step", "NAME", "the scope that is one step"},
+    [STEP] = {"step", "NAME", "the scope, function, FILE:LINE or kernel that begins a step"},
     [LIST_VIEWS] = {"list-views", NULL, "print the views' names"},
 };
 const size_t report_option_count = COUNT_OF(report_options);

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from support.harness import GPUTAPE, dump, eventually, gputape, record, report, run, start
+from support.python_programs import IMPORTS
 from support.scenes import SCENES, go_on, kernels, meet, playing, recording, tallies
 
 # No pause of a busy machine is taken for the planted one.
@@ -76,6 +77,33 @@ def test_one_slow_step_among_thousands_saves_one_tape_which_holds_it(folder):
     )
     assert report(tape)["health"]["clean"]
     assert f"saving {tape}" in result.stderr
+
+
+SLOW_SCRIPT = """
+import time, kernels
+def step():
+    kernels.launch("first", 20)
+    kernels.launch("second", 20)
+for number in range(60):
+    time.sleep(2 if number == 40 else 0)
+    step()
+    if WAITS:
+        kernels.download(4)
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "waits"), [("step", True), ("step", False), ("slow.py:8", True), ("second", False)]
+)
+def test_step_means_to_the_recorder_what_it_means_to_a_report(folder, tmp_path, name, waits):
+    script = tmp_path / "slow.py"
+    script.write_text(SLOW_SCRIPT.replace("WAITS", str(waits)))
+    flags = ["--keep", "60s", "--step", name, *PATIENT]
+    record(folder, sys.executable, script, flags=flags, env=IMPORTS)
+    (tape,) = saved(folder)
+    assert reason(tape).startswith(f"slow: the step of '{name}' took 2.")
+    steps = report(folder, "--view", "steps", "--step", name)["steps"]
+    assert sum(row["count"] for row in steps) == 60
 
 
 def test_steps_need_no_scopes(folder):

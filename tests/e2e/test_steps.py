@@ -52,7 +52,7 @@ def by_frame(program, _):
         (by_phases, "scope"),
         (by_optimiser, "optimiser"),
         (by_frame, "frame"),
-        (lambda program, _: layers(program), "sequence"),
+        (lambda program, _: layers(program), "loop"),
         (lambda program, _: program.replay([("same", 200 * US)] * 5), "sequence"),
     ],
 )
@@ -103,7 +103,7 @@ def test_like_meets_like_and_step_chooses(tape):
     assert (prefill["count"], prefill["median_ns"], prefill["eager_launches"]) == (9, 2 * MS, 10)
     assert (decode["count"], decode["median_ns"], decode["graph_launches"]) == (29, 300 * US, 1)
     assert {row["name"] for row in steps(tape, "--step", "part")} == {"part"}
-    assert "No scope named 'nope'" in gputape("report", tape, "--step", "nope").stdout
+    assert "named 'nope' launched" in gputape("report", tape, "--step", "nope").stdout
 
 
 @pytest.mark.parametrize(

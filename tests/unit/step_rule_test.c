@@ -1,7 +1,7 @@
 /* What `--step NAME` means, to `record` and to `report`. */
+#include "analysis/steps/step_rule.h"
 #include "base/macros.h"
 #include "tapes.h"
-#include "timeline/step_rule.h"
 
 static void a_name_may_leave_out_numbers_and_ids(void **state)
 {

@@ -7,9 +7,6 @@
 /* With less than this share of the work in common, they are different programs. */
 #define LEAST_SHARED_WORK 0.1
 
-/* Two runs of one program seldom differ by this share, so more than it never passes for noise. */
-#define GROSS_CHANGE 0.25
-
 static bool have_same_origin(const struct diff *diff)
 {
     struct timeline *before = diff->sides[BEFORE].analysis->timeline;
@@ -74,6 +71,7 @@ bool diff_compare(struct diff *diff, struct analysis *const analyses[SIDES],
             VECTOR_PUSH(&diff->warnings,
                         text_format("Only %s has steps, so whole runs are compared.", names[side]));
     diff_time(diff);
+    diff_phases(diff);
     diff_kernels(diff);
     diff_scopes(diff);
     diff_changes(diff);
@@ -91,15 +89,17 @@ enum diff_verdict diff_judge(const struct diff *diff, double limit)
     if (diff->sure_change > limit || (diff->has_failed_run && !isnan(limit)))
         return GATE_FAILS;
     double run_change = diff->run_ns[AFTER] / fmax(diff->run_ns[BEFORE], 1) - 1;
-    if (diff->has_few_steps && run_change > limit && run_change > GROSS_CHANGE)
+    if (diff->has_few_steps && run_change > limit && run_change > DIFF_GROSS_CHANGE)
         return GATE_CANNOT_TELL;
+    bool grew_outside = diff->outside_change > limit && diff->outside_change > DIFF_GROSS_CHANGE;
     if (!(diff->change > limit))
-        return GATE_PASSES;
+        return grew_outside ? GATE_CANNOT_TELL : GATE_PASSES;
     /* One run a side does not show the noise in its idle time. */
     if (diff->basis == BASIS_WALL_TIME)
-        return diff->change > GROSS_CHANGE ? GATE_FAILS : GATE_CANNOT_TELL;
-    return diff->change > GROSS_CHANGE && diff->noise > GROSS_CHANGE ? GATE_CANNOT_TELL
-                                                                     : GATE_PASSES;
+        return diff->change > DIFF_GROSS_CHANGE ? GATE_FAILS : GATE_CANNOT_TELL;
+    return grew_outside || (diff->change > DIFF_GROSS_CHANGE && diff->noise > DIFF_GROSS_CHANGE)
+               ? GATE_CANNOT_TELL
+               : GATE_PASSES;
 }
 
 void diff_free(struct diff *diff)
@@ -108,6 +108,7 @@ void diff_free(struct diff *diff)
         free(*warning);
     VECTOR_FREE(&diff->warnings);
     table_free(diff->time);
+    table_free(diff->phases);
     table_free(diff->launches);
     table_free(diff->kernels);
     table_free(diff->scopes);

@@ -5,7 +5,7 @@
 
 #include "analysis/busy.h"
 #include "analysis/call_tree.h"
-#include "analysis/steps.h"
+#include "analysis/steps/steps.h"
 #include "analysis/work_stats.h"
 
 /* The views, joined by commas, whose folds a side's analysis must have run. */
@@ -15,7 +15,7 @@ enum side { BEFORE, AFTER, SIDES };
 
 struct diff_side {
     struct analysis *analysis;
-    const struct step_source *steps;
+    const struct step_series *steps;
     const struct work_stats *work;
     const struct call_tree *scopes;
     const struct busy *busy;
@@ -37,9 +37,10 @@ struct diff {
     double sure_change;    /* the most that any compared time grew beyond a noise that is known */
     bool has_few_steps;    /* too few to stand for the run */
     double run_ns[SIDES];  /* wall time from a device's first operation to its last, on average */
+    double outside_change; /* of what `change` leaves out, as a share of the whole run before */
     double shared_work;    /* the larger share of a side's kernel time that the other has too */
     VECTOR(char *) warnings;
-    struct table *time, *launches, *kernels, *scopes, *changes;
+    struct table *time, *phases, *launches, *kernels, *scopes, *changes;
 };
 
 /* Refuses a side with no GPU work. `names` are for messages. */
@@ -52,9 +53,15 @@ enum diff_verdict diff_judge(const struct diff *diff, double limit);
 
 /* The parts of diff_compare(), in its order. */
 void diff_time(struct diff *diff);
+void diff_phases(struct diff *diff);
 void diff_kernels(struct diff *diff);
 void diff_scopes(struct diff *diff);
 void diff_changes(struct diff *diff);
+
+/* Two runs of one program seldom differ by this share, so more than it never passes for noise. */
+#define DIFF_GROSS_CHANGE 0.25
+/* Start-up may differ by this much with nothing changed but what the system has in its caches. */
+#define DIFF_LEAST_OUTSIDE_NS 1e9
 
 /* Kernels and scopes must change by this share of themselves, and of all the time, to be listed. */
 #define DIFF_LEAST_CHANGE 0.03

@@ -91,8 +91,8 @@ static void list_kernels(struct kernel_list *list, const struct diff_side *side)
         const struct line_time *line = work_sums_main_line(&kernel->work->sums);
         if (!line)
             continue;
-        kernel->call_path = hash_of_line(kernel->call_path, line->frame);
-        kernel->line = hash_of_line(0, line->frame);
+        kernel->call_path = hash_of_line(kernel->call_path, line->inner);
+        kernel->line = hash_of_line(0, line->inner);
     }
 }
 

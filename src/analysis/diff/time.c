@@ -20,35 +20,47 @@ struct average {
     double steps;
 };
 
+/* Here a step has its share of evaluations and checkpoints, and of waits that only look like a
+ * server's: no guess may take time out of the comparison. */
 static void add_group(struct average *average, const struct step_group *group, double weight)
 {
-    double deviation_ns = histogram_deviation(&group->walls) * weight;
+    double count = (double)group->walls.count,
+           likely_ns = step_group_mean(group, FIGURE_LIKELY_WAIT);
+    double mean_ns =
+        histogram_mean(&group->walls) + likely_ns + step_group_mean(group, FIGURE_APART);
+    double variance =
+        count < 2 ? 0 : fmax(group->whole_squares - count * mean_ns * mean_ns, 0) / (count - 1);
     for (int figure = 0; figure < FIGURE_COUNT; figure++)
         average->figures[figure] += step_group_mean(group, figure) * weight;
-    average->wall_ns += histogram_mean(&group->walls) * weight;
-    average->variance += deviation_ns * deviation_ns / (double)group->walls.count;
-    average->steps += (double)group->walls.count;
+    average->figures[IDLE_NO_LAUNCH] += likely_ns * weight;
+    average->wall_ns += mean_ns * weight;
+    average->variance += variance * weight * weight / count;
+    average->steps += count;
 }
 
-static const struct step_group *group_like(const struct step_source *source,
+static const struct step_group *group_like(const struct step_series *source,
                                            const struct step_group *like)
 {
     for (size_t i = 0; i < source->groups.count; i++) {
         const struct step_group *group = &source->groups.items[i];
-        if (group->shape == like->shape &&
-            (!group->label || !like->label || strcmp(group->label->text, like->label->text) == 0))
+        if (group->shape == like->shape && group->name.phase == like->name.phase &&
+            (!group->name.label || !like->name.label ||
+             strcmp(group->name.label->text, like->name.label->text) == 0))
             return group;
     }
     return NULL;
 }
 
-static double steady_steps(const struct step_source *source)
+static double steady_steps(const struct step_series *source)
 {
-    return (double)(step_source_count(source) - source->warm_up.walls.count);
+    uint64_t count = 0;
+    VECTOR_EACH (group, &source->groups)
+        count += group->walls.count;
+    return (double)count;
 }
 
-static void add_unmatched(struct average *average, const struct step_source *source,
-                          const struct step_source *other)
+static void add_unmatched(struct average *average, const struct step_series *source,
+                          const struct step_series *other)
 {
     for (size_t i = 0; i < source->groups.count; i++) {
         const struct step_group *group = &source->groups.items[i];
@@ -61,7 +73,7 @@ static void add_unmatched(struct average *average, const struct step_source *sou
  * one side has, such as a step that now saves a checkpoint, counts there as often as it ran. */
 static bool average_by_shape(const struct diff *diff, struct average averages[SIDES])
 {
-    const struct step_source *before = diff->sides[BEFORE].steps, *after = diff->sides[AFTER].steps;
+    const struct step_series *before = diff->sides[BEFORE].steps, *after = diff->sides[AFTER].steps;
     double matched[SIDES] = {0};
     for (size_t i = 0; i < before->groups.count; i++) {
         const struct step_group *twin = group_like(after, &before->groups.items[i]);
@@ -84,7 +96,7 @@ static bool average_by_shape(const struct diff *diff, struct average averages[SI
     return true;
 }
 
-static void average_all(const struct step_source *source, struct average *average)
+static void average_all(const struct step_series *source, struct average *average)
 {
     struct step_group all = {0};
     for (size_t i = 0; i < source->groups.count; i++)
@@ -93,9 +105,9 @@ static void average_all(const struct step_source *source, struct average *averag
     histogram_free(&all.walls);
 }
 
-static bool is_inferred(const struct step_source *source)
+static bool is_inferred(const struct step_series *source)
 {
-    return source->kind == STEPS_BY_SEQUENCE || source->kind == STEPS_BY_GRAPH;
+    return source->kind == STEPS_BY_SEQUENCE || source->doubt != DOUBT_NONE;
 }
 
 /* Steps that were found, not marked, may be cut differently on the two sides: a graph of twenty
@@ -153,11 +165,7 @@ static void average_steps(struct diff *diff, struct average averages[SIDES])
         struct diff_side *each = &diff->sides[side];
         if (!by_shape)
             average_all(each->steps, &averages[side]);
-        /* Steps found from a sequence are followed in only some of the processes. */
-        each->units = (double)step_source_count(each->steps);
-        if (each->steps->kind == STEPS_BY_SEQUENCE)
-            each->units *=
-                (double)each->scopes->root.operations / (double)step_source_operations(each->steps);
+        each->units = (double)each->steps->count;
     }
     even_out_steps(diff, averages);
     if (!by_shape && are_unlike(diff, averages))
@@ -367,6 +375,11 @@ static void add_parts(struct diff *diff, const struct average averages[SIDES])
                  SHOWN_PART, busy_only ? "kernels and copies" : "  kernels and copies");
     if (!busy_only)
         add_idle_parts(diff, averages);
+    double before_ns = averages[BEFORE].figures[FIGURE_APART],
+           after_ns = averages[AFTER].figures[FIGURE_APART];
+    if (before_ns >= 0.5 || after_ns >= 0.5)
+        row_set_text(add_part(diff->time, "between_steps", before_ns, after_ns), SHOWN_PART,
+                     "  evaluations and checkpoints");
 }
 
 static void add_time_apart(struct diff *diff, const struct average averages[SIDES])

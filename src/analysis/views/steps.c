@@ -1,5 +1,5 @@
 /* Step times by group, with warm-up set apart and what differed in each group's slowest. */
-#include "analysis/steps.h"
+#include "analysis/steps/steps.h"
 #include "analysis/own_code.h"
 #include "print/short_name.h"
 #include "print/units.h"
@@ -10,10 +10,31 @@
 #define NOTABLE_RATIO 1.1
 enum { MOST_EXPLAINED = 3, LEAST_EXPLAINED_STEPS = 4, NAME_WIDTH = 48 };
 
-static const char *const kind_names[] = {
-    [STEPS_BY_SCOPE] = "scope", [STEPS_BY_OPTIMISER] = "optimiser",
-    [STEPS_BY_FRAME] = "frame", [STEPS_BY_SEQUENCE] = "sequence",
-    [STEPS_BY_GRAPH] = "graph",
+/* People see steps of one name in one row, unless they differ by more than this. */
+#define LIKE_RATIO 1.25
+
+static const struct {
+    const char *name, *phrase;
+} kinds[STEP_KIND_COUNT] = {
+    [STEPS_BY_SCOPE] = {"scope", "begins with each scope "},
+    [STEPS_BY_FUNCTION] = {"function", "begins each time that the program comes to "},
+    [STEPS_BY_KERNEL] = {"kernel", "begins with each run of "},
+    [STEPS_BY_OPTIMISER] = {"optimiser", "ends with each step of the optimiser"},
+    [STEPS_BY_FRAME] = {"frame", "is a frame"},
+    [STEPS_BY_TOKEN] = {"token", "reads a prompt (prefill) or makes one token (decode)"},
+    [STEPS_BY_LOOP] = {"loop", "is a turn of the loop at "},
+    [STEPS_BY_SEQUENCE] = {"sequence", "is a repeating sequence of launches, from "},
+    [STEPS_BY_MODEL] = {"model", "is a pass through the model"},
+};
+
+static const char *const doubts[] = {
+    [DOUBT_NO_STACKS] = "no stack shows the program's loop",
+    [DOUBT_BORROWED_STACKS] = "some launches have borrowed stacks",
+    [DOUBT_NESTED_LOOPS] = "another loop holds the same work",
+    [DOUBT_MAY_BE_LAYERS] = "they may be a model's layers, since nothing lies between its calls",
+    [DOUBT_CALLS_RUN_ON] =
+        "nothing lies between its calls, so they are counted by its first launch",
+    [DOUBT_TIMED_PASSES] = "only the host's pace shows where a pass through the model ends",
 };
 
 enum {
@@ -33,6 +54,8 @@ enum {
     NAME,
     SHOWN_NAME,
     WARM_UP,
+    CERTAIN,
+    DOUBT,
     MIXED,
     IDLE,
     SLOWEST,
@@ -53,8 +76,10 @@ static const struct column columns[] = {
     [EAGER_LAUNCHES] = {"eager_launches", NULL, COLUMN_REAL},
     [SOURCE] = {"source", NULL, COLUMN_TEXT},
     [NAME] = {"name", NULL, COLUMN_TEXT},
-    [SHOWN_NAME] = {NULL, "group", COLUMN_TEXT},
+    [SHOWN_NAME] = {NULL, "name", COLUMN_TEXT},
     [WARM_UP] = {"warm_up", NULL, COLUMN_BOOLEAN},
+    [CERTAIN] = {"certain", NULL, COLUMN_BOOLEAN},
+    [DOUBT] = {"doubt", NULL, COLUMN_TEXT},
     [MIXED] = {"mixed_shapes", NULL, COLUMN_BOOLEAN},
     [IDLE] = {"idle", NULL, COLUMN_TABLE},
     [SLOWEST] = {"slowest", NULL, COLUMN_TABLE},
@@ -142,35 +167,49 @@ static void set_slowest(struct row *group_row, const struct step_group *group, b
                        time_text(step->start_ns).text, row->cells[DIFFERENCE].text);
 }
 
-static void set_names(struct row *row, const struct step_source *source,
-                      const struct step_group *group, size_t position)
+static const char *name_of(const struct step_series *series, const struct step_group *group)
 {
-    const struct label *label = group->label   ? group->label
-                                : source->path ? source->path->label
-                                               : NULL;
-    const char *name = label ? label->text : source->kind == STEPS_BY_FRAME ? "frame" : "step";
-    bool ambiguous = false,
-         graphs = group->sums.of[FIGURE_GRAPH_LAUNCHES] * 2 >= group->walls.count;
-    row_set_text(row, NAME, name);
-    if (group == &source->warm_up) {
-        row_set_text(row, SHOWN_NAME, "warm-up");
-        return;
-    }
-    for (size_t i = 0; i < source->groups.count; i++)
-        ambiguous |= i != position && source->groups.items[i].label == group->label;
-    if (ambiguous)
-        row_set_format(row, SHOWN_NAME, "%s, shape %zu%s", name, position + 1,
-                       graphs ? " (graph)" : "");
-    else
-        row_set_format(row, SHOWN_NAME, "%s%s", name, graphs ? " (graph)" : "");
+    if (group->name.phase != PHASE_OTHER)
+        return phase_name(group->name.phase);
+    if (group->name.label || series->path)
+        return (group->name.label ? group->name.label : series->path->label)->text;
+    return series->kind == STEPS_BY_FRAME ? "frame" : "step";
 }
 
-static void add_row(struct table *table, const struct step_source *source,
-                    const struct step_group *group)
+static bool is_replayed(const struct step_group *group)
+{
+    return group->sums.of[FIGURE_GRAPH_LAUNCHES] * 2 >= group->walls.count;
+}
+
+/* `usual` is the commonest group of its name, or NULL for warm-up. */
+static void set_names(struct row *row, const struct step_series *series,
+                      const struct step_group *group, const struct step_group *usual)
+{
+    const char *name = name_of(series, group), *replayed = is_replayed(group) ? " (graph)" : "";
+    bool warm_up = !usual;
+    row_set_text(row, NAME, name);
+    if (warm_up && series->count == series->processes)
+        row_set_text(row, SHOWN_NAME, name);
+    else if (warm_up && group->name.phase == PHASE_OTHER)
+        row_set_text(row, SHOWN_NAME, "warm-up");
+    else if (warm_up)
+        row_set_format(row, SHOWN_NAME, "%s, warm-up", name);
+    else if (usual != group && is_replayed(usual) == is_replayed(group))
+        row_set_format(row, SHOWN_NAME, "%s%s, with %s work", name, replayed,
+                       step_group_mean(group, FIGURE_BUSY) > step_group_mean(usual, FIGURE_BUSY)
+                           ? "more"
+                           : "less");
+    else
+        row_set_format(row, SHOWN_NAME, "%s%s", name, replayed);
+}
+
+static void add_row(struct table *table, const struct step_series *series,
+                    const struct step_group *group, const struct step_group *usual)
 {
     const struct histogram *walls = &group->walls;
+    bool warm_up = !usual;
     struct row *row = table_add_row(table);
-    set_names(row, source, group, table->rows.count - 1);
+    set_names(row, series, group, usual);
     row_set_integer(row, COUNT, (int64_t)walls->count);
     row_set_integer(row, MEDIAN, histogram_quantile(walls, 0.5));
     row_set_integer(row, P99, histogram_quantile(walls, 0.99));
@@ -183,8 +222,10 @@ static void add_row(struct table *table, const struct step_source *source,
     row_set_real(row, OPERATIONS, step_group_mean(group, FIGURE_OPERATIONS));
     row_set_real(row, GRAPH_LAUNCHES, step_group_mean(group, FIGURE_GRAPH_LAUNCHES));
     row_set_real(row, EAGER_LAUNCHES, step_group_mean(group, FIGURE_EAGER_LAUNCHES));
-    row_set_text(row, SOURCE, kind_names[source->kind]);
-    row_set_integer(row, WARM_UP, group == &source->warm_up);
+    row_set_text(row, SOURCE, kinds[series->kind].name);
+    row_set_integer(row, WARM_UP, warm_up);
+    row_set_integer(row, CERTAIN, series->doubt == DOUBT_NONE);
+    row_set_text(row, DOUBT, doubts[series->doubt]);
     row_set_integer(row, MIXED, group->mixed);
     struct table *idle = row_set_table(row, IDLE, NULL, idle_columns, COUNT_OF(idle_columns));
     for (int cause = 0; cause < IDLE_CAUSE_COUNT; cause++) {
@@ -195,49 +236,111 @@ static void add_row(struct table *table, const struct step_source *source,
         row_set_integer(part, 1, llround(step_group_mean(group, cause)));
     }
     table_sort(idle, 1);
-    set_slowest(row, group, group == &source->warm_up);
+    set_slowest(row, group, warm_up);
 }
 
-static void note_source(struct table *table, const struct step_source *source)
+static bool is_near(double a, double b)
 {
-    static const char *const phrases[] = {
-        [STEPS_BY_SCOPE] = "begins with each scope ",
-        [STEPS_BY_OPTIMISER] = "ends with each step of the optimiser",
-        [STEPS_BY_FRAME] = "is a frame",
-        [STEPS_BY_SEQUENCE] = "is a repeating sequence of launches, from ",
-        [STEPS_BY_GRAPH] = "begins with each launch of a graph",
-    };
-    struct buffer what = {0};
-    if (source->path)
-        buffer_printf(&what, "'%s'", source->path->label->text);
-    else if (source->anchor)
-        short_name_append(&what, source->anchor->name->text, source->anchor->name->length,
-                          NAME_WIDTH);
-    table_add_note(table, NOTE_INFO, "A step %s%s; --step NAME chooses a scope.",
-                   phrases[source->kind], buffer_text(&what));
-    VECTOR_FREE(&what);
+    return a <= b * LIKE_RATIO && b <= a * LIKE_RATIO;
+}
+
+static bool are_alike(const struct step_group *a, const struct step_group *b)
+{
+    return step_names_equal(a->name, b->name) && is_replayed(a) == is_replayed(b) &&
+           is_near(step_group_mean(a, FIGURE_OPERATIONS), step_group_mean(b, FIGURE_OPERATIONS)) &&
+           is_near(step_group_mean(a, FIGURE_BUSY), step_group_mean(b, FIGURE_BUSY));
+}
+
+static int compare_totals(const void *left, const void *right)
+{
+    const struct step_group *a = left, *b = right;
+    return a->walls.total != b->walls.total ? COMPARE(b->walls.total, a->walls.total)
+                                            : COMPARE(a->shape, b->shape);
+}
+
+static void add_rows(struct table *table, const struct step_series *series)
+{
+    struct step_groups shown = {0};
+    VECTOR_EACH (group, &series->groups) {
+        size_t like = 0;
+        while (like < shown.count && !are_alike(&shown.items[like], group))
+            like++;
+        if (like == shown.count)
+            VECTOR_PUSH(&shown, (struct step_group){group->name, group->shape});
+        step_group_merge(&shown.items[like], group);
+    }
+    VECTOR_SORT(&shown, compare_totals);
+    VECTOR_EACH (group, &shown) {
+        const struct step_group *usual = NULL;
+        VECTOR_EACH (other, &shown)
+            if (step_names_equal(other->name, group->name) &&
+                (!usual || other->walls.count > usual->walls.count))
+                usual = other;
+        add_row(table, series, group, usual);
+    }
+    VECTOR_EACH (group, &shown)
+        histogram_free(&group->walls);
+    VECTOR_FREE(&shown);
+    VECTOR_EACH (group, &series->warm_up)
+        add_row(table, series, group, NULL);
+}
+
+static void append_anchor(struct buffer *text, const struct step_anchor *anchor, bool with_kernel)
+{
+    struct buffer place = {0};
+    if (with_kernel || !anchor->line)
+        short_name_append(text, anchor->kernel->text, anchor->kernel->length, NAME_WIDTH);
+    if (!anchor->line)
+        return;
+    buffer_append_text(text, with_kernel ? " at " : "");
+    frame_append_place(&place, anchor->line);
+    short_path_append(text, buffer_text(&place), place.count, 0, NAME_WIDTH);
+    VECTOR_FREE(&place);
+}
+
+static void note_source(struct table *table, const struct step_series *series, const char *wanted)
+{
+    struct buffer text = {0};
+    buffer_printf(&text, "A step %s", kinds[series->kind].phrase);
+    if (series->path)
+        buffer_printf(&text, "'%s'", series->path->label->text);
+    else if (series->anchor.kernel)
+        append_anchor(&text, &series->anchor, series->kind == STEPS_BY_SEQUENCE);
+    else if (wanted)
+        buffer_printf(&text, "'%s'", wanted);
+    if (series->processes > 1)
+        buffer_printf(&text, ", in each of %s processes",
+                      count_text((int64_t)series->processes).text);
+    if (series->doubt)
+        buffer_printf(&text, ". That is uncertain: %s", doubts[series->doubt]);
+    if (series->doubt == DOUBT_NESTED_LOOPS) {
+        buffer_printf(&text, ", in %s turns from ", count_text((int64_t)series->rival.count).text);
+        append_anchor(&text, &series->rival, true);
+    }
+    if (series->doubt && !wanted)
+        buffer_append_text(&text, ". --step takes a scope, a function, FILE:LINE or a kernel");
+    table_add_note(table, NOTE_INFO, "%s.", buffer_text(&text));
+    VECTOR_FREE(&text);
 }
 
 static struct table *make_table(void *state, struct analysis *analysis)
 {
-    const struct step_source *source = ((const struct steps *)state)->chosen;
+    const struct step_series *series = ((const struct steps *)state)->chosen;
     struct table *table = table_new("Steps", columns, COUNT_OF(columns));
     table->row_limit = 10;
-    if (!source && analysis->options.step)
+    if (!series && analysis->options.step)
         table_add_note(table, NOTE_WARNING,
-                       "No scope named '%s' launched any work; the tree view lists the scopes.",
+                       "No scope, function, line or kernel named '%s' launched any work; the "
+                       "tree, lines and kernels views list them.",
                        analysis->options.step);
-    else if (!source)
+    else if (!series)
         table_add_note(table, NOTE_INFO,
-                       "Nothing repeats. Record at least three steps, and for the best results "
-                       "put a scope around each.");
-    if (!source)
+                       "Nothing repeats. Record at least three steps, or say what one is with "
+                       "--step.");
+    if (!series)
         return table;
-    for (size_t i = 0; i < source->groups.count; i++)
-        add_row(table, source, &source->groups.items[i]);
-    if (source->warm_up.walls.count)
-        add_row(table, source, &source->warm_up);
-    note_source(table, source);
+    add_rows(table, series);
+    note_source(table, series, analysis->options.step);
     return table;
 }
 

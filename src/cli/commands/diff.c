@@ -16,7 +16,7 @@ static const struct option_spec specs[] = {
     [JSON] = {"json", NULL, "print one object"},
     [MARKDOWN] = {"markdown", NULL, "print Markdown, for a pull request"},
     [TOP] = {"top", "N", "show this many kernels, scopes and changes, or 'all'"},
-    [STEP] = {"step", "NAME", "the scope that is one step"},
+    [STEP] = {"step", "NAME", "the scope, function, FILE:LINE or kernel that begins a step"},
     [OWN] = {"own", "PACKAGE,...", "count these packages or folders as your own code"},
 };
 
@@ -110,9 +110,10 @@ static char *headline_of(const struct comparison *comparison)
         snprintf(limit, sizeof limit, " A run that failed passes no limit.");
     else if (gate_of(comparison) == GATE_CANNOT_TELL)
         snprintf(limit, sizeof limit,
-                 " Inconclusive: time may have grown by more than the limit of %g%%. Record more "
-                 "steps.",
-                 comparison->limit * 100);
+                 " Inconclusive: time may have grown by more than the limit of %g%%. %s",
+                 comparison->limit * 100,
+                 diff->outside_change > DIFF_GROSS_CHANGE ? "It did outside the steps."
+                                                          : "Record more steps.");
     else if (!isnan(comparison->limit))
         snprintf(limit, sizeof limit, " That %s the limit of %g%%.",
                  fails(comparison) ? "is above" : "is within", comparison->limit * 100);
@@ -144,6 +145,7 @@ static void print_json(struct comparison *comparison)
         json_text(&json, *warning);
     json_end_array(&json);
     table_write_json(diff->time, json_key(&json, "time"));
+    table_write_json(diff->phases, json_key(&json, "phases"));
     table_write_json(diff->launches, json_key(&json, "launches"));
     table_write_json(diff->kernels, json_key(&json, "kernels"));
     table_write_json(diff->scopes, json_key(&json, "scopes"));
@@ -172,8 +174,8 @@ static void print_opening(struct diff *diff, const char *headline, const struct 
 static void print_for_people(struct comparison *comparison)
 {
     struct diff *diff = &comparison->diff;
-    const struct table *tables[] = {diff->time, diff->launches, diff->kernels, diff->scopes,
-                                    diff->changes};
+    const struct table *tables[] = {diff->time,    diff->phases, diff->launches,
+                                    diff->kernels, diff->scopes, diff->changes};
     struct terminal terminal = terminal_of(stdout);
     char *headline = headline_of(comparison);
     if (comparison->markdown)
@@ -184,7 +186,8 @@ static void print_for_people(struct comparison *comparison)
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         if (!tables[i]->rows.count && !tables[i]->notes.count)
             continue;
-        bool adds_up = tables[i] == diff->time || tables[i] == diff->launches;
+        bool adds_up =
+            tables[i] == diff->time || tables[i] == diff->phases || tables[i] == diff->launches;
         terminal.row_limit =
             adds_up && comparison->row_limit < SIZE_MAX ? 0 : comparison->row_limit;
         putchar('\n');

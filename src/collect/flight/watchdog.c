@@ -83,8 +83,8 @@ static void observe_record(struct tape_observer *observer, uint32_t thread,
         return;
     if (record->kind == RECORD_operation)
         totals_add(&watchdog->totals, thread, RECORD_AS(operation, record), call);
-    else if (watchdog->triggers & TRIGGER_SLOW)
-        pace_take_record(&watchdog->pace, thread, record, &watchdog->slow);
+    if (watchdog->triggers & TRIGGER_SLOW)
+        pace_take_record(&watchdog->pace, thread, record, call, &watchdog->slow);
     look_for_failure(watchdog, record, call);
 }
 

@@ -1,0 +1,245 @@
+#include "analysis/steps/series.h"
+
+#include <math.h>
+
+enum { MOST_GROUPS = 32, LEAST_GROUP_STEPS = 3, RARE_SHARE_DIVISOR = 100 };
+/* A program that keeps launching something new is not warming up. */
+enum { MOST_WARM_UP_STEPS = 5 };
+
+static struct step_group *group_of(struct step_groups *groups, struct step_name name,
+                                   uint64_t shape)
+{
+    struct step_group *namesake = NULL;
+    VECTOR_EACH (group, groups) {
+        if (group->shape == shape && step_names_equal(group->name, name))
+            return group;
+        if (group->name.phase == name.phase)
+            namesake = group;
+    }
+    if (namesake && groups->count >= MOST_GROUPS) {
+        namesake->mixed = true;
+        return namesake;
+    }
+    VECTOR_PUSH(groups, (struct step_group){name, shape});
+    return &groups->items[groups->count - 1];
+}
+
+static struct step_group *warm_up_of(struct step_series *series)
+{
+    return group_of(&series->warm_up, (struct step_name){NULL, series->name.phase}, 0);
+}
+
+/* The first step of each sort is warm-up, and so are those after it that launch something new. */
+static RARELY bool is_warming_up(struct step_series *series, bool launches_new)
+{
+    uint32_t bit = PHASE_BIT(series->name.phase);
+    if (series->begun_phases & bit &&
+        (!launches_new || series->warm_up_count >= MOST_WARM_UP_STEPS))
+        series->warm_phases |= bit;
+    series->begun_phases |= bit;
+    series->warm_up_count += !(series->warm_phases & bit);
+    return !(series->warm_phases & bit);
+}
+
+/* Gives the time of the open step, were it to end there. */
+static int64_t measure(const struct step_series *series, const struct step_figures *end,
+                       struct step_figures *figures)
+{
+    uint64_t wall_ns = 0;
+    for (int i = 0; i < FIGURE_COUNT; i++)
+        figures->of[i] = end->of[i] - series->start.figures.of[i];
+    for (int i = 0; i <= FIGURE_BUSY; i++)
+        wall_ns += figures->of[i];
+    return (int64_t)wall_ns;
+}
+
+static void add_figures(struct step_figures *sums, const struct step_figures *added)
+{
+    for (int i = 0; i < FIGURE_COUNT; i++)
+        sums->of[i] += added->of[i];
+}
+
+void step_series_close(struct step_series *series, const struct step_meter *meter,
+                       const struct step_figures *end)
+{
+    if (!series->is_open ||
+        end->of[FIGURE_OPERATIONS] <= series->start.figures.of[FIGURE_OPERATIONS])
+        return;
+    struct step_figures figures;
+    int64_t wall_ns = measure(series, end, &figures);
+    series->is_open = false;
+    series->count++;
+    series->operations += figures.of[FIGURE_OPERATIONS];
+    bool is_warm = LIKELY(series->warm_phases & PHASE_BIT(series->name.phase)) ||
+                   !is_warming_up(series, figures.of[FIGURE_NEW]);
+    struct step_group *group =
+        is_warm ? group_of(&series->groups, series->name, figures.of[FIGURE_SHAPE])
+                : warm_up_of(series);
+    if (UNLIKELY(!group->walls.count || wall_ns > group->slowest.wall_ns))
+        group->slowest = (struct step){figures,
+                                       series->start.time_ns,
+                                       wall_ns,
+                                       series->count,
+                                       series->scope_name,
+                                       step_meter_oddest(meter, &series->start.figures, end)};
+    histogram_add(&group->walls, wall_ns);
+    double whole_ns = (double)wall_ns +
+                      (double)(int64_t)(figures.of[FIGURE_LIKELY_WAIT] + figures.of[FIGURE_APART]);
+    group->whole_squares += whole_ns * whole_ns;
+    add_figures(&group->sums, &figures);
+}
+
+void step_series_close_last(struct step_series *series, const struct step_meter *meter,
+                            const struct step_figures *left)
+{
+    uint64_t rest =
+        meter->figures.of[FIGURE_OPERATIONS] - series->start.figures.of[FIGURE_OPERATIONS];
+    bool is_whole = series->count && rest * series->count <= series->operations;
+    step_series_close(series, meter, is_whole ? &meter->figures : left);
+}
+
+void step_series_close_many(struct step_series *series, const struct step_figures *end,
+                            uint64_t count)
+{
+    struct step_figures figures;
+    int64_t wall_ns = measure(series, end, &figures), each_ns = wall_ns / (int64_t)count;
+    struct step_group *group = warm_up_of(series);
+    if (!group->walls.count)
+        group->slowest =
+            (struct step){.start_ns = series->start.time_ns, each_ns, series->count + 1};
+    for (uint64_t i = 0; i < count; i++)
+        histogram_add(&group->walls, each_ns + (i ? 0 : wall_ns % (int64_t)count));
+    add_figures(&group->sums, &figures);
+    series->is_open = false;
+    series->count += count;
+    series->operations += figures.of[FIGURE_OPERATIONS];
+    series->begun_phases |= PHASE_BIT(series->name.phase);
+}
+
+void step_series_open(struct step_series *series, const struct step_mark *start)
+{
+    if (!series->count)
+        series->unnamed_before = start->unnamed;
+    series->start = *start;
+    series->is_open = true;
+}
+
+void step_series_turn(struct step_series *series, const struct step_meter *meter)
+{
+    step_series_close(series, meter, &meter->figures);
+    if (UNLIKELY(!series->count)) {
+        struct step_mark start = step_meter_first_mark(meter);
+        step_series_open(series, &start);
+    } else if (!series->is_open) {
+        step_meter_mark(meter, &series->start);
+        series->is_open = true;
+    }
+}
+
+void step_group_merge(struct step_group *into, const struct step_group *from)
+{
+    if (from->slowest.wall_ns > into->slowest.wall_ns || !into->walls.count)
+        into->slowest = from->slowest;
+    into->mixed |= from->mixed || from->shape != into->shape;
+    into->whole_squares += from->whole_squares;
+    histogram_merge(&into->walls, &from->walls);
+    add_figures(&into->sums, &from->sums);
+}
+
+static void merge_groups(struct step_groups *into, const struct step_groups *from)
+{
+    VECTOR_EACH (group, from)
+        step_group_merge(group_of(into, group->name, group->shape), group);
+}
+
+void step_series_merge(struct step_series *into, const struct step_series *from)
+{
+    if (!into->processes++ || from->doubt > into->doubt) {
+        into->kind = from->kind;
+        into->path = from->path;
+        into->anchor = from->anchor;
+        into->rival = from->rival;
+        into->doubt = from->doubt;
+    }
+    into->count += from->count;
+    into->operations += from->operations;
+    merge_groups(&into->groups, &from->groups);
+    merge_groups(&into->warm_up, &from->warm_up);
+}
+
+static void free_groups(struct step_groups *groups)
+{
+    VECTOR_EACH (group, groups)
+        histogram_free(&group->walls);
+    VECTOR_FREE(groups);
+}
+
+static int compare_counts(const void *left, const void *right)
+{
+    const struct step_group *a = left, *b = right;
+    return a->walls.count != b->walls.count ? COMPARE(b->walls.count, a->walls.count)
+                                            : COMPARE(a->shape, b->shape);
+}
+
+static int compare_totals(const void *left, const void *right)
+{
+    const struct step_group *a = left, *b = right;
+    return a->walls.total != b->walls.total ? COMPARE(b->walls.total, a->walls.total)
+                                            : COMPARE(a->shape, b->shape);
+}
+
+static double distance(const struct step_group *a, const struct step_group *b)
+{
+    double sizes =
+        log(step_group_mean(a, FIGURE_OPERATIONS) / step_group_mean(b, FIGURE_OPERATIONS));
+    return fabs(sizes) + (a->name.label != b->name.label);
+}
+
+/* NULL if none is of its phase. */
+static struct step_group *nearest_group(struct step_groups *groups, const struct step_group *rare)
+{
+    struct step_group *nearest = NULL;
+    VECTOR_EACH (group, groups)
+        if (group->name.phase == rare->name.phase &&
+            (!nearest || distance(group, rare) < distance(nearest, rare)))
+            nearest = group;
+    return nearest;
+}
+
+/* A shape is common only among steps most of which have a common one. */
+static bool is_common(const struct step_groups *groups, const struct step_group *group)
+{
+    uint64_t steps = 0, common_steps = 0;
+    VECTOR_EACH (other, groups)
+        steps += other->name.phase == group->name.phase ? other->walls.count : 0;
+    uint64_t least = GREATER(LEAST_GROUP_STEPS, steps / RARE_SHARE_DIVISOR);
+    VECTOR_EACH (other, groups)
+        if (other->name.phase == group->name.phase && other->walls.count >= least)
+            common_steps += other->walls.count;
+    return group->walls.count >= least && common_steps * 2 >= steps;
+}
+
+void step_series_settle(struct step_series *series)
+{
+    struct step_groups named = {0}, settled = {0};
+    VECTOR_EACH (group, &series->groups)
+        if (group->name.label)
+            group->name.label = label_current((struct label *)group->name.label);
+    merge_groups(&named, &series->groups);
+    VECTOR_SORT(&named, compare_counts);
+    VECTOR_EACH (group, &named) {
+        struct step_group *nearest =
+            is_common(&named, group) ? NULL : nearest_group(&settled, group);
+        step_group_merge(nearest ? nearest : group_of(&settled, group->name, group->shape), group);
+    }
+    VECTOR_SORT(&settled, compare_totals);
+    free_groups(&named);
+    free_groups(&series->groups);
+    series->groups = settled;
+}
+
+void step_series_free(struct step_series *series)
+{
+    free_groups(&series->groups);
+    free_groups(&series->warm_up);
+}
