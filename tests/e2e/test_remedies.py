@@ -4,6 +4,7 @@ import pytest
 from support.harness import report
 from support.simulation import (
     DEVICE,
+    GARBAGE_COLLECTION,
     MS,
     PAGEABLE,
     PINNED,
@@ -114,6 +115,15 @@ def test_one_off_work_is_no_finding(tmp_path):
     for between in saving_at(30), convert:
         result = run(tmp_path / between.__name__, between)
         assert (result["advice"], result["limit"]["limit"]) == ([], "gpu")
+
+
+def test_collections_are_one_habit_wherever_they_strike(tape):
+    def between(program, step):
+        if step % 10 == 5:
+            program.call(GARBAGE_COLLECTION, 50 * MS, line=100 + step)
+
+    finding = only(run(tape, between))
+    assert (finding["kind"], finding["count"]) == ("garbage_collection", 6)
 
 
 def compile_again(program, again, line=9, compiler="jax.jit", **attributes):
@@ -255,7 +265,7 @@ def test_a_server_is_known_by_what_it_does(tape, place, beside, waits, causes):
     result = run(tape, between, waits=waits)
     assert [row["cause"] for row in result["advice"]] == causes
     assert result["idle"][0]["cause"] == ("no_launch" if causes else "no_requests")
-    assert beside != "computes" or "train.py:20" in result["advice"][0]["evidence"]
+    assert beside != "computes" or result["advice"][0]["line"] == at(20)
 
 
 @pytest.mark.parametrize(("package", "cause"), [("jax", "wait"), ("torch", "host_code")])

@@ -18,7 +18,7 @@ class Slow(torch.utils.data.Dataset):
 
 
 def load(workers):
-    for _ in torch.utils.data.DataLoader(Slow(), num_workers=workers):  # loads
+    for _ in torch.utils.data.DataLoader(Slow(), num_workers=workers):
         kernels.launch("gemm", 2000)
         kernels.wait()
 

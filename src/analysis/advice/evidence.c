@@ -168,7 +168,13 @@ static void append_states(struct buffer *text, const struct findings *findings,
         buffer_printf(text, " Whether it was blocked or waited for %sa processor is not known.",
                       finding->place->traits & PLACE_PYTHON && !states.knows_gil_ns ? "the GIL or "
                                                                                     : "");
-    append_meanwhile(text, finding, " Meanwhile another thread was at ", ".");
+    if (finding->waiter && finding->waiter->own) {
+        buffer_append_text(text, " It waited at ");
+        line_append(text, finding->waiter->own);
+        buffer_append_text(text, " for another thread, which was mostly here.");
+    } else {
+        append_meanwhile(text, finding, " Meanwhile another thread was at ", ".");
+    }
 }
 
 /* ---- Each finding's own ---- */
@@ -192,7 +198,8 @@ static void describe_data(struct buffer *text, const struct findings *findings,
                           strcmp(workers, "1") ? "s" : "");
         else
             buffer_append_text(text, " until the loader's workers had a batch ready.");
-        append_meanwhile(text, finding, " A worker was mostly at ", ".");
+        if (finding->waiter)
+            buffer_append_text(text, " A worker was mostly here.");
         break;
     case LOADER_NONE:
         append_states(text, findings, finding);
@@ -333,6 +340,6 @@ void evidence_append(struct buffer *text, const struct findings *findings,
     default:
         describe_work(text, finding);
     }
-    if (!fault_is_pause(finding->fault) || !finding->by_inner_line)
+    if (!finding->waiter && (!fault_is_pause(finding->fault) || !finding->by_inner_line))
         append_lines(text, finding);
 }

@@ -149,6 +149,20 @@ static bool is_where_it_rests(const struct waste *waste, const struct waste_plac
            waste->request_place.lead_ns > place->steady.ns;
 }
 
+/* A thread that waits for the program's own threads or workers is not the cause: they are. */
+static void follow_wait(struct finding *finding)
+{
+    const struct waste_place *main = finding->lines[0].waste;
+    const struct place *helper = main->meanwhile.thing;
+    if ((finding->fault != FAULT_DATA && finding->fault != FAULT_HOST_CODE) || !helper ||
+        !(main->place->traits & (PLACE_AWAITS_JOB | PLACE_AWAITS_WORKERS | PLACE_ASKS)) ||
+        finding->lines[0].ns < finding->ns / 2 || main->meanwhile.lead_ns < main->steady.ns / 4)
+        return;
+    finding->waiter = main->place;
+    finding->place = helper;
+    finding->path = NULL;
+}
+
 static void gather(struct findings *findings)
 {
     parts all = {0};
@@ -167,6 +181,7 @@ static void gather(struct findings *findings)
         if (finding->line_count) {
             finding->place = finding->lines[0].waste->place;
             finding->path = finding->lines[0].waste->path;
+            follow_wait(finding);
         }
     }
     VECTOR_FREE(&all);

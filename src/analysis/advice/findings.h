@@ -24,6 +24,7 @@ struct finding {
     bool by_inner_line;
     const struct place *place;
     const struct scope_path *path;
+    const struct place *waiter;        /* where the launching thread was, if `place` is another's */
     const struct recompile *recompile; /* the costliest, or NULL */
     size_t recompile_count;
     double waiting_share;          /* of communication: before the last rank had come */

@@ -67,8 +67,7 @@ static const char *remedy_for_states(const struct host_states *states, const str
         return "Read ahead or write behind on another thread, or use faster storage.";
     if (host_states_blocked_ns(states) > states->sampled_ns / 2)
         return place->traits & PLACE_WAITS
-                   ? "Make what it waits for sooner: start that earlier, or give it more threads "
-                     "or "
+                   ? "Make the awaited work faster, start it earlier, or give it more threads or "
                      "processes."
                    : "Move this to another thread, so that it overlaps the GPU's work, or queue "
                      "more GPU work before it.";
@@ -318,7 +317,7 @@ static const char *remedy_of(const struct facts *facts)
     case FAULT_HOST_CODE:
         return finding_is_unexplained(finding)
                    ? what_would_tell(facts)
-                   : remedy_for_states(&finding->sighted.states, finding->place);
+                   : remedy_for_states(&finding->sighted.states, finding->lines[0].waste->place);
     case FAULT_LIBRARY_CALL:
         return finding_is_unexplained(finding) ? what_would_tell(facts) : remedy_for_call(facts);
     case FAULT_DATA:

@@ -4,6 +4,8 @@
 #include "analysis/busy.h"
 #include "timeline/job/communication.h"
 
+#include <string.h>
+
 /* Below this, a copy costs the same whatever its size or its kind of memory. */
 enum { TINY_COPY_BYTES = 32 << 10 };
 
@@ -28,7 +30,8 @@ struct waste_finder {
     struct phases phases;
     struct phases pause_phases; /* before a new launch: the pause that it ends belongs there */
     uint64_t position, stretch_position, steady_position; /* see bursts.h */
-    uint32_t faults_of_gap;                               /* bits */
+    struct bursts scattered[FAULT_COUNT];
+    uint32_t faults_of_gap; /* bits */
     struct map by_key;
     struct arena arena;
     VECTOR(struct device_state) devices;
@@ -66,12 +69,24 @@ static const struct scope_path *common_path(const struct scope_path *a, const st
     return a == b ? a : NULL;
 }
 
+/* Which line such a fault is seen at is partly chance, so all of its lines are one habit. */
+static bool is_scattered(enum fault fault)
+{
+    return fault == FAULT_DATA || fault == FAULT_CHECKPOINT || fault == FAULT_GIL ||
+           fault == FAULT_GARBAGE_COLLECTION;
+}
+
+static struct bursts *bursts_of(struct waste_finder *finder, const struct waste_place *place)
+{
+    return is_scattered(place->fault) ? &finder->scattered[place->fault] : place->bursts;
+}
+
 static APART void note_position(struct waste_finder *finder, struct waste_place *charged,
                                 int64_t ns)
 {
-    if (!charged->bursts)
+    if (!bursts_of(finder, charged))
         charged->bursts = NEW(struct bursts);
-    bursts_add(charged->bursts, finder->position, ns);
+    bursts_add(bursts_of(finder, charged), finder->position, ns);
 }
 
 static struct waste_place *charge_in(struct waste_finder *finder, const struct phases *phases,
@@ -477,10 +492,10 @@ static void settle(struct waste_finder *finder, struct waste_place *place, int64
 {
     struct amounts all = {0};
     phased_settle(&finder->phases, &place->phased, &all);
-    double share =
-        place->bursts && !counts_even_once(&finder->waste, place)
-            ? bursts_recurring_share(place->bursts, finder->steady_position, finder->position)
-            : 1;
+    struct bursts *bursts = bursts_of(finder, place);
+    double share = bursts && !counts_even_once(&finder->waste, place)
+                       ? bursts_recurring_share(bursts, finder->steady_position, finder->position)
+                       : 1;
     struct amounts kept = {part_of(all.ns, share), part_of(all.count, share),
                            part_of(all.tracing_ns, share), part_of(all.extra, share)};
     amounts_add(&place->steady, kept);
@@ -505,6 +520,7 @@ static void end_part(void *state)
         settle(finder, *place, finder->all_steady.ns - before_ns);
     phased_settle(&finder->phases, &finder->work, &finder->steady_work);
     finder->phases = (struct phases){0};
+    memset(finder->scattered, 0, sizeof finder->scattered);
     finder->position = finder->stretch_position = finder->steady_position = 0;
 }
 
