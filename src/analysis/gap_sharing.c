@@ -175,7 +175,7 @@ static void draw_open_rest(const struct division *division, struct draw *draw)
         LESSER(launch->start_ns - device->sampled_until_ns, division->left_ns - draw->sampled_ns);
     if (launch->thread != device->launcher || !device->own_rest.place ||
         awaits_fellow(division, &device->own_rest) || !division->process->look_ns ||
-        ns < 2 * division->process->look_ns || device->own_rest.states.sampled_ns < ns / 2)
+        ns < 2 * division->process->look_ns)
         return;
     draw->clues[draw->count] = device->own_rest;
     host_states_scale(&draw->clues[draw->count++].states, ns);

@@ -206,7 +206,10 @@ static void note_launcher(const struct host_watch *watch, struct watched_device 
         device->hidden_wait = waits && hides_waits(device->launcher->process) ? place : NULL;
         device->wait_place = device->hidden_wait ? place->like : device->wait_place;
     }
-    if (rests && place->like != device->wait_place)
+    if (rests && place->like != device->wait_place &&
+        (!device->own_rest.place ||
+         new->states.sampled_ns > device->own_rest.states.sampled_ns / 4 ||
+         span->end_ns > device->own_rest.last_ns + SECOND_NS))
         device->own_rest = *new;
 }
 

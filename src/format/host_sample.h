@@ -11,7 +11,8 @@
  * though most single ones have no sample.
  *
  * Looks that find it blocked at one place are joined, up to SAMPLE_LONGEST_REST_NS. Such a span
- * ends at the last of them, so it comes before whatever the thread does next.
+ * ends at the last of them, so it comes before whatever the thread does next. A launching thread
+ * that ran between two looks starts a new one, where the kernel tells that.
  *
  * `late_ns` is large for what a process did before it was known to record or to be a worker. Those
  * spans all come at that moment, after its `process_start`, each thread's oldest first, and may be

@@ -36,6 +36,11 @@ def test_two_sleeps_share_each_gap(tape):
     assert first / second == pytest.approx(2, rel=0.35)
 
 
+def test_a_sleep_is_seen_though_no_look_finds_its_thread_awake(tape):
+    rows = [row for row in recorded(tape, PLAIN, "naps")["idle"] if row["cause"] == "no_launch"]
+    assert rows[0]["function"] == "read_shard" and rows[0]["count"] >= 48
+
+
 def test_a_thread_that_holds_the_gil(tape):
     finding = findings(recorded(tape, PLAIN, "hog"))["gil"]
     assert (finding["kind"], finding["line"]) == ("gil", place(PLAIN, "# holds"))

@@ -40,6 +40,12 @@ def two_sleeps():
         read_shard()
 
 
+def naps():
+    for _ in range(60):
+        kernels.launch("gemm", 200)
+        read_shard()
+
+
 def hog():
     def tokenize():
         while True:

@@ -1,4 +1,4 @@
-"""torch_faults.py NAME: real PyTorch with one fault on the host, and a PoCL kernel for each step."""
+"""torch_faults.py NAME: real PyTorch with one fault on the host, and a PoCL kernel a step."""
 
 import sys
 import tempfile

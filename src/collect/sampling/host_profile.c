@@ -125,8 +125,8 @@ static void take_span(struct host_profile *profile, struct profiled *process, ui
     struct seen_span *rest = map_get(&process->rests, tid);
     bool is_rest = !span->cpu_ns && !span->queued_ns && !span->gil_ns;
     int64_t longest_ns = process->writer.process ? SAMPLE_LONGEST_REST_NS : LONGEST_HELD_REST_NS;
-    if (rest && is_rest && rest->end_ns == span->start_ns && rest->node == span->node &&
-        rest->native == span->native && rest->flags == span->flags &&
+    if (rest && is_rest && !span->has_woken && rest->end_ns == span->start_ns &&
+        rest->node == span->node && rest->native == span->native && rest->flags == span->flags &&
         span->end_ns - rest->start_ns <= longest_ns) {
         rest->end_ns = span->end_ns;
         return;

@@ -171,6 +171,7 @@ static bool observe(const struct look *look, struct sampled_thread *thread)
 {
     bool has_run = read_times(look, thread);
     thread->has_run |= has_run;
+    thread->has_woken = has_run && thread->flags & SAMPLE_KNOWS_QUEUE;
     if (!has_run && !thread->is_stale && !thread->is_keen && thread->doing == DOING_BLOCKED)
         return true;
     struct thread_activity activity = thread_read_activity(&thread->files);
@@ -262,8 +263,9 @@ static void tell_look(const struct look *look, struct sampled_thread *thread)
     }
     if (holder == thread && look->gil_is_held && !span.gil_ns)
         span.flags |= SAMPLE_HOLDS_GIL;
+    span.has_woken = thread->has_woken && thread->is_keen;
     tell(look, thread, span);
-    if (look->process->is_wanted && thread->quiet_since_ns == look->now_ns)
+    if (look->process->is_wanted && (thread->quiet_since_ns == look->now_ns || span.has_woken))
         look->sampling->cost_bytes += SPAN_BYTES;
 }
 

@@ -25,6 +25,7 @@ enum news_kind {
 struct seen_span {
     int64_t start_ns, end_ns, cpu_ns, queued_ns, gil_ns;
     uint32_t node, native, holder_tid, holder_node, flags;
+    bool has_woken; /* it may have launched since its last span, so this one starts anew */
 };
 
 /* A process's codes and nodes are numbered in the order told, from 1. */

@@ -27,6 +27,7 @@ struct sampled_thread {
     uint32_t tid; /* in its own namespace */
     struct process_name name;
     bool is_keen;          /* it launches work, so it is looked at even when long at rest */
+    bool has_woken;        /* since the last look, as far as the kernel says */
     bool has_run, is_seen; /* since the last survey, and in this look */
     int64_t told_ns, quiet_since_ns, woke_ns;
 
