@@ -4,6 +4,7 @@
 #include <string.h>
 
 enum { LEAST_STEPS = 3 };
+enum { LEAST_SETTLED_STEPS = 16, MOST_MISSED_STEPS = 4, OPERATIONS_A_REVIEW = 256 };
 
 /* From the worst to the best. */
 enum merit {
@@ -54,40 +55,55 @@ static void consider_if_large(struct choice *choice, struct step_series *series,
         consider(choice, series, merit);
 }
 
-static bool sounds_like_step(const char *name)
+static bool is_sure(const struct step_series *loop)
 {
-    return strcasestr(name, "step") || strcasestr(name, "iter") || strcasestr(name, "frame");
+    return loop && loop->doubt == DOUBT_NONE;
 }
 
-static enum merit merit_of_scope(const struct stepped_process *process,
-                                 const struct scope_series *scope, const struct step_series *loop)
+/* A scope that comes far more often than the program's loop is around a part of a step, and one
+ * that comes far less often is around many. */
+static bool disagrees(const struct step_series *scopes, const struct step_series *loop)
+{
+    return is_sure(loop) && (scopes->count >= 2 * loop->count || loop->count >= 2 * scopes->count);
+}
+
+static bool fills_its_steps(const struct scope_series *scope)
+{
+    return scope->inside * 4 >= scope->series.operations;
+}
+
+static enum merit merit_of_named_step(const struct scope_series *scope,
+                                      const struct step_series *loop)
+{
+    const struct step_series *series = &scope->series;
+    const char *name = series->path->label->text;
+    if (scope_name_is_step(name))
+        return MERIT_STEP_SCOPE;
+    if (!fills_its_steps(scope))
+        return series->count < LEAST_STEPS ? MERIT_NONE : MERIT_SMALL_SCOPE;
+    if (series->count >= LEAST_STEPS || phase_of_scope_name(name) != PHASE_OTHER)
+        return MERIT_STEP_SCOPE;
+    return is_sure(loop) && loop->count >= LEAST_STEPS * series->count ? MERIT_SMALL_SCOPE
+                                                                       : MERIT_FEW_STEP_SCOPES;
+}
+
+static enum merit merit_of_scope(const struct scope_series *scope, const struct step_series *loop)
 {
     const struct step_series *series = &scope->series;
     const char *name = series->path->label->text;
     enum phase phase = phase_of_scope_name(name);
-    bool is_whole = scope->inside * 4 >= series->operations && !strcasestr(name, "epoch");
-    /* A scope that comes far more often than the program's sure loop is around a part of a step,
-     * and one that comes far less often is around many. */
-    bool is_loop_sure = loop && loop->doubt == DOUBT_NONE && loop->kind == STEPS_BY_LOOP;
-    bool disagrees =
-        is_loop_sure && (series->count >= 2 * loop->count || loop->count >= 2 * series->count);
-    uint64_t passes = process->course.passes.count;
-    if (scope_name_is_step(name) || (is_whole && (phase == PHASE_PREFILL || phase == PHASE_DECODE)))
-        return MERIT_STEP_SCOPE;
-    if (phase != PHASE_OTHER && phase != PHASE_FORWARD)
-        return series->count < LEAST_STEPS ? MERIT_NONE : MERIT_SMALL_SCOPE;
-    if (is_whole && series->path->kind == SCOPE_USER && sounds_like_step(name))
-        return series->count >= LEAST_STEPS ? MERIT_STEP_SCOPE
-               : loop && loop->count >= LEAST_STEPS * series->count && loop->doubt == DOUBT_NONE
-                   ? MERIT_SMALL_SCOPE
-                   : MERIT_FEW_STEP_SCOPES;
+    if (scope->is_named_step)
+        return merit_of_named_step(scope, loop);
     if (series->path->kind == SCOPE_MODULE)
-        return series->count < LEAST_STEPS || disagrees ? MERIT_ONE_PASS : MERIT_MODULE;
+        return series->count < LEAST_STEPS ||
+                       (disagrees(series, loop) && loop->kind == STEPS_BY_LOOP)
+                   ? MERIT_ONE_PASS
+                   : MERIT_MODULE;
     if (series->count < LEAST_STEPS)
         return MERIT_NONE;
-    bool is_layer =
-        passes >= LEAST_STEPS && series->count >= 2 * passes && loop && loop->count <= passes;
-    return is_whole && !disagrees && !is_layer ? MERIT_WHOLE_SCOPE : MERIT_SMALL_SCOPE;
+    bool is_part = (phase != PHASE_OTHER && phase != PHASE_FORWARD) || !fills_its_steps(scope);
+    return is_part || strcasestr(name, "epoch") || disagrees(series, loop) ? MERIT_SMALL_SCOPE
+                                                                           : MERIT_WHOLE_SCOPE;
 }
 
 /* One or two of these are steps only if the program has no loop that says otherwise. */
@@ -122,7 +138,7 @@ struct step_series *stepped_process_choose(struct stepped_process *process)
     if (loop)
         consider(&choice, loop, MERIT_LOOP);
     VECTOR_EACH (scope, &marked->scopes)
-        consider_if_large(&choice, &(*scope)->series, merit_of_scope(process, *scope, loop));
+        consider_if_large(&choice, &(*scope)->series, merit_of_scope(*scope, loop));
     consider_if_large(&choice, &course->updates,
                       merit_if_few(&course->updates, loop, MERIT_OPTIMISER));
     consider_if_large(&choice, &marked->optimiser.series,
@@ -138,4 +154,30 @@ struct step_series *stepped_process_choose(struct stepped_process *process)
     if (choice.best == &course->tokens && process->loops.has_borrowed)
         course->tokens.doubt = DOUBT_BORROWED_STACKS;
     return choice.best;
+}
+
+/* The count of operations until which a series may still be going on, or 0 if it is not settled. */
+static uint64_t alive_until(const struct stepped_process *process, const struct step_series *series)
+{
+    if (series->count < LEAST_SETTLED_STEPS || !holds_enough(process, series))
+        return 0;
+    return series->start.figures.of[FIGURE_OPERATIONS] +
+           MOST_MISSED_STEPS * series->operations / series->count;
+}
+
+void stepped_process_review(struct stepped_process *process)
+{
+    struct marked *marked = &process->marked;
+    uint64_t now = process->meter.figures.of[FIGURE_OPERATIONS], until = 0;
+    const struct step_series *sure[] = {&process->course.updates, &process->course.tokens,
+                                        &marked->optimiser.series, &marked->frames.series};
+    for (size_t i = 0; i < COUNT_OF(sure); i++)
+        until = GREATER(until, alive_until(process, sure[i]));
+    marked_count_inside(marked, &process->meter);
+    VECTOR_EACH (scope, &marked->scopes)
+        if ((*scope)->is_named_step && fills_its_steps(*scope))
+            until = GREATER(until, alive_until(process, &(*scope)->series));
+    process->is_settled = marked->wanted || until > now;
+    marked->only_named_steps = !marked->wanted && until > now;
+    process->review_at = GREATER(until, now + OPERATIONS_A_REVIEW);
 }

@@ -169,6 +169,7 @@ void course_label(struct course *course, struct phase_clock *clock, struct launc
         follow_request(course, clock, launch);
     else
         follow_batch(course, clock, launch);
+    launch->site->in_steps = true;
     if (course->token_phase)
         launch->phase = course->token_phase;
 }

@@ -54,8 +54,23 @@ void course_free(struct course *course);
 static inline bool course_goes_on(const struct course *course, const struct phase_clock *clock,
                                   const struct launch_view *launch)
 {
-    return !launch->enters && launch->phase == clock->phase && launch->site->in_steps &&
+    bool enters_call =
+        launch->enters && (launch->site->region->kind != REGION_LINE || course->in_pass);
+    return !enters_call && launch->phase == clock->phase && launch->site->in_steps &&
            !course->update && launch->phase <= PHASE_OPTIMIZER;
+}
+
+/* Whether further launches like this one, from the same call, need only course_run_on(). */
+static inline bool course_may_run(const struct course *course, const struct launch_view *launch)
+{
+    const struct region *region = launch->site->region;
+    return course->token_phase != PHASE_GENERATION && (!course->update || course->update == region);
+}
+
+static inline void course_run_on(struct course *course, int64_t launch_ns)
+{
+    if (course->update)
+        course->update_ns = launch_ns;
 }
 
 #endif

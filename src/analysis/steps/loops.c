@@ -26,6 +26,7 @@ static void weigh_turn(struct loop *loop, const struct step_figures *end)
     /* The second turn also speaks for the first. */
     uint64_t turns = loop->series.count == 1 ? 2 : 1;
     bool is_own = false, exchanges = false;
+#pragma GCC unroll 8
     for (int part = 0; part < BODY_PARTS; part++) {
         uint64_t amount =
             end->of[body_figures[part]] - loop->series.start.figures.of[body_figures[part]];
@@ -34,7 +35,7 @@ static void weigh_turn(struct loop *loop, const struct step_figures *end)
         loop->own[part] += own * turns;
         loop->last[part] = amount;
         if (part == BODY_OPERATIONS)
-            loop->own_squares += (double)(own * own * turns);
+            loop->own_squares += (double)(int64_t)(own * own * turns);
         exchanges |= own && (part == BODY_WAITS || part == BODY_TRANSFERS);
     }
     loop->own_turns_with_exchange += exchanges ? turns : 0;

@@ -2,6 +2,8 @@
 
 #include "analysis/steps/step_rule.h"
 
+#include <string.h>
+
 enum { MOST_SCOPE_SERIES = 256, MOST_ENDINGS = 1 << 16 };
 
 static void find_candidates(const struct marked *marked, const struct scope *scope,
@@ -21,6 +23,15 @@ static void find_candidates(const struct marked *marked, const struct scope *sco
     }
 }
 
+static bool sounds_like_step(const char *name)
+{
+    enum phase phase = phase_of_scope_name(name);
+    if (phase != PHASE_OTHER)
+        return phase == PHASE_PREFILL || phase == PHASE_DECODE;
+    return (strcasestr(name, "step") || strcasestr(name, "iter") || strcasestr(name, "frame")) &&
+           !strcasestr(name, "epoch");
+}
+
 /* NULL once there are too many. */
 static struct scope_series *series_of(struct marked *marked, const struct scope_path *path,
                                       unsigned level)
@@ -32,6 +43,7 @@ static struct scope_series *series_of(struct marked *marked, const struct scope_
     if (!found && marked->scopes.count < MOST_SCOPE_SERIES) {
         found = ARENA_NEW(&marked->arena, struct scope_series);
         found->series.path = path;
+        found->is_named_step = path->kind == SCOPE_USER && sounds_like_step(path->label->text);
         found->begin_ns = TIME_UNKNOWN;
         map_put(&marked->scopes_by_key, key, found);
         VECTOR_PUSH(&marked->scopes, found);
@@ -53,6 +65,10 @@ static void change_level(struct marked *marked, const struct step_meter *meter, 
 {
     const struct scope_path *path = scope_path_of(scope);
     struct scope_series *now = path ? series_of(marked, path, level) : NULL;
+    if (now && marked->only_named_steps && !now->is_named_step)
+        now = NULL;
+    if (!now && !marked->inside[level])
+        return;
     marked_count_inside(marked, meter);
     if (marked->inside[level] && marked->inside[level] != now)
         marked->inside[level]->left = meter->figures;

@@ -12,7 +12,8 @@ struct scope_series {
     struct step_series series;
     int64_t begin_ns;         /* of the latest scope */
     struct step_figures left; /* when the work last left it */
-    uint64_t inside;          /* operations within its scopes */
+    bool is_named_step;
+    uint64_t inside; /* operations within its scopes */
 };
 
 /* Steps that end at a moment on the host: the work launched after it is the next step's. */
@@ -23,7 +24,8 @@ struct ending_series {
 
 /* Zero it, and give the two series their kinds. */
 struct marked {
-    const char *wanted; /* only scopes of this name, or NULL */
+    const char *wanted;    /* only scopes of this name, or NULL */
+    bool only_named_steps; /* other scopes cannot be chosen for now */
     uint64_t scope_id, counted_inside;
     struct scope_series *inside[SCOPE_LEVELS];
     uint64_t inside_ids[SCOPE_LEVELS];
@@ -39,13 +41,19 @@ void marked_follow_scopes(struct marked *marked, const struct step_meter *meter,
 void marked_follow_endings(struct marked *marked, const struct step_meter *meter,
                            const struct scope *scope, int64_t launch_ns);
 
+static inline bool ending_has_come(const struct ending_series *steps, int64_t launch_ns)
+{
+    return steps->endings_ns.count && steps->endings_ns.items[0] <= launch_ns;
+}
+
 /* For each launch, after its gap is known and before it is metered. */
 static inline void marked_add(struct marked *marked, const struct step_meter *meter,
                               const struct scope *scope, int64_t launch_ns)
 {
     if ((scope ? scope->id + 1 : 0) != marked->scope_id)
         marked_follow_scopes(marked, meter, scope);
-    if (UNLIKELY(marked->optimiser.endings_ns.count | marked->frames.endings_ns.count))
+    if (UNLIKELY(ending_has_come(&marked->optimiser, launch_ns) ||
+                 ending_has_come(&marked->frames, launch_ns)))
         marked_follow_endings(marked, meter, scope, launch_ns);
 }
 

@@ -7,15 +7,27 @@
 #include "analysis/steps/named.h"
 #include "analysis/steps/wall_time.h"
 
+/* What the latest launches have had in common. */
+struct launch_run {
+    const struct thread *thread; /* NULL if there is no run */
+    const struct region *region;
+    enum phase site_phase, scope_phase;
+    bool seeks_loops;
+};
+
 struct stepped_process {
     struct timed_process *timed;
     struct sites sites;
+    struct launch_run run;
+    const struct region *last_region;
     /* The latest launches of many operations, such as graphs. Those of others come in between. */
     struct open_launch {
         uint64_t id;
         enum phase phase;
     } open_launches[2];
-    uint64_t unlinked; /* operations whose launch came before the recording */
+    uint64_t unlinked;  /* operations whose launch came before the recording */
+    bool is_settled;    /* so that no loop is looked for */
+    uint64_t review_at; /* a count of operations */
     struct course course;
     struct loops loops;
     struct marked marked;
@@ -26,5 +38,8 @@ struct stepped_process {
 
 /* The best way so far, or NULL if nothing makes steps. */
 struct step_series *stepped_process_choose(struct stepped_process *process);
+
+/* While the surest ways keep giving steps, the others cannot be chosen, and are rested. */
+void stepped_process_review(struct stepped_process *process);
 
 #endif

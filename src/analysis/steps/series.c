@@ -6,8 +6,8 @@ enum { MOST_GROUPS = 32, LEAST_GROUP_STEPS = 3, RARE_SHARE_DIVISOR = 100 };
 /* A program that keeps launching something new is not warming up. */
 enum { MOST_WARM_UP_STEPS = 5 };
 
-static struct step_group *group_of(struct step_groups *groups, struct step_name name,
-                                   uint64_t shape)
+static inline struct step_group *group_of(struct step_groups *groups, struct step_name name,
+                                          uint64_t shape)
 {
     struct step_group *namesake = NULL;
     VECTOR_EACH (group, groups) {
@@ -41,52 +41,63 @@ static RARELY bool is_warming_up(struct step_series *series, bool launches_new)
     return !(series->warm_phases & bit);
 }
 
-/* Gives the time of the open step, were it to end there. */
-static int64_t measure(const struct step_series *series, const struct step_figures *end,
-                       struct step_figures *figures)
+/* A loop of a few launches closes a step for each few, so these two are kept free of loops. */
+static int64_t wall_between(const struct step_figures *start, const struct step_figures *end)
 {
     uint64_t wall_ns = 0;
-    for (int i = 0; i < FIGURE_COUNT; i++)
-        figures->of[i] = end->of[i] - series->start.figures.of[i];
+#pragma GCC unroll 32
     for (int i = 0; i <= FIGURE_BUSY; i++)
-        wall_ns += figures->of[i];
+        wall_ns += end->of[i] - start->of[i];
     return (int64_t)wall_ns;
 }
 
-static void add_figures(struct step_figures *sums, const struct step_figures *added)
+static void add_difference(struct step_figures *sums, const struct step_figures *start,
+                           const struct step_figures *end)
 {
-    for (int i = 0; i < FIGURE_COUNT; i++)
-        sums->of[i] += added->of[i];
+    typedef uint64_t pair __attribute__((vector_size(16), aligned(8), may_alias));
+    enum { PAIRS = FIGURE_COUNT / 2, LAST = FIGURE_COUNT - 1 };
+#pragma GCC unroll 32
+    for (int i = 0; i < PAIRS; i++)
+        ((pair *)sums->of)[i] += ((const pair *)end->of)[i] - ((const pair *)start->of)[i];
+    if (FIGURE_COUNT % 2)
+        sums->of[LAST] += end->of[LAST] - start->of[LAST];
+}
+
+static RARELY void note_slowest(struct step_group *group, const struct step_series *series,
+                                const struct step_meter *meter, const struct step_figures *end)
+{
+    const struct step_figures *start = &series->start.figures;
+    group->slowest = (struct step){.start_ns = series->start.time_ns,
+                                   wall_between(start, end),
+                                   series->count,
+                                   series->scope_name,
+                                   step_meter_oddest(meter, start, end)};
+    add_difference(&group->slowest.figures, start, end);
 }
 
 void step_series_close(struct step_series *series, const struct step_meter *meter,
                        const struct step_figures *end)
 {
-    if (!series->is_open ||
-        end->of[FIGURE_OPERATIONS] <= series->start.figures.of[FIGURE_OPERATIONS])
+    const uint64_t *from = series->start.figures.of, *to = end->of;
+    if (!series->is_open || to[FIGURE_OPERATIONS] <= from[FIGURE_OPERATIONS])
         return;
-    struct step_figures figures;
-    int64_t wall_ns = measure(series, end, &figures);
+    int64_t wall_ns = wall_between(&series->start.figures, end);
     series->is_open = false;
     series->count++;
-    series->operations += figures.of[FIGURE_OPERATIONS];
+    series->operations += to[FIGURE_OPERATIONS] - from[FIGURE_OPERATIONS];
     bool is_warm = LIKELY(series->warm_phases & PHASE_BIT(series->name.phase)) ||
-                   !is_warming_up(series, figures.of[FIGURE_NEW]);
+                   !is_warming_up(series, to[FIGURE_NEW] != from[FIGURE_NEW]);
     struct step_group *group =
-        is_warm ? group_of(&series->groups, series->name, figures.of[FIGURE_SHAPE])
+        is_warm ? group_of(&series->groups, series->name, to[FIGURE_SHAPE] - from[FIGURE_SHAPE])
                 : warm_up_of(series);
     if (UNLIKELY(!group->walls.count || wall_ns > group->slowest.wall_ns))
-        group->slowest = (struct step){figures,
-                                       series->start.time_ns,
-                                       wall_ns,
-                                       series->count,
-                                       series->scope_name,
-                                       step_meter_oddest(meter, &series->start.figures, end)};
+        note_slowest(group, series, meter, end);
     histogram_add(&group->walls, wall_ns);
-    double whole_ns = (double)wall_ns +
-                      (double)(int64_t)(figures.of[FIGURE_LIKELY_WAIT] + figures.of[FIGURE_APART]);
+    uint64_t between_ns =
+        to[FIGURE_LIKELY_WAIT] - from[FIGURE_LIKELY_WAIT] + to[FIGURE_APART] - from[FIGURE_APART];
+    double whole_ns = (double)wall_ns + (double)(int64_t)between_ns;
     group->whole_squares += whole_ns * whole_ns;
-    add_figures(&group->sums, &figures);
+    add_difference(&group->sums, &series->start.figures, end);
 }
 
 void step_series_close_last(struct step_series *series, const struct step_meter *meter,
@@ -101,18 +112,18 @@ void step_series_close_last(struct step_series *series, const struct step_meter 
 void step_series_close_many(struct step_series *series, const struct step_figures *end,
                             uint64_t count)
 {
-    struct step_figures figures;
-    int64_t wall_ns = measure(series, end, &figures), each_ns = wall_ns / (int64_t)count;
+    const struct step_figures *start = &series->start.figures;
+    int64_t wall_ns = wall_between(start, end), each_ns = wall_ns / (int64_t)count;
     struct step_group *group = warm_up_of(series);
     if (!group->walls.count)
         group->slowest =
             (struct step){.start_ns = series->start.time_ns, each_ns, series->count + 1};
     for (uint64_t i = 0; i < count; i++)
         histogram_add(&group->walls, each_ns + (i ? 0 : wall_ns % (int64_t)count));
-    add_figures(&group->sums, &figures);
+    add_difference(&group->sums, start, end);
     series->is_open = false;
     series->count += count;
-    series->operations += figures.of[FIGURE_OPERATIONS];
+    series->operations += end->of[FIGURE_OPERATIONS] - start->of[FIGURE_OPERATIONS];
     series->begun_phases |= PHASE_BIT(series->name.phase);
 }
 
@@ -143,7 +154,7 @@ void step_group_merge(struct step_group *into, const struct step_group *from)
     into->mixed |= from->mixed || from->shape != into->shape;
     into->whole_squares += from->whole_squares;
     histogram_merge(&into->walls, &from->walls);
-    add_figures(&into->sums, &from->sums);
+    add_difference(&into->sums, &(struct step_figures){0}, &from->sums);
 }
 
 static void merge_groups(struct step_groups *into, const struct step_groups *from)

@@ -4,7 +4,9 @@
  *     launches -> sites -> course  --+                  host's clues -> phase_clock -> wall_time
  *                       -> loops   --+-> series -> choice
  *     scopes, frames    -> marked  --+
- *     --step            -> named   --+      (all measure by the process's one meter) */
+ *     --step            -> named   --+      (all measure by the process's one meter)
+ *
+ * operations.c takes each operation through these. */
 #ifndef GPUTAPE_ANALYSIS_STEPS_STEPS_H
 #define GPUTAPE_ANALYSIS_STEPS_STEPS_H
 
