@@ -1,6 +1,7 @@
 """Kernels that launch kernels, on the stand-ins. This proves our logic only."""
 
 import struct
+import subprocess
 
 import pytest
 from support.cuda import PROGRAM, TINY, notes
@@ -9,6 +10,7 @@ from support.harness import BUILD, need, operations, record, report
 STANDINS = BUILD / "tests" / "cuda-standins"
 ENV = {"LD_LIBRARY_PATH": f"{STANDINS / 'driver'}:{STANDINS / 'cupti13'}"}
 PARENT, HELPER, LAUNCH = "_ZN4demo4tinyEv", "helper", "__cuda_syscall_cnpv2LaunchDeviceV2"
+RUNTIME = "cuda_device_runtime_cu"
 
 
 def cubin(calls):
@@ -25,16 +27,28 @@ def cubin(calls):
     return struct.pack("<5s35xQ12xH2x", b"\x7fELF\2", 64 + len(body), 4) + body + headers
 
 
-@pytest.mark.parametrize("callee", [LAUNCH, "vprintf"])
-def test_the_time_after_a_parent_is_not_recorded_rather_than_latency(tape, tmp_path, callee):
+def linked_library(folder, source):
+    """It lists one source for the device, as nvcc does."""
+    text = f'const char ids[] __attribute__((section("__nv_module_id"))) = "def _22_{source}_3e";'
+    command = ["cc", "-shared", "-xc", "-", "-o", folder / "liblinked.so"]
+    subprocess.run(command, input=text, text=True, check=True)
+    return str(folder / "liblinked.so")
+
+
+@pytest.mark.parametrize(
+    ("callee", "source"), [(LAUNCH, RUNTIME), ("vprintf", RUNTIME), (LAUNCH, "other_cu")]
+)
+def test_the_time_after_a_parent_is_not_recorded_rather_than_latency(
+    tape, tmp_path, callee, source
+):
     (tmp_path / "cubin").write_bytes(cubin([(PARENT, HELPER), (HELPER, callee), ("spin", "sinf")]))
     # The stand-in's host function holds the stream up with no record, as children do.
     turn = "kernels=1", "host-function=30000", "spin=10", "sync"
     steps = "device", f"load={tmp_path / 'cubin'}", "repeat=3", *turn, "repeat"
-    record(tape, need(PROGRAM), *steps, env=ENV)
+    record(tape, need(PROGRAM), *steps, env=ENV | {"LD_PRELOAD": linked_library(tmp_path, source)})
     flagged = [row["name"] for row in operations(tape) if "hides_work" in row["flags"]]
     found = report(tape, "--view", "devices,idle")
-    is_parent = callee == LAUNCH
+    is_parent = (callee, source) == (LAUNCH, RUNTIME)
     assert flagged == [TINY] * 3 * is_parent
     assert (found["devices"][0]["unrecorded_ns"] >= 90e6) == is_parent
     assert any("launch kernels themselves" in note for note in notes(tape)) == is_parent

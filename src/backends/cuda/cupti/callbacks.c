@@ -4,6 +4,7 @@
 #include "call_entries.h"
 #include "callers.h"
 #include "counters/counters.h"
+#include "device_runtime.h"
 #include "ordering.h"
 #include "parent_kernels.h"
 #include "queues.h"
@@ -271,6 +272,7 @@ static void on_resource(struct caller *self, CUpti_CallbackId id,
 {
     if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) {
         switching_note_context();
+        device_runtime_seek();
         if (gtrt_has_tools())
             device_of_context(resource->context);
     } else if (id == CUPTI_CBID_RESOURCE_MODULE_LOADED ||
@@ -349,8 +351,9 @@ bool callbacks_need(CUpti_CallbackDomain domain, CUpti_CallbackId id, bool recor
     case CUPTI_CBID_RESOURCE_GRAPHEXEC_CREATED:
     case RESOURCE_GRAPH_NODE_UPDATED:
     case CUPTI_CBID_RESOURCE_CONTEXT_CREATED:
-    case CUPTI_CBID_RESOURCE_MODULE_LOADED:
         return true;
+    case CUPTI_CBID_RESOURCE_MODULE_LOADED:
+        return gtrt_has_tools() || device_runtime_is_found();
     case CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING:
         return gtrt_has_tools();
     default:

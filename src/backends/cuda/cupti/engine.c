@@ -6,6 +6,7 @@
 #include "buffers.h"
 #include "call_entries.h"
 #include "counters/counters.h"
+#include "device_runtime.h"
 #include "format/cuda_entry_points.h"
 #include "queues.h"
 #include "runtime/tool_hooks.h"
@@ -55,9 +56,10 @@ static void set_recording(bool recording)
 
 static void poll_work(void)
 {
-    static bool had_tools;
-    if (gtrt_has_tools() && !had_tools && gtrt_recording()) { /* they need further callbacks */
-        had_tools = true;
+    static int reasons_met; /* for further callbacks; neither ever goes away */
+    int reasons = gtrt_has_tools() + device_runtime_is_found();
+    if (reasons > reasons_met && gtrt_recording()) {
+        reasons_met = reasons;
         sharing_add_callbacks(true);
     }
     if (gtrt_recording() && counters_update())
@@ -138,6 +140,7 @@ static bool start(bool cuda_is_running, struct refusal *refusal)
         switching_note_context();
         sharing_note_graph();
     }
+    device_runtime_seek();
     admits_clients = sharing_admit_clients();
     sharing_add_callbacks(false);
     return true;
