@@ -54,6 +54,7 @@ def commands_of(name: str, folder: Path, scratch: Path) -> dict[str, Command]:
 def record(names: list[str], folder: Path, scratch: Path) -> None:
     """All programs start side by side, and then each has the GPU to itself."""
     began = time.monotonic()
+    subprocess.run([GPUTAPE, "calibrate"], check=False)  # a recording from inside measures no costs
     commands = {name: commands_of(name, folder, scratch) for name in names}
     everyone = {key: command for each in commands.values() for key, command in each.items()}
     with started(everyone, scratch / "workers") as workers:

@@ -77,6 +77,15 @@ class Bench:
         """report, on all cores"""
         return self.both(self.tape(self.operations))
 
+    def whatif(self) -> Contenders:
+        """whatif with three changes, beside report"""
+        tape = self.tape(self.operations)
+        changes = ["--graphs", "--faster", "gemm=2", "--overlap", "read_batch"]
+        return {
+            "report": partial(cost_of, GPUTAPE, "report", tape),
+            "whatif": partial(cost_of, GPUTAPE, "whatif", tape, *changes),
+        }
+
     def jobs(self) -> Contenders:
         """report, on fewer cores"""
         report = partial(cost_of, GPUTAPE, "report", self.tape(self.operations))
@@ -97,7 +106,7 @@ class Bench:
         }
 
 
-ROWS = ("kernels", "report", "jobs", "ranks", "scaling")
+ROWS = ("kernels", "report", "whatif", "jobs", "ranks", "scaling")
 
 
 def main() -> None:

@@ -79,6 +79,10 @@ int gputape_reader_tables(const struct gputape_reader *reader, const char *const
 int gputape_reader_report(const struct gputape_reader *reader, const char *const *options,
                           size_t count, char **text);
 
+/* Likewise what `gputape whatif` prints, with options such as "--json" and "--faster=gemm=2". */
+int gputape_reader_whatif(const struct gputape_reader *reader, const char *const *options,
+                          size_t count, char **text);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus

@@ -5,7 +5,7 @@ import itertools
 import json
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from . import _display, _reader
@@ -143,6 +143,20 @@ class Tape:
         of_health = [note for note in report["notes"] if note["view"] == "health"]
         _warn(note["text"] for note in of_health if note["level"] == "warning")
         return report
+
+    def whatif(self, **changes: Option | Mapping[str, float]) -> dict[str, Any]:
+        """What `gputape whatif --json` gives. Keywords are its options, and those that take
+        NAME=NUMBER also take a dict: whatif(faster={"gemm": 2}, no_wait="train.py:40")."""
+        options: dict[str, Option] = {
+            keyword: [f"{name}={number}" for name, number in change.items()]
+            if isinstance(change, Mapping)
+            else change
+            for keyword, change in changes.items()
+        }
+        words = _words(command_line({**options, "json": True}))
+        answer: dict[str, Any] = json.loads(_reader.whatif(self._reader, words))
+        _warn(note["text"] for note in answer["notes"] if note["level"] == "warning")
+        return answer
 
     def to_parquet(self, folder: Path, *tables: str) -> None:
         """Adds the tables, by default all, to FOLDER/TABLE/host=HOST/rank=RANK/. Needs pyarrow."""

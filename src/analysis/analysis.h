@@ -14,8 +14,10 @@
 
 /* All zero gives the defaults. */
 struct analysis_options {
-    const char *own;   /* packages or folders, joined by commas, that are the user's own code */
-    const char *step;  /* the scope that is a step */
+    const char *own;  /* packages or folders, joined by commas, that are the user's own code */
+    const char *step; /* the scope that is a step */
+    /* What a prediction is asked about, or NULL. */
+    const struct changes *changes;
     bool by_stack;     /* the tree follows stacks instead of scopes */
     bool bottom_up;    /* the tree starts from the operations */
     bool keep_numbers; /* counters in scopes' names are not folded */

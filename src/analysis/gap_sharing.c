@@ -331,7 +331,7 @@ static void blame_draining_call(struct division *division, size_t first_code)
         plain_ns += share->ns;
         longest = share->ns > longest.ns ? *share : longest;
     }
-    if (!call->blocked_ns || !plain_ns || plain_ns > GREATER(ahead_ns, RESTART_NS))
+    if (!call->blocked_ns || !plain_ns || plain_ns / 2 > GREATER(ahead_ns, RESTART_NS / 2))
         return;
     size_t kept = first_code;
     for (size_t i = first_code; i < shares->count; i++)

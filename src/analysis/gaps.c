@@ -28,6 +28,7 @@ static const struct {
     [IDLE_NO_REQUESTS] = {"no_requests", "no requests"},
     [IDLE_LAUNCH_LATENCY] = {"launch_latency", "launch latency"},
     [IDLE_QUEUE_WAIT] = {"queue_wait", "waiting on another queue"},
+    [IDLE_TRACING] = {"tracing", "tracing's own cost"},
     [IDLE_NOT_RECORDED] = {"not_recorded", "not recorded"},
     [IDLE_UNKNOWN] = {"unknown", "launch unknown"},
 };
@@ -127,17 +128,19 @@ static void add_operation(struct gap_finder *finder, struct gap *gap,
     else if (gap->ns && operation->launch)
         explain(finder, gap, operation, traits, queue_waited);
     gap->frame = gap->place->own;
-    int64_t cost_ns = tracing_cost_ns(&finder->tracing, operation, gap->ns);
+    struct tracing_part cost = tracing_cost_of_gap(&finder->tracing, operation, gap->ns);
+    gap->knows_tracing = cost.is_known;
     if (UNLIKELY(gap->share_count))
-        charge_tracing(gap, &finder->batch_shares->items[gap->first_share], cost_ns);
+        charge_tracing(gap, &finder->batch_shares->items[gap->first_share], cost.ns);
     else if (may_be_tracing(gap->cause))
-        gap->tracing_ns = cost_ns;
+        gap->tracing_ns = cost.ns;
     gap->rested_ns = take_rest(finder, operation->launch);
     host_watch_restart(&finder->watch, operation);
 }
 
 static APART void add_aside(struct gap_finder *finder, const struct batch_event *aside)
 {
+    tracing_cost_add_aside(&finder->tracing, aside);
     if (aside->kind == EVENT_SCOPE_BEGIN || aside->kind == EVENT_UNFINISHED)
         return;
     struct event event = event_of(aside);
@@ -169,6 +172,7 @@ static void end_part(void *state)
 {
     struct gap_finder *finder = state;
     host_watch_forget_activity(&finder->watch);
+    tracing_cost_free(&finder->tracing);
     gap_sharing_forget(&finder->sharing);
 }
 

@@ -21,6 +21,7 @@ enum idle_cause {
     IDLE_NO_REQUESTS,
     IDLE_LAUNCH_LATENCY,
     IDLE_QUEUE_WAIT,
+    IDLE_TRACING, /* no gap or share has it: see gap_known_tracing_ns() */
     IDLE_NOT_RECORDED,
     IDLE_UNKNOWN,
     IDLE_CAUSE_COUNT
@@ -35,7 +36,7 @@ enum share_flag {
 /* The part of a gap that one line filled. */
 struct gap_share {
     int64_t ns;
-    int64_t tracing_ns; /* an estimate of the part that is tracing's own cost */
+    int64_t tracing_ns; /* the part that is tracing's own cost */
     enum idle_cause cause;
     uint32_t flags;
     const struct scope_path *path;
@@ -55,6 +56,7 @@ struct gap {
     /* Of the cause with the most time, and of its largest share: */
     enum idle_cause cause;
     bool busy_elsewhere; /* the process mostly kept another device busy meanwhile */
+    bool knows_tracing;  /* else `tracing_ns` is only a rough estimate, here and in its shares */
     /* Its shares add up to `ns`. Most gaps are short and have none: they are as one, unsampled. */
     uint8_t share_count;
     const struct scope_path *path;
@@ -62,6 +64,12 @@ struct gap {
     const struct frame *frame; /* that place's own line */
     uint32_t first_share;      /* in the batch's `gap_shares` */
 };
+
+/* Views give this part of a gap the cause IDLE_TRACING. */
+static inline int64_t gap_known_tracing_ns(const struct gap *gap)
+{
+    return gap->knows_tracing ? gap->tracing_ns : 0;
+}
 
 static inline struct gap_share gap_as_share(const struct gap *gap)
 {

@@ -167,13 +167,23 @@ int gputape_reader_view(const struct gputape_reader *reader, const char *name,
     return serve(&request, run_as_the_command(request_view, &request), stream);
 }
 
-int gputape_reader_report(const struct gputape_reader *reader, const char *const *options,
-                          size_t count, char **text)
+static int serve_text(void (*work)(void *context), struct request request, char **text)
 {
-    struct request request = request_of(reader, options, count);
-    struct ledger *ledger = run_as_the_command(request_report, &request);
+    struct ledger *ledger = run_as_the_command(work, &request);
     int failure = ledger ? request.failure : ENOMEM;
     *text = ledger ? request.text : NULL;
     ledger_close(ledger);
     return *text ? 0 : failure;
+}
+
+int gputape_reader_report(const struct gputape_reader *reader, const char *const *options,
+                          size_t count, char **text)
+{
+    return serve_text(request_report, request_of(reader, options, count), text);
+}
+
+int gputape_reader_whatif(const struct gputape_reader *reader, const char *const *options,
+                          size_t count, char **text)
+{
+    return serve_text(request_whatif, request_of(reader, options, count), text);
 }

@@ -1,7 +1,8 @@
-/* The report and its views, for which all is read before the request returns. */
+/* The report, its views and predictions, for which all is read before the request returns. */
 #include "base/buffer_stream.h"
 #include "reader/requests.h"
 #include "report/report.h"
+#include "report/whatif.h"
 
 #include <errno.h>
 
@@ -93,28 +94,30 @@ void request_view(void *context)
     reading_free(&reading);
 }
 
-/* What the reader was opened with holds over what the report's own options select. */
-static bool settle_options(struct report *report, const struct request *request)
+/* What the reader was opened with holds over what the request's own options select. */
+static bool settle_selection(struct selection *selection, const struct request *request)
 {
     const struct timeline_options *opened = &request->reader->options;
-    struct timeline_options *slice = &report->selection.options;
+    struct timeline_options *slice = &selection->options;
     slice->from_ns = opened->from_ns ? opened->from_ns : slice->from_ns;
     slice->to_ns = opened->to_ns ? opened->to_ns : slice->to_ns;
     slice->match = opened->match ? opened->match : slice->match;
     slice->jobs = slice->jobs ? slice->jobs : opened->jobs;
-    if (report->selection.paths.count)
-        return error_set(request->error, "'%s' is no option", *report->selection.paths.items);
-    if (report->page_path || report->wants_help || report->wants_view_names)
-        return error_set(request->error, "--html, --help and --list-views are only the command's");
-    return selection_check_times(&report->selection, request->error);
+    if (selection->paths.count)
+        return error_set(request->error, "'%s' is no option", *selection->paths.items);
+    return selection_check_times(selection, request->error);
 }
 
-static char *spell_report(struct report *report)
+static bool settle_options(struct report *report, const struct request *request)
 {
-    struct buffer text = {0};
-    FILE *stream = buffer_stream_open(&text);
-    report_print(report, stream);
-    const struct table *doubts = report->json ? NULL : report_untold_doubts(report);
+    if (report->page_path || report->wants_help || report->wants_view_names)
+        return error_set(request->error, "--html, --help and --list-views are only the command's");
+    return settle_selection(&report->selection, request);
+}
+
+/* Closes the stream of a text, after the warnings among some doubts, which may be NULL. */
+static char *end_text(struct buffer *text, FILE *stream, const struct table *doubts)
+{
     struct terminal terminal = terminal_of(stream);
     for (size_t i = 0; doubts && i < doubts->notes.count; i++) {
         if (doubts->notes.items[i].level == NOTE_WARNING) {
@@ -124,8 +127,16 @@ static char *spell_report(struct report *report)
         }
     }
     buffer_stream_close(stream);
-    buffer_text(&text);
-    return text.items;
+    buffer_text(text);
+    return text->items;
+}
+
+static char *spell_report(struct report *report)
+{
+    struct buffer text = {0};
+    FILE *stream = buffer_stream_open(&text);
+    report_print(report, stream);
+    return end_text(&text, stream, report->json ? NULL : report_untold_doubts(report));
 }
 
 static bool is_accepted(struct request *request, const struct report *report)
@@ -135,12 +146,18 @@ static bool is_accepted(struct request *request, const struct report *report)
            passes_strictly(timeline_health(report->reading.timeline), request->error);
 }
 
-void request_report(void *context)
+static char **arguments_of(const struct request *request)
 {
-    struct request *request = context;
     char **arguments = memory_zeroed(request->word_count + 1, sizeof *arguments);
     for (size_t i = 0; i < request->word_count; i++)
         arguments[i] = (char *)request_word(request, i);
+    return arguments;
+}
+
+void request_report(void *context)
+{
+    struct request *request = context;
+    char **arguments = arguments_of(request);
     struct report report = {0};
     if (report_take_arguments(&report, arguments, request->error) &&
         settle_options(&report, request) &&
@@ -148,5 +165,30 @@ void request_report(void *context)
         is_accepted(request, &report))
         request->text = spell_report(&report);
     report_free(&report);
+    free((void *)arguments);
+}
+
+static void answer_whatif(struct request *request, const struct whatif *whatif)
+{
+    struct buffer text = {0};
+    request->failure = EINVAL;
+    if (!whatif_check(whatif, request->error))
+        return;
+    FILE *stream = buffer_stream_open(&text);
+    whatif_print(whatif, stream);
+    request->text = end_text(&text, stream, whatif->json ? NULL : whatif->reading.doubts);
+}
+
+void request_whatif(void *context)
+{
+    struct request *request = context;
+    char **arguments = arguments_of(request);
+    struct whatif whatif = {0};
+    if (whatif_take_arguments(&whatif, arguments, request->error) &&
+        (!whatif.wants_help || error_set(request->error, "--help is only the command's")) &&
+        settle_selection(&whatif.selection, request) &&
+        run_reading(request, &whatif.reading, &whatif.selection.options, &whatif.options))
+        answer_whatif(request, &whatif);
+    whatif_free(&whatif);
     free((void *)arguments);
 }

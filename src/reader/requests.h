@@ -34,5 +34,6 @@ void request_table(void *context);
 void request_bundle(void *context);
 void request_view(void *context);
 void request_report(void *context);
+void request_whatif(void *context);
 
 #endif

@@ -33,6 +33,7 @@ static const struct {
 } next_views[] = {
     {"late_rank", "ranks", "each rank's waiting"},
     {"communication", "ranks", "each rank's waiting"},
+    {"copies", "critical", "what the steps wait for"},
     {"gpu", "lines", "GPU time by line"},
     {"display", "frames", "each frame's time"},
     {"no_requests", "steps", "each request's time"},

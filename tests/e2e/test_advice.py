@@ -220,8 +220,12 @@ def test_a_planted_fault_comes_first_and_its_mended_form_gets_no_advice(tape, ki
 
 
 def test_a_finding_s_cost_leaves_out_tracing_s_own_cost(tape):
-    (finding,) = looped(tape, lambda program: starved(program, False), steps=11)["advice"]
-    assert (finding["count"], finding["at_stake_ns"]) == (10, 10 * (7 * MS + LAUNCH_NS - 2 * US))
+    def measured(program):
+        program.set("cost.cuda.launch", f"{3 * US} 0")
+
+    (finding,) = looped(tape, lambda program: starved(program, False), 11, measured)["advice"]
+    assert finding["count"] == 10
+    assert finding["at_stake_ns"] == 10 * (7 * MS + LAUNCH_NS - 3 * US)
     assert "not running" in finding["evidence"]
     explained_by_tracing = looped(tape.with_name("b"), lambda p: p.kernel("k", 2 * US), steps=500)
     assert explained_by_tracing["devices"][0]["busy_share"] < 0.6
@@ -232,12 +236,15 @@ def test_a_finding_s_cost_leaves_out_tracing_s_own_cost(tape):
 def test_tracing_s_cost_in_a_graph_s_launch_is_bounded_by_the_call_and_the_nodes(
     tape, launch_us, cost_us
 ):
+    def measured(program):
+        program.set("cost.cuda.replay_node", "900 0")
+
     def body(program):
         program.replay([("k", 5 * US)] * 100, line=1, takes=launch_us * US)
         program.wait(line=2)
 
-    idle = looped(tape, body, steps=11)["idle"]
-    assert sum(row["tracing_ns"] for row in idle) == 10 * (cost_us * US + 400)
+    idle = looped(tape, body, 11, measured)["idle"]
+    assert sum(row["total_ns"] for row in idle if row["cause"] == "tracing") == 10 * cost_us * US
 
 
 def test_a_gap_during_a_graph_s_launch_is_the_replay_s_and_not_a_node_s(tape):
@@ -245,7 +252,8 @@ def test_a_gap_during_a_graph_s_launch_is_the_replay_s_and_not_a_node_s(tape):
     program.capture(1, line=1)
     program.kernel("seed", 10 * US, line=2)
     program.replay([("k", US)], line=3, takes=200 * US)
-    assert [row["line"] for row in report(program.write(tape))["idle"]] == [at(3)]
+    idle = report(program.write(tape))["idle"]
+    assert [row["line"] for row in idle if row["cause"] != "tracing"] == [at(3)]
 
 
 def test_a_compiler_on_the_host_is_charged_to_its_own_line(tape):
@@ -258,7 +266,7 @@ def test_a_compiler_on_the_host_is_charged_to_its_own_line(tape):
     assert rows == [("compilation", at(2)), ("compilation", at(3))]
 
 
-def test_findings_are_the_five_that_cost_most(tape):
+def test_findings_are_the_five_that_would_gain_most(tape):
     def body(program):
         for kind in ("allocate", "compile", GARBAGE_COLLECTION, "communicate"):
             stalled_by(kind)(program, False)
@@ -266,8 +274,8 @@ def test_findings_are_the_five_that_cost_most(tape):
         pageable_copies(program, False)
         program.wait(line=7)
 
-    stakes = [finding["at_stake_ns"] for finding in looped(tape, body)["advice"]]
-    assert len(stakes) == 5 and stakes == sorted(stakes, reverse=True)
+    gains = [finding["saves_total_ns"] for finding in looped(tape, body)["advice"]]
+    assert len(gains) == 5 and gains == sorted(gains, reverse=True)
 
 
 def test_start_up_is_never_advised_on(tape):

@@ -173,18 +173,24 @@ def test_fused_launches_are_not_taken_for_slower_steps(tmp_path):
     assert "not alike" in result["warnings"][0]
 
 
-def test_tracing_s_part_of_a_step_is_stated_where_it_matters(train, tmp_path):
-    def decode(nodes):
+def test_steps_are_compared_without_tracing_where_both_know_its_cost(train, tmp_path):
+    def decode(node_cost_ns, measured=True):
         program = Program()
+        if measured:
+            program.set("cost.cuda.launch", "0 0")
+            program.set("cost.cuda.replay_node", f"{node_cost_ns} 0")
         for _ in range(200):
             with program.scope("step"):
-                program.replay([("k", 2 * US)] * nodes, line=1, takes=nodes * US)
+                program.replay([("k", 2 * US)] * 50, line=1, takes=4 * US + 50 * node_cost_ns)
                 program.wait(line=2)
-        return program.write(tmp_path / f"{nodes}.nodes.tape")
+        return program.write(tmp_path / f"{node_cost_ns}.{measured}.tape")
 
-    text = " ".join(gputape("diff", decode(20), decode(40)).stdout.split())
-    assert "Tracing itself makes about 18.3 us of the idle time before, and 36.2 us after" in text
-    assert "Tracing" not in gputape("diff", train(), train()).stdout
+    text = " ".join(gputape("diff", decode(200), decode(1000), "--fail-above", 5).stdout.split())
+    assert "A step went from 106 us to 106 us without tracing" in text
+    assert "without tracing, which added 10.0 us before and 50.0 us after" in text
+    text = " ".join(gputape("diff", decode(200, False), decode(1000)).stdout.split())
+    assert "from 116 us to 156 us:" in text and "measured in only one of the runs" in text
+    assert "tracing" not in gputape("diff", train(), train()).stdout
 
 
 @pytest.mark.parametrize("form", [(), ("--markdown",)])

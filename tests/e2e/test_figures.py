@@ -91,10 +91,9 @@ def test_totals_are_summed_over_ranks(tmp_path):
 
 
 def test_tracing_s_cost_follows_each_process_s_own_recording(tmp_path):
-    def launches(path, imported):
+    def launches(path, cost_ns):
         program = Program(host=path.name)
-        if imported:
-            program.tape.emit("property", key="imported_from", value="torch.profiler")
+        program.tape.emit("property", key="cost.cuda.launch", value=f"{cost_ns} 0")
         program.kernel("k", US)
         for _ in range(100):
             program.pause(100 * US)
@@ -104,7 +103,7 @@ def test_tracing_s_cost_follows_each_process_s_own_recording(tmp_path):
     def tracing_ns(*tapes):
         return sum(row["tracing_ns"] for row in report(*tapes)["idle"])
 
-    ours, theirs = launches(tmp_path / "ours", False), launches(tmp_path / "theirs", True)
+    ours, theirs = launches(tmp_path / "ours", 2 * US), launches(tmp_path / "theirs", 5 * US)
     gputape("export", ours, theirs, "-o", tmp_path / "merged.tape")
     for tapes in ((ours, theirs), (theirs, ours), (tmp_path / "merged.tape",)):
         assert tracing_ns(*tapes) == 100 * (2 + 5) * US

@@ -86,4 +86,7 @@ def test_nothing_crashes_and_json_stays_strict(tmp_path, seed):
         gputape("report", tape, "--view=all", "--top=all", *flags)
     json.loads(gputape("diff", tape, other, "--json").stdout, parse_constant=pytest.fail)
     gputape("diff", tape, other)
+    changes = "--graphs", "--faster=.=3", "--fuse=."
+    json.loads(gputape("whatif", tape, *changes, "--json").stdout, parse_constant=pytest.fail)
+    gputape("whatif", tape, *changes)
     gputape("top", tape)

@@ -23,6 +23,8 @@ static const struct reading_command {
     {"diff --json --fail-above=5", PRODUCT_JSON},
     {"diff --top=all", PRODUCT_TEXT},
     {"diff --markdown --step=step", PRODUCT_TEXT},
+    {"whatif --json --graphs --faster=.=3 --fuse=m", PRODUCT_JSON},
+    {"whatif --overlap-communication --remove=step", PRODUCT_TEXT},
     {"top --once", PRODUCT_TEXT},
     {"dump", PRODUCT_JSON_LINES},
     {"dump --levels=1us", PRODUCT_JSON_LINES},

@@ -147,6 +147,12 @@ static int ask_for_report(const struct gputape_reader *reader, const char *const
     return gputape_reader_report(reader, options, count, text);
 }
 
+static int ask_whatif(const struct gputape_reader *reader, const char *const *options, size_t count,
+                      void *text)
+{
+    return gputape_reader_whatif(reader, options, count, text);
+}
+
 static PyObject *open_stream(PyObject *arguments, question *function)
 {
     struct ArrowArrayStream *stream = calloc(1, sizeof *stream);
@@ -173,14 +179,24 @@ static PyObject *tables(PyObject *Py_UNUSED(module), PyObject *arguments)
     return open_stream(arguments, ask_for_tables);
 }
 
-static PyObject *report(PyObject *Py_UNUSED(module), PyObject *arguments)
+static PyObject *ask_for_text(PyObject *arguments, question *function)
 {
     char *text;
-    if (!ask(arguments, ask_for_report, (void *)&text))
+    if (!ask(arguments, function, (void *)&text))
         return NULL;
     PyObject *result = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
     free(text);
     return result;
+}
+
+static PyObject *report(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    return ask_for_text(arguments, ask_for_report);
+}
+
+static PyObject *whatif(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    return ask_for_text(arguments, ask_whatif);
 }
 
 static PyObject *fail_in_stream(struct ArrowArrayStream *stream, int status)
@@ -241,6 +257,7 @@ static PyMethodDef functions[] = {
     {"view", view, METH_VARARGS},
     {"tables", tables, METH_VARARGS},
     {"report", report, METH_VARARGS},
+    {"whatif", whatif, METH_VARARGS},
     {"metadata", metadata, METH_O},
     {"columns", columns, METH_O},
     {"next_rows", next_rows, METH_O},

@@ -1,10 +1,15 @@
 #include "analysis/advice/findings.h"
 
+#include "analysis/advice/gains.h"
+#include "analysis/replay/predictor.h"
+
 /* What happens less often than this at one place is an accident, not a habit. */
 enum { LEAST_REPEATS = 3 };
 /* What comes only once must be this long, and have this share. */
 #define LEAST_ONCE_NS (250 * MILLISECOND_NS)
 #define LEAST_ONCE_SHARE 0.15
+/* Any less of the loop's time is as good as nothing. */
+#define LEAST_GAIN_SHARE 0.02
 #define LEAST_RESTING_SHARE 0.25
 
 static const struct {
@@ -277,7 +282,8 @@ static int worst_first(const void *left, const void *right)
 {
     const struct finding *a = *(const struct finding *const *)left;
     const struct finding *b = *(const struct finding *const *)right;
-    return a->ns != b->ns ? COMPARE(b->ns, a->ns) : COMPARE(a->fault, b->fault);
+    return a->gain.total_ns != b->gain.total_ns ? COMPARE(b->gain.total_ns, a->gain.total_ns)
+                                                : COMPARE(a->fault, b->fault);
 }
 
 static void finish(void *state)
@@ -296,11 +302,15 @@ static void finish(void *state)
         late->ns = sum_bounded(late->ns, late->of_rank->ns);
     else
         late->of_rank = NULL;
-    for (const struct finding *finding = findings->by_fault;
-         finding < findings->by_fault + FAULT_COUNT; finding++)
-        if (finding != late->of_rank && least[finding->fault].share > 0 &&
-            is_worth_telling(findings, finding))
+    for (struct finding *finding = findings->by_fault; finding < findings->by_fault + FAULT_COUNT;
+         finding++) {
+        if (finding == late->of_rank || !(least[finding->fault].share > 0) ||
+            !is_worth_telling(findings, finding))
+            continue;
+        finding->gain = gain_of(findings, finding);
+        if ((double)finding->gain.total_ns >= LEAST_GAIN_SHARE * (double)findings->steady_ns)
             VECTOR_PUSH(&findings->worst, finding);
+    }
     VECTOR_SORT(&findings->worst, worst_first);
     findings->worst.count = LESSER(findings->worst.count, (size_t)MOST_FINDINGS);
 }
@@ -311,6 +321,7 @@ static void open_findings(void *state, struct analysis *analysis)
     findings->analysis = analysis;
     findings->waste = analysis_require(analysis, &waste_fold);
     findings->ranks = analysis_require(analysis, &ranks_fold);
+    findings->predictor = analysis_require(analysis, &predictor_fold);
 }
 
 static void close_findings(void *state)

@@ -7,9 +7,16 @@
 
 enum { MOST_FINDINGS = 5, MOST_LINES = 3 };
 
+/* What mending a finding is predicted to gain, without tracing. */
+struct gain {
+    int64_t total_ns;
+    int64_t ns, step_ns; /* in a step, and what that takes now; with no steps, in all and 0 */
+};
+
 struct finding {
     enum fault fault;
-    int64_t ns; /* that it costs, without tracing's own cost */
+    int64_t ns;       /* that it costs, without tracing's own cost */
+    struct gain gain; /* of those that are worth telling */
     int64_t count;
     struct amounts sum;
     struct sighted sighted; /* at all its places, scaled to the steady state */
@@ -36,10 +43,11 @@ struct findings {
     const struct analysis *analysis;
     const struct waste *waste;
     const struct ranks *ranks;
+    const struct predictor *predictor;
     /* Once finished: */
     int64_t steady_ns; /* what shares are of; 0 if there can be no advice */
     struct finding by_fault[FAULT_COUNT];
-    VECTOR(const struct finding *) worst; /* costliest first */
+    VECTOR(const struct finding *) worst; /* greatest gain first */
 };
 
 /* Its state is a struct findings. */

@@ -32,8 +32,9 @@ struct diff {
     bool has_failed_run; /* on either side */
     bool by_step;
     enum diff_basis basis;
-    double time_ns[SIDES]; /* by that basis */
-    double change, noise;  /* as shares of the time before */
+    double time_ns[SIDES];    /* by that basis */
+    double tracing_ns[SIDES]; /* tracing's own cost, which is left out of a step or else the run */
+    double change, noise;     /* as shares of the time before */
     double sure_change;    /* the most that any compared time grew beyond a noise that is known */
     bool has_few_steps;    /* too few to stand for the run */
     double run_ns[SIDES];  /* wall time from a device's first operation to its last, on average */

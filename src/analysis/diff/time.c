@@ -1,6 +1,7 @@
 /* The headline: time a step, split into the GPU's work and the causes of its idle time. */
 #include "analysis/diff/diff.h"
 
+#include "analysis/replay/predictor.h"
 #include "print/units.h"
 
 #include <math.h>
@@ -8,6 +9,9 @@
 
 /* Groups are compared like with like if those that both sides have hold this share of the steps. */
 #define LEAST_MATCHED_STEPS 0.8
+
+/* Of the measure of tracing's cost, from one recording to the next. */
+#define TRACING_DEVIATION 0.03
 
 enum { LEAST_STEPS = 3 };
 
@@ -280,23 +284,6 @@ static void name_growth(const struct diff *diff, struct row *part, struct table 
     dictionary_free(&places);
 }
 
-static void note_tracing(struct diff *diff, struct table *const idle[SIDES])
-{
-    double step_ns[SIDES] = {0};
-    bool matters = false;
-    for (enum side side = BEFORE; side < SIDES; side++) {
-        VECTOR_EACH (row, &idle[side]->rows)
-            step_ns[side] +=
-                (double)row_find(*row, "tracing_ns")->integer / diff->sides[side].units;
-        matters |= step_ns[side] > 0.05 * diff->time_ns[side];
-    }
-    if (matters)
-        table_add_note(diff->time, NOTE_INFO,
-                       "Tracing itself makes about %s of the idle time before, and %s after.",
-                       duration_text(llround(step_ns[BEFORE])).text,
-                       duration_text(llround(step_ns[AFTER])).text);
-}
-
 static void add_idle_parts(struct diff *diff, const struct average averages[SIDES])
 {
     struct table *idle[SIDES];
@@ -312,7 +299,6 @@ static void add_idle_parts(struct diff *diff, const struct average averages[SIDE
         if (after_ns - before_ns > 0.01 * diff->time_ns[BEFORE])
             name_growth(diff, row, idle);
     }
-    note_tracing(diff, idle);
     table_free(idle[BEFORE]);
     table_free(idle[AFTER]);
 }
@@ -339,6 +325,36 @@ static void compare_launches(struct diff *diff, const struct average averages[SI
         growth[1] > 0.5)
         VECTOR_PUSH(&diff->warnings,
                     text_copy("A graph was lost: work that was replayed is now launched eagerly."));
+}
+
+/* A cost that only one side has measured would make that side seem the faster. */
+static bool can_leave_tracing_out(struct diff *diff, const struct average averages[SIDES])
+{
+    bool is_measured[SIDES];
+    for (enum side side = BEFORE; side < SIDES; side++) {
+        const struct predictor *predictor =
+            analysis_require(diff->sides[side].analysis, &predictor_fold);
+        is_measured[side] = !predictor->has_unmeasured_costs;
+    }
+    if (is_measured[BEFORE] == is_measured[AFTER])
+        return true;
+    const struct average *measured = &averages[is_measured[BEFORE] ? BEFORE : AFTER];
+    if (measured->figures[IDLE_TRACING] > 0.01 * measured->wall_ns)
+        VECTOR_PUSH(&diff->warnings,
+                    text_copy("Tracing's cost was measured in only one of the runs, so both are "
+                              "compared as they were traced."));
+    return false;
+}
+
+static void leave_tracing_out(struct average averages[SIDES], double tracing_ns[SIDES])
+{
+    for (enum side side = BEFORE; side < SIDES; side++) {
+        struct average *average = &averages[side];
+        tracing_ns[side] = average->figures[IDLE_TRACING];
+        average->figures[IDLE_TRACING] = 0;
+        average->wall_ns -= tracing_ns[side];
+        average->variance += pow(TRACING_DEVIATION * tracing_ns[side], 2);
+    }
 }
 
 static double change_of(const struct average averages[SIDES])
@@ -402,9 +418,15 @@ void diff_time(struct diff *diff)
         if (!diff->by_step)
             sum_gpu_time(&diff->sides[side], &averages[side]);
         average_run(&diff->sides[side], &runs[side]);
-        diff->run_ns[side] = runs[side].wall_ns;
         has_wall_time &= !diff->sides[side].analysis->options.matched;
     }
+    if (can_leave_tracing_out(diff, diff->by_step ? averages : runs)) {
+        leave_tracing_out(runs, diff->tracing_ns);
+        if (diff->by_step)
+            leave_tracing_out(averages, diff->tracing_ns);
+    }
+    for (enum side side = BEFORE; side < SIDES; side++)
+        diff->run_ns[side] = runs[side].wall_ns;
     set_headline(diff, diff->by_step ? BASIS_STEP : BASIS_GPU_TIME, averages);
     if (!diff->by_step && has_wall_time && change_of(runs) > fmax(diff->change, 0))
         set_headline(diff, BASIS_WALL_TIME, runs);
@@ -412,6 +434,11 @@ void diff_time(struct diff *diff)
                           LESSER(averages[BEFORE].steps, averages[AFTER].steps) < LEAST_STEPS;
     add_parts(diff, diff->basis == BASIS_WALL_TIME ? runs : averages);
     add_time_apart(diff, diff->by_step ? averages : runs);
+    if (diff->tracing_ns[BEFORE] + diff->tracing_ns[AFTER] >= 1)
+        table_add_note(diff->time, NOTE_INFO,
+                       "These times are without tracing, which added %s before and %s after.",
+                       duration_text(llround(diff->tracing_ns[BEFORE])).text,
+                       duration_text(llround(diff->tracing_ns[AFTER])).text);
     if (diff->basis == BASIS_WALL_TIME)
         VECTOR_PUSH(&diff->warnings,
                     text_copy("With no steps to compare, the time includes start-up, and the noise "

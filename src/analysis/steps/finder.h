@@ -23,6 +23,7 @@ struct step_finder {
     VECTOR(struct usual) by_work;
     VECTOR(uint8_t) phase_by_path; /* plus one */
     struct step_series results[STEP_KIND_COUNT];
+    struct map results_by_number; /* of the series that each process chose */
 };
 
 struct stepped_process *step_finder_new_process(const struct step_finder *finder);

@@ -24,6 +24,7 @@ enum step_figure {
     FIGURE_PRODUCTS,  /* these two by enum kernel_sort */
     FIGURE_ATTENTIONS,
     FIGURE_SHAPE, /* a sum of hashes of names and grids */
+    FIGURE_CLOCK, /* no sum, but the end of the latest work */
     FIGURE_COUNT
 };
 
@@ -52,6 +53,8 @@ enum { MOST_ODD_OPERATIONS = 32 };
 struct step_meter {
     struct step_figures figures;
     const struct phase_clock *clock; /* which has already taken the coming gap */
+    const struct process *process;
+    struct draw *draw; /* is told of each step; may be NULL */
     /* The gap before the coming operation, which is not yet among the figures. */
     struct divided_gap gap;
     enum idle_cause cause;
@@ -69,6 +72,15 @@ static inline void step_figures_add_gap(struct step_figures *figures, const stru
     figures->of[FIGURE_BETWEEN_REQUESTS] += (uint64_t)gap->between_requests_ns;
     figures->of[FIGURE_LIKELY_WAIT] += (uint64_t)gap->likely_wait_ns;
     figures->of[FIGURE_APART] += (uint64_t)gap->apart_ns;
+}
+
+/* Gives the part of a gap that is known to be tracing's that cause, instead of the one that it had.
+ */
+static inline void step_figures_blame_tracing(struct step_figures *figures, enum idle_cause cause,
+                                              int64_t ns)
+{
+    figures->of[cause] -= (uint64_t)ns;
+    figures->of[IDLE_TRACING] += (uint64_t)ns;
 }
 
 /* How much some operations say of where the steps are. Loading a model repeats copies. */

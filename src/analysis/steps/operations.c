@@ -335,6 +335,8 @@ static APART HOT_LOOP void add_any_operation(struct step_finder *finder,
     if (UNLIKELY(!process->timed)) {
         process->timed = wall_time_meet(&finder->wall_time, operation);
         meter->clock = &process->timed->clock;
+        meter->process = operation->queue->process;
+        meter->draw = finder->steps.draw;
     }
     struct phase_clock *clock = &process->timed->clock;
     struct launch_view launch;
@@ -409,6 +411,29 @@ static bool add_to_launch_run(struct step_finder *finder, struct stepped_process
     return true;
 }
 
+/* After the gap has been counted under its own cause. */
+static void blame_tracing(struct step_finder *finder, struct step_meter *meter,
+                          const struct gap *gap)
+{
+    step_figures_blame_tracing(&meter->figures, meter->cause,
+                               LESSER(gap->tracing_ns, meter->gap.idle_ns));
+    if (!meter->gap.is_divided)
+        step_figures_blame_tracing(&finder->steps.run, gap->cause, gap->tracing_ns);
+}
+
+/* Of all the processes that run side by side, as far as their steps are known by now. */
+static RARELY void tell_step_size(struct step_finder *finder, size_t position)
+{
+    struct draw *draw = finder->steps.draw;
+    uint64_t operations = 0;
+    VECTOR_EACH (process, &finder->by_process) {
+        const struct step_series *best = *process ? stepped_process_choose(*process) : NULL;
+        operations += best && best->count ? best->operations / best->count : 0;
+    }
+    draw->has_large_step = false;
+    draw_set_step_size(draw, (struct step_size){draw->operations + position, operations});
+}
+
 HOT_LOOP void step_finder_add_operations(struct step_finder *finder,
                                          const struct annotated_batch *annotated, size_t first,
                                          size_t end)
@@ -425,5 +450,10 @@ HOT_LOOP void step_finder_add_operations(struct step_finder *finder,
                 : sites_find(&process->sites, call ? call->stack : NULL, operation->work);
         if (!site || !add_to_launch_run(finder, process, annotated, position, site))
             add_any_operation(finder, process, annotated, position, site);
+        process->meter.figures.of[FIGURE_CLOCK] = (uint64_t)process->timed->clock.until_ns;
+        if (gap_known_tracing_ns(&annotated->gaps[position]))
+            blame_tracing(finder, &process->meter, &annotated->gaps[position]);
+        if (finder->steps.draw && UNLIKELY(finder->steps.draw->has_large_step))
+            tell_step_size(finder, position);
     }
 }

@@ -1,5 +1,7 @@
 #include "analysis/steps/series.h"
 
+#include "analysis/replay/draw.h"
+
 #include <math.h>
 
 enum { MOST_GROUPS = 32, LEAST_GROUP_STEPS = 3, RARE_SHARE_DIVISOR = 100 };
@@ -75,6 +77,25 @@ static RARELY void note_slowest(struct step_group *group, const struct step_seri
     add_difference(&group->slowest.figures, start, end);
 }
 
+/* One with an evaluation or a checkpoint in it would have their changes counted as its own. */
+static APART void tell_draw(struct step_series *series, const struct step_meter *meter,
+                            const uint64_t *to, int64_t wall_ns, bool is_warm)
+{
+    struct draw *draw = meter->draw;
+    const uint64_t *from = series->start.figures.of;
+    uint64_t operations = to[FIGURE_OPERATIONS] - from[FIGURE_OPERATIONS];
+    draw->has_large_step |= operations >= DRAW_LARGE_STEP && !(series->count & (series->count - 1));
+    if (!is_warm || to[FIGURE_APART] != from[FIGURE_APART])
+        return;
+    if (!series->number)
+        series->number = ++draw->series_count;
+    draw_add_step(draw,
+                  (struct drawn_step){series->number, series->name.label,
+                                      to[FIGURE_SHAPE] - from[FIGURE_SHAPE], operations,
+                                      series->name.phase, .process = meter->process,
+                                      series->start.time_ns, (int64_t)to[FIGURE_CLOCK], wall_ns});
+}
+
 void step_series_close(struct step_series *series, const struct step_meter *meter,
                        const struct step_figures *end)
 {
@@ -93,6 +114,8 @@ void step_series_close(struct step_series *series, const struct step_meter *mete
     if (UNLIKELY(!group->walls.count || wall_ns > group->slowest.wall_ns))
         note_slowest(group, series, meter, end);
     histogram_add(&group->walls, wall_ns);
+    if (meter->draw)
+        tell_draw(series, meter, to, wall_ns, is_warm);
     uint64_t between_ns =
         to[FIGURE_LIKELY_WAIT] - from[FIGURE_LIKELY_WAIT] + to[FIGURE_APART] - from[FIGURE_APART];
     double whole_ns = (double)wall_ns + (double)(int64_t)between_ns;

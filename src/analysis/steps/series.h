@@ -37,7 +37,8 @@ struct step {
 struct step_group {
     struct step_name name;
     uint64_t shape;
-    bool mixed; /* it has taken in steps of other shapes */
+    uint64_t row_shape; /* see rows.h */
+    bool mixed;         /* it has taken in steps of other shapes */
     struct histogram walls;
     double whole_squares; /* of each one's time with FIGURE_LIKELY_WAIT and FIGURE_APART */
     struct step_figures sums;
@@ -72,6 +73,7 @@ struct step_series {
     const struct scope_path *path;    /* of the first scope */
     struct step_anchor anchor, rival; /* the second with DOUBT_NESTED_LOOPS */
     enum step_doubt doubt;
+    uint64_t number; /* among those whose steps the draw has been told of, or 0 */
     uint64_t count, operations, processes;
     struct step_groups groups;
     struct step_groups warm_up;      /* one for each phase of a name */

@@ -43,6 +43,7 @@ static void add_steps(void *state, const struct annotated_batch *annotated)
 {
     struct step_finder *finder = state;
     const struct batch *batch = annotated->batch;
+    struct draw *draw = finder->steps.draw;
     wall_time_begin_batch(&finder->wall_time, batch);
     for (struct batch_walk walk = {batch}; batch_walk_on(&walk);) {
         if (walk.first < walk.end)
@@ -50,6 +51,8 @@ static void add_steps(void *state, const struct annotated_batch *annotated)
         if (walk.aside && walk.aside->kind != EVENT_SCOPE_BEGIN)
             add_aside(finder, walk.aside);
     }
+    if (draw)
+        draw_add_batch(draw, batch);
 }
 
 static void free_process(struct stepped_process *process)
@@ -74,9 +77,13 @@ static void finish_process(struct step_finder *finder, struct stepped_process *p
     named_steps_finish(&process->named, meter);
     step_series_close(&process->whole, meter, &meter->figures);
     const struct step_series *best = stepped_process_choose(process);
-    if (best)
-        step_series_merge(
-            &finder->results[best->kind == STEPS_BY_SEQUENCE ? STEPS_BY_LOOP : best->kind], best);
+    if (best) {
+        struct step_series *result =
+            &finder->results[best->kind == STEPS_BY_SEQUENCE ? STEPS_BY_LOOP : best->kind];
+        step_series_merge(result, best);
+        if (best->number)
+            map_put(&finder->results_by_number, best->number, result);
+    }
     wall_time_note_startup(&finder->wall_time, process->timed,
                            (best ? best : &process->whole)->unnamed_before);
 }
@@ -91,6 +98,8 @@ static void end_part(void *state)
     }
     finder->by_process.count = finder->by_thread.count = 0;
     wall_time_end_part(&finder->wall_time);
+    if (finder->steps.draw)
+        draw_end_part(finder->steps.draw);
 }
 
 static void finish(void *state)
@@ -101,7 +110,16 @@ static void finish(void *state)
         best = series->operations > best->operations ? series : best;
     step_series_settle(best);
     finder->steps.chosen = best->count ? best : NULL;
+    finder->steps.rows = step_rows_make(best);
     wall_time_finish(&finder->wall_time);
+}
+
+const struct step_group *steps_group_of(const struct steps *steps, const struct drawn_step *step)
+{
+    const struct step_finder *finder = CONTAINER_OF(steps, struct step_finder, steps);
+    bool is_chosen =
+        steps->chosen && map_get(&finder->results_by_number, step->series) == steps->chosen;
+    return is_chosen ? step_rows_find(&steps->rows, steps->chosen, step) : NULL;
 }
 
 void steps_so_far(struct steps *steps, struct histogram *walls)
@@ -136,6 +154,8 @@ static void close_finder(void *state)
     for (int kind = 0; kind < STEP_KIND_COUNT; kind++)
         step_series_free(&finder->results[kind]);
     wall_time_free(&finder->wall_time);
+    step_rows_free(&finder->steps.rows);
+    map_free(&finder->results_by_number);
     step_matcher_free(&finder->matcher);
     VECTOR_FREE(&finder->by_process);
     VECTOR_FREE(&finder->by_thread);

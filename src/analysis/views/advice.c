@@ -9,7 +9,8 @@
 
 /* clang-format off */
 enum {
-    KIND, CAUSE, TITLE, STAKE, SHARE, COUNT, LINE, FUNCTION, SOURCE, INNER_LINE, INNER_FUNCTION,
+    KIND, CAUSE, TITLE, SAVES, SAVES_IN_ALL, STEP, GAIN,
+    STAKE, SHARE, COUNT, LINE, FUNCTION, SOURCE, INNER_LINE, INNER_FUNCTION,
     INNER_SOURCE, SCOPE, RANK, COMPILED, REASON, EVIDENCE, REMEDY
 };
 /* clang-format on */
@@ -18,6 +19,10 @@ static const struct column columns[] = {
     [KIND] = {"kind", NULL, COLUMN_TEXT},
     [CAUSE] = {"cause", NULL, COLUMN_TEXT},
     [TITLE] = {"title", "finding", COLUMN_TEXT},
+    [SAVES] = {"saves_ns", NULL, COLUMN_DURATION},
+    [SAVES_IN_ALL] = {"saves_total_ns", NULL, COLUMN_DURATION},
+    [STEP] = {"untraced_step_ns", NULL, COLUMN_DURATION},
+    [GAIN] = {"gain", "gain", COLUMN_TEXT},
     [STAKE] = {"at_stake_ns", "costs", COLUMN_DURATION},
     [SHARE] = {"share", "share", COLUMN_SHARE},
     [COUNT] = {"count", NULL, COLUMN_COUNT},
@@ -42,6 +47,18 @@ static void set_line(struct row *row, size_t first_column, const struct frame *f
     row_set_source(row, first_column + 2, frame);
 }
 
+static void set_gain(struct row *row, const struct findings *findings, struct gain gain)
+{
+    row_set_integer(row, SAVES, gain.ns);
+    row_set_integer(row, SAVES_IN_ALL, gain.total_ns);
+    if (gain.step_ns)
+        row_set_integer(row, STEP, gain.step_ns);
+    int64_t before_ns = gain.step_ns ? gain.step_ns : findings->steady_ns;
+    row_set_format(row, GAIN, "from about %s to %s %s, untraced", duration_text(before_ns).text,
+                   duration_text(GREATER(before_ns - gain.ns, 0)).text,
+                   gain.step_ns ? "a step" : "for the loop");
+}
+
 static void add_row(struct table *table, const struct findings *findings,
                     const struct finding *finding)
 {
@@ -51,6 +68,7 @@ static void add_row(struct table *table, const struct findings *findings,
     row_set_text(row, KIND, words.kind);
     row_set_text(row, CAUSE, words.cause);
     row_set_text(row, TITLE, words.title);
+    set_gain(row, findings, finding->gain);
     row_set_integer(row, STAKE, finding->ns);
     row_set_ratio(row, SHARE, (double)finding->ns, (double)findings->steady_ns);
     row_set_integer(row, COUNT, finding->count);
@@ -169,9 +187,7 @@ static void print(const struct table *table, const struct terminal *terminal)
     fputc('\n', terminal->stream);
     for (size_t i = 0; i < table->rows.count; i++) {
         const struct cell *cells = table->rows.items[i]->cells;
-        char *heading = text_format("%s: %s, or %s of the loop's time", cells[TITLE].text,
-                                    duration_text(cells[STAKE].integer).text,
-                                    share_text(cells[SHARE].real).text);
+        char *heading = text_format("%s. Mended: %s.", cells[TITLE].text, cells[GAIN].text);
         terminal_print(terminal, STYLE_PLAIN, "  %zu. ", i + 1);
         terminal_print_wrapped(terminal, STYLE_WARNING, INDENT, heading);
         free(heading);

@@ -16,7 +16,9 @@ struct charge {
 
 struct idle {
     struct phases phases;
-    int64_t stalled_ns; /* launch latency that is too long to be the driver's */
+    const struct places *places;
+    struct charge *tracing; /* it is one row, since no line can mend it */
+    int64_t stalled_ns;     /* launch latency that is too long to be the driver's */
     struct map by_key;
     VECTOR(struct charge *) charges;
     struct arena arena;
@@ -51,12 +53,28 @@ static void add_time(struct idle *idle, struct charge *charge, struct amounts am
     phased_add(&idle->phases, &charge->phased, amounts);
 }
 
+/* Gives what is left of some idle time without tracing's known part. */
+static struct amounts set_tracing_apart(struct idle *idle, struct amounts amounts,
+                                        const struct gap *gap, const struct operation *operation)
+{
+    int64_t ns = amounts.tracing_ns;
+    if (!gap->knows_tracing || !ns)
+        return amounts;
+    if (UNLIKELY(!idle->tracing))
+        idle->tracing = charge_of(idle, IDLE_TRACING, NULL, place_of_stack(idle->places, NULL));
+    add_time(idle, idle->tracing, (struct amounts){ns, 1, ns}, gap, operation);
+    return (struct amounts){amounts.ns - ns, 1};
+}
+
 static APART void add_shares(struct idle *idle, const struct gap *gap,
                              const struct gap_share *shares, const struct operation *operation)
 {
     for (const struct gap_share *share = shares; share < shares + gap->share_count; share++) {
+        struct amounts amounts = {share->ns, 1, share->tracing_ns};
+        if (!(amounts = set_tracing_apart(idle, amounts, gap, operation)).ns)
+            continue;
         struct charge *charge = charge_of(idle, share->cause, share->path, share->place);
-        add_time(idle, charge, (struct amounts){share->ns, 1, share->tracing_ns}, gap, operation);
+        add_time(idle, charge, amounts, gap, operation);
         host_states_add(&charge->states, &share->states);
     }
 }
@@ -68,11 +86,12 @@ static HOT_LOOP void add_gaps(void *state, const struct annotated_batch *annotat
         const struct gap *gap = &annotated->gaps[i];
         const struct operation *operation = annotated->batch->operations[i];
         phases_follow(&idle->phases, annotated->traits[i]);
+        struct amounts amounts = {gap->ns, 1, gap->tracing_ns};
         if (gap->share_count)
             add_shares(idle, gap, &annotated->gap_shares[gap->first_share], operation);
-        else if (gap->ns)
-            add_time(idle, charge_of(idle, gap->cause, gap->path, gap->place),
-                     (struct amounts){gap->ns, 1, gap->tracing_ns}, gap, operation);
+        else if ((amounts = set_tracing_apart(idle, amounts, gap, operation)).ns)
+            add_time(idle, charge_of(idle, gap->cause, gap->path, gap->place), amounts, gap,
+                     operation);
     }
 }
 
@@ -245,8 +264,8 @@ static struct table *make_table(void *state, struct analysis *analysis)
 
 static void open_idle(void *state, struct analysis *analysis)
 {
-    (void)state;
     analysis_require(analysis, &gaps_fold);
+    ((struct idle *)state)->places = analysis_require(analysis, &places_fold);
 }
 
 static void close_idle(void *state)

@@ -1,5 +1,7 @@
 /* What limits the program, in a sentence or two. */
 #include "analysis/advice/wording.h"
+#include "analysis/replay/path_table.h"
+#include "analysis/replay/predictor.h"
 #include "print/table_print.h"
 #include "print/units.h"
 
@@ -44,6 +46,28 @@ static const char *describe_rest(struct buffer *text, const struct findings *fin
     return "no_requests";
 }
 
+/* A busy GPU may be busy with copies, behind which its kernels hide. */
+static bool describe_copies(struct buffer *text, const struct predictor *predictor)
+{
+    struct prediction prediction = predict(predictor, &(struct changes){0}, WISH_WHOLE_PATH);
+    struct bottleneck most = bottleneck_of(&prediction.path);
+    bool limits = most.kind && most.part->sort == PATH_OPERATION && !most.part->communicates &&
+                  most.part->kind == OPERATION_COPY && most.share > 0.5;
+    if (limits) {
+        const struct frame *line = own_code_frame(predictor->own_code, most.part->stack);
+        buffer_append_text(text, "This program is limited by its copies");
+        if (line) {
+            buffer_append_text(text, ", at ");
+            line_append(text, line);
+        }
+        buffer_printf(
+            text, ": they are %.0f%% of its critical path, so faster kernels would gain little.",
+            100 * most.share);
+    }
+    prediction_free(&prediction);
+    return limits;
+}
+
 /* Returns its word for programs. */
 static const char *describe_loop(struct buffer *text, const struct findings *findings, double busy)
 {
@@ -78,6 +102,8 @@ static const char *describe_loop(struct buffer *text, const struct findings *fin
                       100 * busy);
         return "other_programs";
     }
+    if (busy >= GPU_BOUND_SHARE && describe_copies(text, findings->predictor))
+        return "copies";
     if (busy >= GPU_BOUND_SHARE) {
         buffer_printf(text,
                       "This program is limited by its work on the GPU, which is busy for %.0f%% of "

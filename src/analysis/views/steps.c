@@ -1,6 +1,8 @@
 /* Step times by group, with warm-up set apart and what differed in each group's slowest. */
 #include "analysis/steps/steps.h"
 #include "analysis/own_code.h"
+#include "analysis/replay/predictor.h"
+#include "analysis/steps/rows.h"
 #include "print/short_name.h"
 #include "print/units.h"
 
@@ -8,10 +10,9 @@
 
 /* The slowest step is explained only if it is this much slower than the median. */
 #define NOTABLE_RATIO 1.1
+/* People are shown the times without tracing if it made some step this much slower. */
+#define SLOWED_RATIO 1.02
 enum { MOST_EXPLAINED = 3, LEAST_EXPLAINED_STEPS = 4, NAME_WIDTH = 48 };
-
-/* People see steps of one name in one row, unless they differ by more than this. */
-#define LIKE_RATIO 1.25
 
 static const struct {
     const char *name, *phrase;
@@ -40,6 +41,9 @@ static const char *const doubts[] = {
 enum {
     COUNT,
     MEDIAN,
+    UNTRACED,
+    UNTRACED_ERROR,
+    SHOWN_UNTRACED,
     P99,
     MOST,
     MEAN,
@@ -64,6 +68,9 @@ enum {
 static const struct column columns[] = {
     [COUNT] = {"count", "steps", COLUMN_COUNT},
     [MEDIAN] = {"median_ns", "median", COLUMN_DURATION},
+    [UNTRACED] = {"untraced_ns", NULL, COLUMN_DURATION},
+    [UNTRACED_ERROR] = {"untraced_error_ns", NULL, COLUMN_DURATION},
+    [SHOWN_UNTRACED] = {NULL, "untraced", COLUMN_DURATION},
     [P99] = {"p99_ns", "p99", COLUMN_DURATION},
     [MOST] = {"max_ns", "slowest", COLUMN_DURATION, 2},
     [MEAN] = {"mean_ns", NULL, COLUMN_DURATION},
@@ -176,16 +183,12 @@ static const char *name_of(const struct step_series *series, const struct step_g
     return series->kind == STEPS_BY_FRAME ? "frame" : "step";
 }
 
-static bool is_replayed(const struct step_group *group)
-{
-    return group->sums.of[FIGURE_GRAPH_LAUNCHES] * 2 >= group->walls.count;
-}
-
 /* `usual` is the commonest group of its name, or NULL for warm-up. */
 static void set_names(struct row *row, const struct step_series *series,
                       const struct step_group *group, const struct step_group *usual)
 {
-    const char *name = name_of(series, group), *replayed = is_replayed(group) ? " (graph)" : "";
+    const char *name = name_of(series, group),
+               *replayed = step_group_is_replayed(group) ? " (graph)" : "";
     bool warm_up = !usual;
     row_set_text(row, NAME, name);
     if (warm_up && series->count == series->processes)
@@ -194,7 +197,7 @@ static void set_names(struct row *row, const struct step_series *series,
         row_set_text(row, SHOWN_NAME, "warm-up");
     else if (warm_up)
         row_set_format(row, SHOWN_NAME, "%s, warm-up", name);
-    else if (usual != group && is_replayed(usual) == is_replayed(group))
+    else if (usual != group && step_group_is_replayed(usual) == step_group_is_replayed(group))
         row_set_format(row, SHOWN_NAME, "%s%s, with %s work", name, replayed,
                        step_group_mean(group, FIGURE_BUSY) > step_group_mean(usual, FIGURE_BUSY)
                            ? "more"
@@ -203,8 +206,8 @@ static void set_names(struct row *row, const struct step_series *series,
         row_set_format(row, SHOWN_NAME, "%s%s", name, replayed);
 }
 
-static void add_row(struct table *table, const struct step_series *series,
-                    const struct step_group *group, const struct step_group *usual)
+static struct row *add_row(struct table *table, const struct step_series *series,
+                           const struct step_group *group, const struct step_group *usual)
 {
     const struct histogram *walls = &group->walls;
     bool warm_up = !usual;
@@ -237,52 +240,34 @@ static void add_row(struct table *table, const struct step_series *series,
     }
     table_sort(idle, 1);
     set_slowest(row, group, warm_up);
+    return row;
 }
 
-static bool is_near(double a, double b)
+/* Gives whether tracing made any of them notably longer. */
+static bool add_rows(struct table *table, const struct predictor *predictor)
 {
-    return a <= b * LIKE_RATIO && b <= a * LIKE_RATIO;
-}
-
-static bool are_alike(const struct step_group *a, const struct step_group *b)
-{
-    return step_names_equal(a->name, b->name) && is_replayed(a) == is_replayed(b) &&
-           is_near(step_group_mean(a, FIGURE_OPERATIONS), step_group_mean(b, FIGURE_OPERATIONS)) &&
-           is_near(step_group_mean(a, FIGURE_BUSY), step_group_mean(b, FIGURE_BUSY));
-}
-
-static int compare_totals(const void *left, const void *right)
-{
-    const struct step_group *a = left, *b = right;
-    return a->walls.total != b->walls.total ? COMPARE(b->walls.total, a->walls.total)
-                                            : COMPARE(a->shape, b->shape);
-}
-
-static void add_rows(struct table *table, const struct step_series *series)
-{
-    struct step_groups shown = {0};
-    VECTOR_EACH (group, &series->groups) {
-        size_t like = 0;
-        while (like < shown.count && !are_alike(&shown.items[like], group))
-            like++;
-        if (like == shown.count)
-            VECTOR_PUSH(&shown, (struct step_group){group->name, group->shape});
-        step_group_merge(&shown.items[like], group);
-    }
-    VECTOR_SORT(&shown, compare_totals);
-    VECTOR_EACH (group, &shown) {
+    const struct steps *steps = predictor->steps;
+    bool is_slowed = false;
+    VECTOR_EACH (group, &steps->rows) {
         const struct step_group *usual = NULL;
-        VECTOR_EACH (other, &shown)
+        VECTOR_EACH (other, &steps->rows)
             if (step_names_equal(other->name, group->name) &&
                 (!usual || other->walls.count > usual->walls.count))
                 usual = other;
-        add_row(table, series, group, usual);
+        struct row *row = add_row(table, steps->chosen, group, usual);
+        const struct estimate *untraced = untraced_estimate(predictor, group - steps->rows.items);
+        if (!untraced)
+            continue;
+        row_set_integer(row, UNTRACED, untraced->ns);
+        row_set_integer(row, UNTRACED_ERROR, untraced->error_ns);
+        is_slowed |= (double)row->cells[MEDIAN].integer > SLOWED_RATIO * (double)untraced->ns;
     }
-    VECTOR_EACH (group, &shown)
-        histogram_free(&group->walls);
-    VECTOR_FREE(&shown);
-    VECTOR_EACH (group, &series->warm_up)
-        add_row(table, series, group, NULL);
+    VECTOR_EACH (row, &table->rows)
+        if (is_slowed)
+            (*row)->cells[SHOWN_UNTRACED] = (*row)->cells[UNTRACED];
+    VECTOR_EACH (group, &steps->chosen->warm_up)
+        add_row(table, steps->chosen, group, NULL);
+    return is_slowed;
 }
 
 static void append_anchor(struct buffer *text, const struct step_anchor *anchor, bool with_kernel)
@@ -325,7 +310,8 @@ static void note_source(struct table *table, const struct step_series *series, c
 
 static struct table *make_table(void *state, struct analysis *analysis)
 {
-    const struct step_series *series = ((const struct steps *)state)->chosen;
+    const struct predictor *predictor = state;
+    const struct step_series *series = predictor->steps->chosen;
     struct table *table = table_new("Steps", columns, COUNT_OF(columns));
     table->row_limit = 10;
     if (!series && analysis->options.step)
@@ -339,8 +325,14 @@ static struct table *make_table(void *state, struct analysis *analysis)
                        "--step.");
     if (!series)
         return table;
-    add_rows(table, series);
+    bool is_slowed = add_rows(table, predictor);
     note_source(table, series, analysis->options.step);
+    if (is_slowed)
+        table_add_note(table, NOTE_INFO,
+                       "'untraced' is the median without tracing's own cost%s; 'gputape whatif' "
+                       "gives its bound.",
+                       predictor->has_unmeasured_costs ? ", which this tape only lets us estimate"
+                                                       : "");
     return table;
 }
 
@@ -349,6 +341,6 @@ const struct view view_steps = {
     .summary = "time a step, and what differed in the slowest",
     .order = 54,
     .presence = VIEW_IF_ANY,
-    .fold = &steps_fold,
+    .fold = &predictor_fold,
     .table = make_table,
 };

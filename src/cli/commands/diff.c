@@ -106,6 +106,8 @@ static char *headline_of(const struct comparison *comparison)
                                            [BASIS_GPU_TIME] = "The GPU's time",
                                            [BASIS_WALL_TIME] = "The run"};
     char limit[128] = "";
+    bool is_untraced =
+        diff->basis != BASIS_GPU_TIME && diff->tracing_ns[BEFORE] + diff->tracing_ns[AFTER] >= 1;
     if (fails(comparison) && diff->has_failed_run)
         snprintf(limit, sizeof limit, " A run that failed passes no limit.");
     else if (gate_of(comparison) == GATE_CANNOT_TELL)
@@ -117,10 +119,11 @@ static char *headline_of(const struct comparison *comparison)
     else if (!isnan(comparison->limit))
         snprintf(limit, sizeof limit, " That %s the limit of %g%%.",
                  fails(comparison) ? "is above" : "is within", comparison->limit * 100);
-    return text_format("%s went from %s to %s: %s, with noise of %s.%s", subjects[diff->basis],
+    return text_format("%s went from %s to %s%s: %s, with noise of %s.%s", subjects[diff->basis],
                        duration_text(llround(diff->time_ns[BEFORE])).text,
                        duration_text(llround(diff->time_ns[AFTER])).text,
-                       change_text(diff->change).text, share_text(diff->noise).text, limit);
+                       is_untraced ? " without tracing" : "", change_text(diff->change).text,
+                       share_text(diff->noise).text, limit);
 }
 
 static void print_json(struct comparison *comparison)
@@ -133,6 +136,8 @@ static void print_json(struct comparison *comparison)
     json_text(json_key(&json, "basis"), bases[diff->basis]);
     json_integer(json_key(&json, "before_ns"), llround(diff->time_ns[BEFORE]));
     json_integer(json_key(&json, "after_ns"), llround(diff->time_ns[AFTER]));
+    json_integer(json_key(&json, "tracing_before_ns"), llround(diff->tracing_ns[BEFORE]));
+    json_integer(json_key(&json, "tracing_after_ns"), llround(diff->tracing_ns[AFTER]));
     json_real(json_key(&json, "change"), diff->change);
     json_real(json_key(&json, "noise"), diff->noise);
     json_text(json_key(&json, "verdict"), verdict_of(diff));

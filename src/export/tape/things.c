@@ -1,6 +1,7 @@
 #include "export/tape/things.h"
 
 #include "base/macros.h"
+#include "format/costs.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -37,17 +38,25 @@ static uint32_t define_stack(struct things *things, const struct stack *stack)
                                       .frame = THING_ID(things, FIELD_FRAME, stack->frame)));
 }
 
+static void keep_own_fact(struct things *things, const struct process *process, uint32_t id,
+                          const char *key)
+{
+    const struct name *own = timeline_property_for(things->timeline, process, key);
+    if (own != timeline_property(things->timeline, key))
+        tape_builder_append(things->builder, 0,
+                            RECORD(property, .subject = id, .key = things_text(things, key),
+                                   .value = NAME_ID(own)));
+}
+
 /* A merged tape has one set of properties. These bear on figures, so each process keeps its own. */
 static void keep_recording_facts(struct things *things, const struct process *process, uint32_t id)
 {
-    static const char *const keys[] = {"imported_from", "range"};
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        const struct name *own = timeline_property_for(things->timeline, process, keys[i]);
-        if (own != timeline_property(things->timeline, keys[i]))
-            tape_builder_append(things->builder, 0,
-                                RECORD(property, .subject = id, .key = things_text(things, keys[i]),
-                                       .value = NAME_ID(own)));
-    }
+    keep_own_fact(things, process, id, "imported_from");
+    keep_own_fact(things, process, id, "range");
+    for (const struct property *each = timeline_input(things->timeline, process->tape)->properties;
+         each; each = each->next)
+        if (strncmp(each->key->text, COST_KEY_START, strlen(COST_KEY_START)) == 0)
+            keep_own_fact(things, process, id, each->key->text);
 }
 
 static uint32_t define_process(struct things *things, const struct process *process)

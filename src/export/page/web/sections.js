@@ -30,7 +30,7 @@ function findingView(row, position) {
     element(
       "h3",
       {},
-      `${position + 1}. ${shown("title")}: ${shown("at_stake_ns")}, or ${shown("share")} of the loop's time`,
+      `${position + 1}. ${shown("title")}. Mended: ${shown("gain")}.`,
     ),
     element("p", { class: "note", title: row.get("line")?.value }, place.filter(Boolean).join(" ")),
     shown("source") && element("p", {}, element("code", {}, shown("source"))),
