@@ -4,7 +4,7 @@
 #include "runtime/handle_map.h"
 #include "runtime/threads.h"
 
-enum { EVENT_SETS = 1 << 12, EVENT_WAYS = 4, MOST_ORDERED_QUEUES = 4096 };
+enum { EVENT_SETS = 1 << 12, EVENT_WAYS = 4, EARLY_WAITERS = 1024, MOST_ORDERED_QUEUES = 4096 };
 
 /* `version` is odd while it is written. */
 struct event_slot {
@@ -13,6 +13,15 @@ struct event_slot {
     _Atomic uint32_t version, awaits, queue;
 };
 
+/* Whoever takes `event` back to 0 writes its record. */
+struct early_waiter {
+    _Atomic uint64_t event, value;
+    _Atomic int64_t since;
+    _Atomic uint32_t waiter, queue;
+};
+
+static struct early_waiter early_waiters[EARLY_WAITERS];
+static _Atomic uint32_t early_count, next_early;
 static _Alignas(64) struct event_slot event_slots[EVENT_SETS][EVENT_WAYS];
 static struct gtrt_map ordered_queues = {.limit = MOST_ORDERED_QUEUES};
 static _Atomic uint32_t ordered_count;
@@ -58,6 +67,8 @@ void gtrt_await(enum waiter waiter, uint32_t queue, int64_t since, struct gtrt_p
 {
     if (waiter != WAITER_CALL && (!queue || point.awaits == AWAITS_NOTHING))
         return;
+    if (point.awaits == AWAITS_NOTHING && point.time > since) /* another thread set it meanwhile */
+        point.awaits = AWAITS_UNKNOWN;
     int64_t now = ticks_now();
     gtrt_emit(RECORD(dependency, .waiter = waiter, .time = now, .since = since,
                      .until = point.awaits > AWAITS_NOTHING ? point.time : since, .queue = queue,
@@ -69,6 +80,43 @@ void gtrt_await_context(int64_t since, uint32_t device, uint32_t context)
     gtrt_emit(RECORD(dependency, .waiter = WAITER_CALL, .time = ticks_now(), .since = since,
                      .until = since, .awaits = AWAITS_CONTEXT, .device = device,
                      .context = context));
+}
+
+static void release(struct early_waiter *early, uint64_t event, struct gtrt_point point)
+{
+    uint32_t waiter = early->waiter, queue = early->queue;
+    int64_t since = early->since;
+    if (!event || !atomic_compare_exchange_strong(&early->event, &event, 0))
+        return;
+    early_count--;
+    if (id_is_current(queue))
+        gtrt_await(waiter, queue, since, point);
+}
+
+void gtrt_await_later(enum waiter waiter, uint32_t queue, int64_t since, uint64_t event,
+                      uint64_t value)
+{
+    struct early_waiter *early = &early_waiters[next_early++ % EARLY_WAITERS];
+    release(early, early->event, (struct gtrt_point){AWAITS_UNKNOWN});
+    early->value = value;
+    early->since = since;
+    early->waiter = waiter;
+    early->queue = queue;
+    early_count++;
+    early->event = event;
+}
+
+/* The latest are looked at first, and are usually all that there are. */
+void gtrt_release_waiters(uint64_t event, uint64_t value, struct gtrt_point point)
+{
+    uint32_t at = next_early, left = early_count;
+    for (size_t i = 0; left && i < EARLY_WAITERS; i++) {
+        struct early_waiter *early = &early_waiters[--at % EARLY_WAITERS];
+        uint64_t awaited = early->event;
+        left -= awaited != 0;
+        if (awaited == event && early->value <= value)
+            release(early, event, point);
+    }
 }
 
 void gtrt_records_dependencies(enum api api)

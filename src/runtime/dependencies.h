@@ -32,6 +32,12 @@ GTRT_EXPORT void gtrt_await(enum waiter waiter, uint32_t queue, int64_t since,
                             struct gtrt_point point);
 GTRT_EXPORT void gtrt_await_context(int64_t since, uint32_t device, uint32_t context);
 
+/* For a queue that is to wait for an event which nobody has been told to set yet. Its record is
+ * written once that is released with at least this value. */
+GTRT_EXPORT void gtrt_await_later(enum waiter waiter, uint32_t queue, int64_t since, uint64_t event,
+                                  uint64_t value);
+GTRT_EXPORT void gtrt_release_waiters(uint64_t event, uint64_t value, struct gtrt_point point);
+
 /* Says that the back end records all of this API's dependencies that it can see. It comes after
  * the process's other properties, which the collector then takes to be whole. */
 GTRT_EXPORT void gtrt_records_dependencies(enum api api);

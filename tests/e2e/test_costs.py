@@ -6,6 +6,7 @@ import pytest
 from support.costs import cached_in, costs_in, printed_costs
 from support.cuda import PROGRAM, assert_whole
 from support.harness import BUILD, eventually, gputape, need, record, run
+from support.vulkan import SCENES, lavapipe
 
 STANDINS = BUILD / "tests" / "cuda-standins"
 PLANTED_NS = 10_000
@@ -128,3 +129,14 @@ def test_a_stack_is_timed_where_it_is_taken(tape):
 
     assert 0 < cost()["stack"][0] < 100_000
     assert cost("--stacks", "none") == {}
+
+
+@pytest.mark.parametrize("api", ["opencl", "vulkan"])
+def test_other_apis_are_measured_on_their_own_drivers(tape, tmp_path, api):
+    program = [need(BUILD / "tests" / "opencl_order")] if api == "opencl" else [SCENES, "order"]
+    record(tape, *program, env=lavapipe(**cached_in(tmp_path)))
+    costs = costs_in(tape, "inputs", f"{api}.")
+    assert costs["untraced_launch"][0] > 0
+    assert costs["recorded_launch"][0] > 0
+    assert {"launch", "kernel", "untraced_kernel_gap"} <= costs.keys()
+    assert "node" not in costs

@@ -4,6 +4,9 @@ from support.cuda import PROGRAM
 from support.cuda_order import AROUND, DIAMOND, OrderOnAnyDriver
 from support.dependencies import by_width, edges, replays, table
 from support.harness import BUILD, gputape, need, operations, record
+from support.order import check_opencl_order, check_vulkan_order
+from support.vulkan import POLLED_CALLS, lavapipe, record_polling
+import pytest
 from support.simulation import MS, SECOND, US, Streams
 
 STANDINS = BUILD / "tests" / "cuda-standins"
@@ -68,3 +71,19 @@ def test_a_graph_made_in_a_pause_has_its_edges(tape):
     record(tape, need(PROGRAM), *steps, flags=["--paused"], env=ENV)
     assert replays(tape, by_width)[1:] == [DIAMOND, AROUND]
     assert replays(tape, lambda row: int(row["node"]) % 2**32 + 1)[0] == {1: set(), 2: {1}, 3: {2}}
+
+
+def test_opencl_wait_lists_markers_barriers_and_user_events(tape):
+    check_opencl_order(tape)
+
+
+def test_vulkan_semaphores_and_fences(tape):
+    check_vulkan_order(tape, lavapipe())
+
+
+@pytest.mark.parametrize("way", ["spin", "no timeout", "counter"])
+def test_a_loop_that_polls_waits_for_the_last_submit(tape, way):
+    waits = record_polling(tape, way, 5, 3000, lavapipe())
+    polled = [awaited for waiter, awaited in edges(tape) if waiter == POLLED_CALLS[way]]
+    assert waits
+    assert "up to spin" in [awaited.split("#")[0] for awaited in polled]

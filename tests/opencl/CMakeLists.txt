@@ -31,3 +31,6 @@ foreach(name clock_layer unified_layer faulty_driver watching_tool)
         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endforeach()
 target_link_libraries(opencl_watching_tool PRIVATE gputape_runtime)
+
+gputape_program(tests opencl_order order.c)
+target_link_libraries(tests-opencl_order PRIVATE ${OPENCL_LIBRARY})

@@ -17,7 +17,8 @@ add_library(vulkan_rig STATIC rig.c ${arrays})
 target_include_directories(vulkan_rig PUBLIC . PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(vulkan_rig PUBLIC ${VULKAN_LOADER})
 
-gputape_program(tests vulkan_scenes scenes.c drawing_scenes.c window_scene.c polling_scene.c)
+gputape_program(tests vulkan_scenes scenes.c drawing_scenes.c window_scene.c polling_scene.c
+                order_scene.c)
 target_link_libraries(tests-vulkan_scenes PRIVATE vulkan_rig ${CMAKE_DL_LIBS})
 target_include_directories(tests-vulkan_scenes PRIVATE ${PROJECT_SOURCE_DIR}/include)
 

@@ -351,7 +351,7 @@ static const struct {
     SCENE(spanning),  SCENE(queues),  SCENE(pulses),          SCENE(devices),   SCENE(abandoned),
     SCENE(hazard),    SCENE(passes),  SCENE(secondary_draws), SCENE(multiview), SCENE(suspended),
     SCENE(misnested), SCENE(window),  SCENE(counted),         SCENE(roaming),   SCENE(paused),
-    SCENE(colliding), SCENE(polling),
+    SCENE(colliding), SCENE(polling), SCENE(order),
 };
 
 int main(int argc, char **argv)

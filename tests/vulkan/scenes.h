@@ -8,7 +8,7 @@
 typedef void scene(struct rig *rig, const long *numbers);
 
 scene scene_passes, scene_multiview, scene_suspended, scene_secondary_draws, scene_misnested,
-    scene_window, scene_polling;
+    scene_window, scene_polling, scene_order;
 
 void sleep_ms(long milliseconds);
 

@@ -8,6 +8,9 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 gputape_backend(opencl ${sources})
 target_include_directories(gputape-opencl SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
 
+gputape_trials(opencl trials/opencl.c)
+target_include_directories(gputape-trials-opencl SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
+
 add_library(gputape-opencl-preload MODULE preload/loader_watch.c)
 gputape_make_guest(gputape-opencl-preload)
 set_target_properties(gputape-opencl-preload PROPERTIES

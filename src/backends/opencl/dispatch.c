@@ -47,6 +47,7 @@ static const cl_icd_dispatch *wrappers(void)
         wrap_devices(&table);
         wrap_queues(&table);
         wrap_events(&table);
+        wrap_ordering(&table);
         wrap_programs(&table);
         wrap_kernels(&table);
         wrap_transfers(&table);

@@ -32,6 +32,7 @@ int platform_version(const cl_icd_dispatch *cl, cl_platform_id platform);
 void wrap_devices(cl_icd_dispatch *table);
 void wrap_queues(cl_icd_dispatch *table);
 void wrap_events(cl_icd_dispatch *table);
+void wrap_ordering(cl_icd_dispatch *table);
 void wrap_programs(cl_icd_dispatch *table);
 void wrap_kernels(cl_icd_dispatch *table);
 void wrap_transfers(cl_icd_dispatch *table);

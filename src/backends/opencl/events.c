@@ -1,4 +1,5 @@
 /* Waits, and what the program may learn of events. */
+#include "backends/opencl/ordering.h"
 #include "backends/opencl/reporting.h"
 #include "runtime/polls.h"
 
@@ -27,53 +28,22 @@ static cl_int wait_for_events(cl_uint count, const cl_event *events)
     cl_event first = count && events ? events[0] : NULL;
     /* Asked beforehand, since a callback may release the event as it completes. */
     struct queue *queue = count == 1 ? queue_of_event(first) : NULL;
-    bool begun = call_begin(GTRT_NAME("clWaitForEvents"), CALL_WAIT);
+    bool begun = gtrt_recording();
+    int64_t since = begun ? gtrt_call_begin(API_OPENCL, GTRT_NAME("clWaitForEvents"), CALL_WAIT) : 0;
     cl_int status = beneath(first)->clWaitForEvents(count, events);
+    if (begun && status == CL_SUCCESS)
+        ordering_await(WAITER_CALL, NULL, since, (struct wait_list){count, events});
     call_end(begun, begun ? queue_id(queue) : 0, status);
     reporting_after_wait(queue);
     return status;
 }
 
-static bool queue_wait_begin(uint32_t name, cl_uint wait_count)
-{
-    if (!wait_count)
-        return false;
-    reporting_link_queues();
-    return call_begin(name, CALL_QUEUE_WAIT);
-}
-
-static cl_int queue_wait_end(bool begun, cl_command_queue handle, cl_int status)
-{
-    return call_end(begun, begun ? queue_id(queue_find(handle)) : 0, status);
-}
-
-static cl_int enqueue_barrier(cl_command_queue queue, cl_uint count, const cl_event *waits,
-                              cl_event *event)
-{
-    bool begun = queue_wait_begin(GTRT_NAME("clEnqueueBarrierWithWaitList"), count);
-    return queue_wait_end(begun, queue,
-                          beneath(queue)->clEnqueueBarrierWithWaitList(queue, count, waits, event));
-}
-
-static cl_int enqueue_marker(cl_command_queue queue, cl_uint count, const cl_event *waits,
-                             cl_event *event)
-{
-    bool begun = queue_wait_begin(GTRT_NAME("clEnqueueMarkerWithWaitList"), count);
-    return queue_wait_end(begun, queue,
-                          beneath(queue)->clEnqueueMarkerWithWaitList(queue, count, waits, event));
-}
-
-static cl_int enqueue_wait(cl_command_queue queue, cl_uint count, const cl_event *waits)
-{
-    bool begun = queue_wait_begin(GTRT_NAME("clEnqueueWaitForEvents"), count);
-    return queue_wait_end(begun, queue,
-                          beneath(queue)->clEnqueueWaitForEvents(queue, count, waits));
-}
-
 static void note_poll(uint32_t name, cl_event event, bool is_done)
 {
-    if (!gtrt_poll_answered(API_OPENCL, name, (uintptr_t)event, is_done))
+    int64_t since = gtrt_poll_answered(API_OPENCL, name, (uintptr_t)event, is_done);
+    if (!since)
         return;
+    ordering_await(WAITER_CALL, NULL, since, (struct wait_list){1, &event});
     struct queue *queue = queue_of_event(event);
     gtrt_call_end(queue_id(queue), 0, 0);
     reporting_after_wait(queue);
@@ -108,9 +78,6 @@ void wrap_events(cl_icd_dispatch *table)
 {
     table->clFinish = finish;
     table->clWaitForEvents = wait_for_events;
-    table->clEnqueueBarrierWithWaitList = enqueue_barrier;
-    table->clEnqueueMarkerWithWaitList = enqueue_marker;
-    table->clEnqueueWaitForEvents = enqueue_wait;
     table->clGetEventProfilingInfo = get_profiling_info;
     table->clGetEventInfo = get_info;
 }

@@ -133,7 +133,7 @@ static cl_int enqueue_range(cl_command_queue queue, cl_kernel kernel, cl_uint di
 {
     struct launch launch = {
         .name = GTRT_NAME("clEnqueueNDRangeKernel"), .is_kernel = true, .event = event};
-    if (launch_prepare(&launch, queue, wait_count))
+    if (launch_prepare(&launch, queue, wait_count, waits))
         launch_begin(&launch, work_of(launch.queue, kernel, dimensions, global, local), 0);
     return launch_end(
         &launch, beneath(queue)->clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global,
@@ -145,7 +145,7 @@ static cl_int enqueue_task(cl_command_queue queue, cl_kernel kernel, cl_uint wai
 {
     static const size_t one = 1;
     struct launch launch = {.name = GTRT_NAME("clEnqueueTask"), .is_kernel = true, .event = event};
-    if (launch_prepare(&launch, queue, wait_count))
+    if (launch_prepare(&launch, queue, wait_count, waits))
         launch_begin(&launch, work_of(launch.queue, kernel, 1, &one, &one), 0);
     return launch_end(
         &launch, beneath(queue)->clEnqueueTask(queue, kernel, wait_count, waits, launch.event));
@@ -158,7 +158,7 @@ static cl_int enqueue_native(cl_command_queue queue, void (*function)(void *), v
 {
     struct launch launch = {
         .name = GTRT_NAME("clEnqueueNativeKernel"), .is_kernel = true, .event = event};
-    if (launch_prepare(&launch, queue, wait_count))
+    if (launch_prepare(&launch, queue, wait_count, waits))
         launch_begin(
             &launch,
             gtrt_define(RECORD(work, .kind = OPERATION_KERNEL, .name = GTRT_NAME("native kernel"))),

@@ -2,10 +2,12 @@
 
 #include "backends/opencl/reporting.h"
 
-bool launch_prepare(struct launch *launch, cl_command_queue queue, cl_uint wait_count)
+bool launch_prepare(struct launch *launch, cl_command_queue queue, cl_uint wait_count, const cl_event *waits)
 {
-    if (wait_count)
+    if (wait_count) {
+        launch->waits = (struct wait_list){wait_count, waits};
         reporting_link_queues();
+    }
     if (!queue || !gtrt_recording())
         return false;
     launch->queue = queue_adopt(queue);
@@ -37,7 +39,9 @@ void launch_begin(struct launch *launch, uint32_t work, uint64_t bytes)
     uint32_t queue = launch->queue_id = queue_id(launch->queue);
     struct pending *pending = launch->pending = add_pending(launch->queue);
     launch->begun = true;
-    gtrt_launch_begin(API_OPENCL, launch->name, id);
+    launch->began = gtrt_launch_begin(API_OPENCL, launch->name, id);
+    if (launch->waits.count)
+        ordering_await(WAITER_LAUNCH, launch->queue, launch->began, launch->waits);
     if (launch->is_kernel && gtrt_has_tools())
         gtrt_tools_enqueue(&(struct gtrt_dispatch){.work = work, .queue = queue});
     if (!pending)
@@ -60,6 +64,10 @@ cl_int launch_end(struct launch *launch, cl_int status)
     bool enqueued = status == CL_SUCCESS;
     uint32_t flags = (enqueued ? 0 : CALL_FAILED) | (launch->blocking ? CALL_BLOCKING : 0);
     int64_t end = gtrt_call_end(launch->queue_id, enqueued, flags);
+
+    if (enqueued && launch->event && launch->event != &launch->own_event)
+        gtrt_event_set((uintptr_t)*launch->event,
+                       (struct gtrt_point){AWAITS_LAUNCH, launch->queue_id, launch->began});
 
     struct pending *pending = launch->pending;
     if (pending) {

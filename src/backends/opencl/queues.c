@@ -2,6 +2,7 @@
 
 #include "backends/opencl/reporting.h"
 #include "runtime/handle_map.h"
+#include "runtime/dependencies.h"
 
 #include <errno.h>
 #include <string.h>
@@ -138,6 +139,9 @@ uint32_t queue_id(struct queue *queue)
         uint32_t id = gtrt_define(RECORD(
             queue, .device = device_id(queue->device), .clock = clock_id(&queue->device->clock),
             .context = queue->context_number, .number = queue->number));
+        if (queue->out_of_order)
+            gtrt_queue_order(id, ORDER_ANY);
+        gtrt_records_dependencies(API_OPENCL);
         queue->defined = defined = generation << 32 | id;
     }
     return (uint32_t)defined;

@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { TURNS = 15, IN_A_TURN = 12, FEW_QUEUED = 20, MANY_QUEUED = 120, QUEUED_REPLAYS = 4 };
+enum { TURNS = 15, QUEUED_REPLAYS = 4 };
 
 /* More than a core's own caches hold. */
 enum { FILLER_BYTES = 4 << 20, LINE_BYTES = 64 };
@@ -37,8 +37,7 @@ static double since_ns(int64_t began_ns, int count)
 static double launches_ns(enum trial_work work, int count, bool is_awaited)
 {
     int64_t began_ns = clock_monotonic_ns();
-    for (int i = 0; i < count; i++)
-        trials_launch(work);
+    trials_launch(work, count);
     double launching_ns = since_ns(began_ns, 1);
     trials_wait();
     return is_awaited ? since_ns(began_ns, 1) : launching_ns;

@@ -14,11 +14,16 @@ enum trial_work {
     WORK_LARGE_GRAPH,
 };
 
+/* The least work comes up to IN_A_TURN at a time, and long work in the other two counts. */
+enum { IN_A_TURN = 12, FEW_QUEUED = 20, MANY_QUEUED = 120 };
+
+#define TRIAL_MEMBER(function) __typeof__(function) *function; // NOLINT
+
 extern const bool trials_have_graphs;
 
 void trials_find_device(const char *wanted, struct trial_device *found);
 void trials_prepare(void);
-void trials_launch(enum trial_work work);
+void trials_launch(enum trial_work work, int count); /* after the wait for any earlier ones */
 void trials_wait(void);
 
 void trials_name_uuid(struct trial_device *device, const unsigned char bytes[16]);

@@ -21,6 +21,9 @@ if(HAVE_TLS_DESCRIPTORS)
     target_compile_options(gputape-vulkan PRIVATE -mtls-dialect=gnu2)
 endif()
 
+gputape_trials(vulkan trials/vulkan.c)
+target_include_directories(gputape-trials-vulkan SYSTEM PRIVATE ${VULKAN_INCLUDE_DIR})
+
 # The loader looks for vulkan/implicit_layer.d in each of XDG_DATA_DIRS.
 configure_file(gputape.json ${GPUTAPE_PRIVATE_DIR}/vulkan/implicit_layer.d/gputape.json COPYONLY)
 install(FILES gputape.json DESTINATION lib/gputape/vulkan/implicit_layer.d)

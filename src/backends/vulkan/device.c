@@ -4,6 +4,7 @@
 #include "backends/vulkan/submission.h"
 #include "base/macros.h"
 #include "runtime/counter_options.h"
+#include "runtime/dependencies.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -385,6 +386,7 @@ static void adopt_queue(struct device *device, VkQueue handle, uint32_t family, 
             RECORD(queue, .device = device->id, .clock = clock ? clock->id : 0,
                    .context = device->context, .number = 100 * (uint64_t)family + index));
         gtrt_property(queue->id, "name", "family %u queue %u", family, index);
+        gtrt_records_dependencies(API_VULKAN);
         queue->next = device->queues;
         device->queues = queue;
     }

@@ -37,7 +37,7 @@ static PFN_vkVoidFunction intercept(const char *name, PFN_vkVoidFunction next)
     static const struct hook *const lists[] = {
         device_hooks,         name_hooks, pipeline_hooks,   memory_hooks,
         command_buffer_hooks, pass_hooks, work_hooks,       transfer_hooks,
-        submit_hooks,         wait_hooks, statistics_hooks,
+        submit_hooks,         wait_hooks, ordering_hooks, statistics_hooks,
     };
     for (size_t i = 0; next && i < COUNT_OF(lists); i++)
         for (const struct hook *hook = lists[i]; hook->name; hook++)

@@ -41,7 +41,7 @@ typedef PFN_vkGetPhysicalDeviceCalibrateableTimeDomainsEXT
     X(AcquireNextImage2KHR) X(CreateSwapchainKHR) X(DestroySwapchainKHR) X(WaitForPresentKHR) \
     X(QueueWaitIdle) X(DeviceWaitIdle) X(WaitForFences) X(WaitSemaphores) \
     X(CreateFence) X(DestroyFence) X(ResetFences) X(GetFenceStatus) X(GetEventStatus) \
-    X(GetSemaphoreCounterValue) \
+    X(GetSemaphoreCounterValue) X(CreateSemaphore) X(DestroySemaphore) X(SignalSemaphore) \
     X(AllocateMemory) X(FreeMemory) X(MapMemory) X(CreateBuffer) X(DestroyBuffer) \
     X(GetBufferMemoryRequirements) X(BindBufferMemory) X(BindBufferMemory2) \
     X(CreateQueryPool) X(DestroyQueryPool) X(ResetQueryPool) X(GetQueryPoolResults) \
@@ -100,6 +100,6 @@ struct hook {
 
 extern const struct hook device_hooks[], name_hooks[], pipeline_hooks[], memory_hooks[],
     command_buffer_hooks[], pass_hooks[], work_hooks[], transfer_hooks[], submit_hooks[],
-    wait_hooks[], statistics_hooks[];
+    wait_hooks[], ordering_hooks[], statistics_hooks[];
 
 #endif

@@ -2,6 +2,7 @@
 #include "backends/vulkan/chain.h"
 #include "backends/vulkan/wrapping.h"
 #include "runtime/tool_hooks.h"
+#include "backends/vulkan/ordering.h"
 
 #include <stdlib.h>
 
@@ -245,6 +246,46 @@ static void count_untimed(const struct queue *queue, const struct survey *survey
     }
 }
 
+static void order_batch(const struct queue *queue, const VkSubmitInfo *batch, int64_t since)
+{
+    const VkTimelineSemaphoreSubmitInfo none = {0}, *values = NULL;
+    if (batch->waitSemaphoreCount || batch->signalSemaphoreCount)
+        values = chain_find(batch->pNext, VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO);
+    values = values ? values : &none;
+    for (uint32_t i = 0; since && i < batch->waitSemaphoreCount; i++)
+        semaphore_await(queue->device, batch->pWaitSemaphores[i],
+                        values->pWaitSemaphoreValues && i < values->waitSemaphoreValueCount ? values->pWaitSemaphoreValues[i] : 0,
+                        queue->id, since);
+    for (uint32_t i = 0; i < batch->signalSemaphoreCount; i++)
+        semaphore_signal(queue->device, batch->pSignalSemaphores[i],
+                         values->pSignalSemaphoreValues && i < values->signalSemaphoreValueCount ? values->pSignalSemaphoreValues[i] : 0,
+                         gtrt_queue_point(queue->id));
+}
+
+static void order_batch2(const struct queue *queue, const VkSubmitInfo2 *batch, int64_t since)
+{
+    for (uint32_t i = 0; since && i < batch->waitSemaphoreInfoCount; i++)
+        semaphore_await(queue->device, batch->pWaitSemaphoreInfos[i].semaphore,
+                        batch->pWaitSemaphoreInfos[i].value, queue->id, since);
+    for (uint32_t i = 0; i < batch->signalSemaphoreInfoCount; i++)
+        semaphore_signal(queue->device, batch->pSignalSemaphoreInfos[i].semaphore,
+                         batch->pSignalSemaphoreInfos[i].value, gtrt_queue_point(queue->id));
+}
+
+/* Before the driver hears of it, since another thread's wait may then end at once. With a `since`
+ * of 0 no wait is recorded. */
+static void order_call(const struct queue *queue, const struct submit_call *call, int64_t since)
+{
+    for (uint32_t i = 0; i < call->count && queue->id; i++) {
+        if (call->is_second_form)
+            order_batch2(queue, &call->batches2[i], since);
+        else
+            order_batch(queue, &call->batches[i], since);
+    }
+    if (call->fence)
+        fence_signal(queue->device, call->fence, gtrt_queue_point(queue->id));
+}
+
 static VkResult submit(const struct submit_call *call, uint32_t name)
 {
     struct queue *queue = queue_of(call->handle);
@@ -253,13 +294,17 @@ static VkResult submit(const struct submit_call *call, uint32_t name)
     struct scratch *scratch = NULL;
     struct survey survey = survey_call(queue, call, &scratch);
     struct launch launch = {0};
+    int64_t since = 0;
     if (survey.buffer_count && gtrt_recording()) {
         launch.id = gtrt_launch_id();
         launch.ticket = gtrt_in_flight_add(API_VULKAN);
         launch.began = host_moment_now();
-        gtrt_launch_begin(API_VULKAN, name, launch.id);
+        since = gtrt_launch_begin(API_VULKAN, name, launch.id);
         count_untimed(queue, &survey);
+    } else if (gtrt_recording()) {
+        since = gtrt_now();
     }
+    order_call(queue, call, since);
     bool timed = queue->family->clock && (launch.id || survey.has_queries);
     VkResult result = timed && !queue->device->lost
                           ? submit_timed(queue, call, &survey, &launch, &scratch)

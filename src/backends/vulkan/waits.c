@@ -1,6 +1,7 @@
 /* Records the calls in which the program waits for the GPU or the display, and its frames. */
 #include "backends/vulkan/submission.h"
 #include "runtime/polls.h"
+#include "backends/vulkan/ordering.h"
 
 #include <stdio.h>
 
@@ -19,19 +20,58 @@ static VkResult end_wait(struct device *device, uint32_t queue_id, VkResult resu
     return result;
 }
 
-/* A call that only asks. Each has a code of its own for "not yet". */
+/* A call that only asks, each with a code of its own for "not yet". If that ends a loop, this begins
+ * the wait, and returns when the loop began. */
+static int64_t note_answer(uint32_t name, uint64_t subject, VkResult result)
+{
+    return gtrt_poll_answered(API_VULKAN, name, subject,
+                              result != VK_NOT_READY && result != VK_TIMEOUT &&
+                                  result != VK_EVENT_RESET);
+}
+
+/* For what the program sets from inside a command buffer, which we do not follow. */
 static VkResult end_poll(struct device *device, uint32_t name, uint64_t subject, VkResult result)
 {
-    bool is_done = result != VK_NOT_READY && result != VK_TIMEOUT && result != VK_EVENT_RESET;
-    return gtrt_poll_answered(API_VULKAN, name, subject, is_done) ? end_wait(device, 0, result)
-                                                                  : result;
+    return note_answer(name, subject, result) ? end_wait(device, 0, result) : result;
+}
+
+/* With `any`, it stands for the first that is found signalled. */
+static VkResult end_fence_wait(struct device *device, int64_t since, uint32_t count,
+                               const VkFence *fences, bool any, VkResult result)
+{
+    for (uint32_t i = 0; result == VK_SUCCESS && i < count && gtrt_recording(); i++) {
+        if (any && device->next.GetFenceStatus(device->handle, fences[i]) != VK_SUCCESS)
+            continue;
+        fence_await(device, fences[i], since);
+        if (any)
+            break;
+    }
+    return end_wait(device, 0, result);
+}
+
+static VkResult end_semaphore_wait(struct device *device, int64_t since,
+                                   const VkSemaphoreWaitInfo *info, VkResult result)
+{
+    bool any = info->flags & VK_SEMAPHORE_WAIT_ANY_BIT && info->semaphoreCount > 1;
+    for (uint32_t i = 0; result == VK_SUCCESS && i < info->semaphoreCount && gtrt_recording(); i++) {
+        uint64_t value = 0;
+        if (any)
+            device->next.GetSemaphoreCounterValue(device->handle, info->pSemaphores[i], &value);
+        if (any && value < info->pValues[i])
+            continue;
+        semaphore_await(device, info->pSemaphores[i], info->pValues[i], 0, since);
+        if (any)
+            break;
+    }
+    return end_wait(device, 0, result);
 }
 
 static VkResult VKAPI_CALL hook_GetFenceStatus(VkDevice handle, VkFence fence)
 {
     struct device *device = device_of(handle);
-    return end_poll(device, GTRT_NAME("vkGetFenceStatus"), HANDLE_BITS(fence),
-                    device->next.GetFenceStatus(handle, fence));
+    VkResult result = device->next.GetFenceStatus(handle, fence);
+    int64_t since = note_answer(GTRT_NAME("vkGetFenceStatus"), HANDLE_BITS(fence), result);
+    return since ? end_fence_wait(device, since, 1, &fence, false, result) : result;
 }
 
 static VkResult VKAPI_CALL hook_GetEventStatus(VkDevice handle, VkEvent event)
@@ -53,39 +93,47 @@ static VkResult VKAPI_CALL hook_GetSemaphoreCounterValue(VkDevice handle, VkSema
     bool has_moved = last_subject == HANDLE_BITS(semaphore) && last_value != *value;
     last_subject = HANDLE_BITS(semaphore);
     last_value = *value;
-    end_poll(device, GTRT_NAME("vkGetSemaphoreCounterValue"), last_subject,
-             has_moved ? VK_SUCCESS : VK_NOT_READY);
-    return result;
+    int64_t since = note_answer(GTRT_NAME("vkGetSemaphoreCounterValue"), last_subject,
+                                has_moved ? VK_SUCCESS : VK_NOT_READY);
+    VkSemaphoreWaitInfo reached = {.semaphoreCount = 1, &semaphore, value};
+    return since ? end_semaphore_wait(device, since, &reached, result) : result;
 }
 
 static VkResult VKAPI_CALL hook_WaitForFences(VkDevice handle, uint32_t count,
                                               const VkFence *fences, VkBool32 all, uint64_t timeout)
 {
     struct device *device = device_of(handle);
-    if (timeout <= LONGEST_POLL_NS)
-        return end_poll(device, GTRT_NAME("vkWaitForFences"), count ? HANDLE_BITS(*fences) : 0,
-                        device->next.WaitForFences(handle, count, fences, all, timeout));
-    gtrt_call_begin(API_VULKAN, GTRT_NAME("vkWaitForFences"), CALL_WAIT);
-    return end_wait(device, 0, device->next.WaitForFences(handle, count, fences, all, timeout));
+    uint32_t name = GTRT_NAME("vkWaitForFences");
+    bool only_asks = timeout <= LONGEST_POLL_NS;
+    int64_t since = only_asks ? 0 : gtrt_call_begin(API_VULKAN, name, CALL_WAIT);
+    VkResult result = device->next.WaitForFences(handle, count, fences, all, timeout);
+    if (only_asks && !(since = note_answer(name, count ? HANDLE_BITS(*fences) : 0, result)))
+        return result;
+    return end_fence_wait(device, since, count, fences, !all && count > 1, result);
 }
 
 static VkResult VKAPI_CALL hook_WaitSemaphores(VkDevice handle, const VkSemaphoreWaitInfo *info,
                                                uint64_t timeout)
 {
     struct device *device = device_of(handle);
-    if (timeout <= LONGEST_POLL_NS)
-        return end_poll(device, GTRT_NAME("vkWaitSemaphores"),
-                        info->semaphoreCount ? HANDLE_BITS(*info->pSemaphores) : 0,
-                        device->next.WaitSemaphores(handle, info, timeout));
-    gtrt_call_begin(API_VULKAN, GTRT_NAME("vkWaitSemaphores"), CALL_WAIT);
-    return end_wait(device, 0, device->next.WaitSemaphores(handle, info, timeout));
+    uint32_t name = GTRT_NAME("vkWaitSemaphores");
+    bool only_asks = timeout <= LONGEST_POLL_NS;
+    int64_t since = only_asks ? 0 : gtrt_call_begin(API_VULKAN, name, CALL_WAIT);
+    VkResult result = device->next.WaitSemaphores(handle, info, timeout);
+    uint64_t first = info->semaphoreCount ? HANDLE_BITS(*info->pSemaphores) : 0;
+    if (only_asks && !(since = note_answer(name, first, result)))
+        return result;
+    return end_semaphore_wait(device, since, info, result);
 }
 
 static VkResult VKAPI_CALL hook_DeviceWaitIdle(VkDevice handle)
 {
     struct device *device = device_of(handle);
-    gtrt_call_begin(API_VULKAN, GTRT_NAME("vkDeviceWaitIdle"), CALL_WAIT);
-    return end_wait(device, 0, device->next.DeviceWaitIdle(handle));
+    int64_t since = gtrt_call_begin(API_VULKAN, GTRT_NAME("vkDeviceWaitIdle"), CALL_WAIT);
+    VkResult result = device->next.DeviceWaitIdle(handle);
+    if (result == VK_SUCCESS && gtrt_recording())
+        gtrt_await_context(since, device->id, device->context);
+    return end_wait(device, 0, result);
 }
 
 static uint32_t id_of(VkQueue handle)
@@ -148,14 +196,24 @@ static VkResult VKAPI_CALL hook_CreateSwapchainKHR(VkDevice device_handle,
     return result;
 }
 
+/* The display signals these. */
+static VkResult end_acquire(struct device *device, VkSemaphore semaphore, VkFence fence,
+                            VkResult result)
+{
+    struct gtrt_point display = {AWAITS_UNKNOWN, 0, gtrt_now()};
+    semaphore_signal(device, semaphore, 0, display);
+    fence_signal(device, fence, display);
+    return end_call(device, 0, result);
+}
+
 static VkResult VKAPI_CALL hook_AcquireNextImageKHR(VkDevice handle, VkSwapchainKHR swapchain,
                                                     uint64_t timeout, VkSemaphore semaphore,
                                                     VkFence fence, uint32_t *image)
 {
     struct device *device = device_of(handle);
     gtrt_call_begin(API_VULKAN, GTRT_NAME("vkAcquireNextImageKHR"), CALL_ACQUIRE);
-    return end_call(
-        device, 0,
+    return end_acquire(
+        device, semaphore, fence,
         device->next.AcquireNextImageKHR(handle, swapchain, timeout, semaphore, fence, image));
 }
 
@@ -165,7 +223,7 @@ static VkResult VKAPI_CALL hook_AcquireNextImage2KHR(VkDevice handle,
 {
     struct device *device = device_of(handle);
     gtrt_call_begin(API_VULKAN, GTRT_NAME("vkAcquireNextImage2KHR"), CALL_ACQUIRE);
-    return end_call(device, 0, device->next.AcquireNextImage2KHR(handle, info, image));
+    return end_acquire(device, info->semaphore, info->fence, device->next.AcquireNextImage2KHR(handle, info, image));
 }
 
 static VkResult VKAPI_CALL hook_WaitForPresentKHR(VkDevice handle, VkSwapchainKHR swapchain,

@@ -35,7 +35,7 @@ static const char code[] = ".version 6.0\n.target sm_50\n.address_size 64\n"
     X(cuStreamSynchronize)
 
 static struct {
-    TRIAL_FUNCTIONS(LIBRARY_MEMBER)
+    TRIAL_FUNCTIONS(TRIAL_MEMBER)
 } cuda;
 
 static CUstream stream;
@@ -94,7 +94,7 @@ void trials_prepare(void)
     large_graph = make_chain(LARGE_GRAPH_NODES);
 }
 
-void trials_launch(enum trial_work work)
+static void launch(enum trial_work work)
 {
     if (work == WORK_LEAST)
         TRIAL_CHECK(cuda.cuLaunchKernel(least, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL));
@@ -104,6 +104,12 @@ void trials_launch(enum trial_work work)
     else
         TRIAL_CHECK(
             cuda.cuGraphLaunch(work == WORK_SMALL_GRAPH ? small_graph : large_graph, stream));
+}
+
+void trials_launch(enum trial_work work, int count)
+{
+    for (int i = 0; i < count; i++)
+        launch(work);
 }
 
 void trials_wait(void)
