@@ -55,7 +55,7 @@ static inline const char *queue_order_name(enum queue_order order)
 
 /* A receive cannot end before its send was posted. A send may wait for its receive's posting. */
 enum message_stage {
-    MESSAGE_POSTED, /* the sender has handed it over; `time` is `posted` */
+    MESSAGE_POSTED, /* the sender handed it over at `posted`, and its call has returned */
     MESSAGE_SENT,   /* the sender's call has seen it off */
     MESSAGE_RECEIVED,
 };

@@ -180,6 +180,22 @@ static void crossed_queues(void)
     finish(other);
 }
 
+/* A gate that the host opens, a copy, a kernel on another queue, and then one on this. The waits
+ * are long enough to be recorded. */
+static void ordered(void)
+{
+    hsa_queue_t *other = new_queue(gpus[0], QUEUE_SLOTS);
+    hsa_signal_t gate = new_signal(1), copied = new_signal(1), ran = new_signal(1);
+    CHECK(hsa_amd_memory_async_copy(allocate(gpus[0], MEGABYTE), gpus[0], allocate(cpu, MEGABYTE),
+                                    cpu, MEGABYTE, 1, &gate, copied));
+    barrier(queue, ran, NO_SIGNAL);
+    dispatch(queue, kernel("second"), 100000, NO_SIGNAL);
+    barrier(other, copied, NO_SIGNAL);
+    dispatch(other, kernel("first"), 100000, ran);
+    hsa_signal_store_screlease(gate, 0);
+    finish(queue);
+}
+
 static void copies(void)
 {
     hsa_agent_t agents[] = {cpu, gpus[0], gpus[0], gpus[1], cpu, cpu};
@@ -408,6 +424,7 @@ int main(int argument_count, char **arguments)
         SCENARIO(memory_use),
         SCENARIO(overstaying),
         SCENARIO(cooperative),
+        SCENARIO(ordered),
         SCENARIO(blocking_transfers),
 
         SCENARIO(one_more_executable),

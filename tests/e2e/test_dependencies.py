@@ -1,6 +1,8 @@
 """What waits for what: in CUDA on the stand-ins, and through every cut of a tape."""
 
 from support.cuda import PROGRAM
+from support import amd
+from support.traces import as_json, event, on_gpu, torch_trace
 from support.cuda_order import AROUND, DIAMOND, OrderOnAnyDriver
 from support.dependencies import by_width, edges, replays, table
 from support.harness import BUILD, gputape, need, operations, record
@@ -13,6 +15,7 @@ STANDINS = BUILD / "tests" / "cuda-standins"
 ENV = {"LD_LIBRARY_PATH": f"{STANDINS / 'driver'}:{STANDINS / 'cupti13'}"}
 FORK = {"a": set(), "b": {"a"}, "c": {"a"}, "d": {"b", "c"}}
 A_STEP = [("from a", "up to load"), ("call", "up to a")]
+KERNELS = [("a", 1, 7), ("b", 3, 7), ("c", 5, 9)]
 
 
 class TestCuda(OrderOnAnyDriver):
@@ -87,3 +90,54 @@ def test_a_loop_that_polls_waits_for_the_last_submit(tape, way):
     polled = [awaited for waiter, awaited in edges(tape) if waiter == POLLED_CALLS[way]]
     assert waits
     assert "up to spin" in [awaited.split("#")[0] for awaited in polled]
+
+
+def test_hsa_barriers_copies_and_a_gate(tape):
+    amd.record_hsa(tape, "ordered")
+    assert edges(tape)[-4:] == [  # the runtime waits for work of its own as it loads code
+        ("from first", "only Memcpy HtoD"),
+        ("from second", "only first"),
+        ("only Memcpy HtoD", "host"),
+        ("hsa_signal_wait", "up to second"),
+    ]
+
+
+def test_the_real_hips_wait_for_an_event_names_its_kernel(tape):
+    record(tape, need(amd.FOLDER / "hip_program"), env=amd.simulated())
+    waits = [awaited for waiter, awaited in edges(tape) if waiter == "hsa_signal_wait"]
+    assert {"only Memcpy HtoD", "up to increment", "only Memcpy DtoH"} <= set(waits)
+
+
+def test_hips_wait_for_the_device_under_the_sdk(tape):
+    amd.record_sdk(tape, "three")
+    assert edges(tape) == [("hipDeviceSynchronize", "context")]
+
+
+def test_a_profile_with_sync_events_has_their_edges(tmp_path):
+    def call(name, start, correlation):
+        return event("cuda_runtime", name, start, 50, correlation=correlation)
+
+    def sync(kind, correlation, stream=-1, source=-1, record=-1):
+        made = on_gpu("cuda_sync", kind, 0, 1, correlation, stream)
+        made["args"] |= {"cuda_sync_kind": kind, "wait_on_stream": source}
+        made["args"]["wait_on_cuda_event_record_corr_id"] = record
+        return made
+
+    names = "LaunchKernel EventRecord LaunchKernel StreamWaitEvent LaunchKernel EventQuery"
+    names += " EventSynchronize EventSynchronize StreamSynchronize DeviceSynchronize"
+    events = [call(f"cuda{name}", 100 * n, n) for n, name in enumerate(names.split(), 1)]
+    events += [on_gpu("kernel", name, 600, 50, n, stream) for name, n, stream in KERNELS]
+    events += [sync("Stream Wait Event", 4, 9, 7, 2), sync("Stream Sync", 9, 9)]
+    events += [sync("Event Sync", n, source=7, record=2) for n in (6, 7)]
+    events += [sync("Event Sync", 8), sync("Context Sync", 10)]
+    trace = tmp_path / "trace.json"
+    trace.write_text(as_json(torch_trace(events)))
+    assert edges(trace) == [
+        ("from c", "up to a"),
+        ("cudaEventSynchronize", "up to a"),
+        ("cudaEventSynchronize", "unknown"),
+        ("cudaDeviceSynchronize", "context"),
+    ]
+    queues = {row["name"]: row["queue_id"] for row in table(trace, "calls")}
+    assert queues["cudaStreamSynchronize"] == queues["cudaStreamWaitEvent"] != ""
+    assert "cuda.dependencies" in table(trace, "processes")[0]["properties"]

@@ -4,6 +4,7 @@ import csv
 import json
 
 import pytest
+from support.dependencies import table
 from support.harness import BUILD, DEPS, GPUTAPE, ROOT, gputape, need, record, report, run
 from support.stacks import WITH_KERNELS, script
 
@@ -140,3 +141,65 @@ def test_slurms_restart_count_tells_a_requeued_job_from_its_first_run(tmp_path):
         env = {"SLURM_JOB_ID": 7, "SLURM_RESTART_COUNT": restart, "SLURM_PROCID": rank}
         record(f"{tmp_path}/", need(BUILD / "tests" / "native_stacks"), env=env)
     assert [rank["rank"] for rank in report(tmp_path)["ranks"]] == [0, 1]
+
+
+def paired(tapes):
+    """For each receive in turn: the size and tag of its send, and the call that it ended in."""
+    rows = table(tapes, "messages")
+    calls = [call for call in table(tapes, "calls") if call["api"] == "mpi"]
+
+    def key(row):
+        return tuple(row[each] for each in ("communicator", "sender", "receiver", "tag", "sequence"))
+
+    def call_of(row):
+        inside = (c for c in calls if c["start_ns"] <= row["time_ns"] <= c["end_ns"])
+        return next((call["name"] for call in inside if call["rank"] == row["rank"]), None)
+
+    posted = {key(row): row for row in rows if row["stage"] == "posted"}
+    received = [row for row in rows if row["stage"] == "received"]
+    assert sorted(posted) == sorted(map(key, received))
+    assert all(posted[key(row)]["posted_ns"] <= row["time_ns"] for row in received)
+    return [(posted[key(row)]["bytes"], int(row["tag"]), call_of(row)) for row in received]
+
+
+def test_each_receive_is_paired_with_its_send(tmp_path):
+    command = [GPUTAPE, "record", "-o", f"{tmp_path}/run/", "--", BUILD / "tests" / "mpi_messages"]
+    assert run(*mpirun()[:-1], 2, *command, env=OPEN_MPI).stdout == "1 from 0\n"
+    calls = ["Recv", "Recv", "Mprobe", "Wait", None, "Waitany", *["Waitsome"] * 2, *["Waitall"] * 20]
+    assert paired(tmp_path / "run") == [
+        (size, 8 if size == 3 else 7, call and f"MPI_{call}") for size, call in enumerate(calls, 1)
+    ]
+
+
+def test_mpichs_messages_from_python_are_paired(tmp_path):
+    body = """
+        from mpi4py import MPI
+        world, cells = MPI.COMM_WORLD, [bytearray(8), bytearray(8)]
+        if world.rank == 0:
+            world.Send(bytes(1), 1, 5)
+            MPI.Request.Waitall([world.Isend(bytes(size), 1, size) for size in (2, 3)])
+            world.send(None, 1, 5)
+        else:
+            world.Recv(cells[0])
+            MPI.Request.Waitall([world.Irecv(cell) for cell in cells])
+            assert world.recv() is None
+    """
+    program, tapes, mpich = script(tmp_path, body), tmp_path / "tapes", DEPS / "mpich" / "bin"
+    launcher = [need(mpich / "mpiexec"), "-launcher", "fork", "-iface", "lo", "-n", 2]
+    command = [GPUTAPE, "record", "-o", f"{tapes}/", "--", mpich / "python", program]
+    run(*launcher, *command, env={**WITH_KERNELS, "UCX_TLS": "self,sm", "FI_PROVIDER": "shm"})
+    assert paired(tapes) == [
+        (1, 5, "MPI_Recv"),
+        (2, 2, "MPI_Waitall"),
+        (3, 3, "MPI_Waitall"),
+        (4, 5, "MPI_Mprobe"),  # a pickled None
+    ]
+
+
+def test_fortrans_messages_are_paired(tmp_path):
+    program, source = tmp_path / "messages", ROOT / "tests" / "mpi" / "messages.f90"
+    need("gfortran")
+    run(need("mpifort"), "-Wall", "-Wextra", "-Werror", source, "-o", program)
+    command = [GPUTAPE, "record", "-o", f"{tmp_path}/run/", "--", program]
+    run(*mpirun()[:-1], 2, *command, env=OPEN_MPI)
+    assert paired(tmp_path / "run") == [(4, 1, "MPI_Recv"), (8, 2, "MPI_Waitany")]

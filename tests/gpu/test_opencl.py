@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.harness import BUILD, dump, operations, record, report, run
+from support.order import check_opencl_order
 from support.opencl import assert_whole, scene
 
 DRIVER = "libnvidia-opencl.so.1"
@@ -62,3 +63,7 @@ def test_threads(tape, env):
 def test_finished_work_survives_a_kill(tape, env):
     record(tape, *scene("death", "finish", "kill"), env=env, status=-9)
     assert report(tape)["health"]["operations"] == 10_000
+
+
+def test_wait_lists_markers_barriers_and_user_events(tape, env):
+    check_opencl_order(tape, env)

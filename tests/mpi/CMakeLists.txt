@@ -10,3 +10,6 @@ target_link_libraries(tests-mpi_calls PRIVATE MPI::MPI_C ${MPI_FORTRAN_BINDINGS}
 gputape_program(tests mpi_steps steps.c)
 target_link_libraries(tests-mpi_steps PRIVATE MPI::MPI_C test_kernels gputape_runtime)
 target_include_directories(tests-mpi_steps PRIVATE ${PROJECT_SOURCE_DIR}/include)
+
+gputape_program(tests mpi_messages messages.c)
+target_link_libraries(tests-mpi_messages PRIVATE MPI::MPI_C)

@@ -4,6 +4,7 @@
 #include "backends/hsa/hooks.h"
 #include "backends/hsa/signal_times.h"
 #include "runtime/in_flight.h"
+#include "backends/hsa/ordering.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -19,6 +20,8 @@ struct copy {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static TAILQ_HEAD(, copy) in_flight = TAILQ_HEAD_INITIALIZER(in_flight),
                           spare = TAILQ_HEAD_INITIALIZER(spare);
+
+static _Thread_local uint32_t launching_on; /* the queue of the thread's latest copy */
 
 static void relay(struct copy *copy)
 {
@@ -101,7 +104,7 @@ static struct copy *take_copy(void)
 
 /* Puts our signal in the place of `*completion`, unless it returns NULL. */
 static struct copy *begin_copy(const char *call, struct agent *from, struct agent *to,
-                               uint64_t bytes, rocr_signal *completion)
+                               uint64_t bytes, const rocr_signal *awaited, uint32_t awaited_count, rocr_signal *completion)
 {
     bool is_wanted = from && to && bytes && *completion && rocr_recording();
     struct copy *copy = is_wanted ? take_copy() : NULL;
@@ -117,7 +120,10 @@ static struct copy *begin_copy(const char *call, struct agent *from, struct agen
                                                 .bytes = bytes,
                                                 .launch = gtrt_launch_id()};
     copy->ticket = gtrt_in_flight_add(API_HSA);
-    gtrt_launch_begin(API_HSA, gtrt_name(call), copy->operation.launch);
+    int64_t began = gtrt_launch_begin(API_HSA, gtrt_name(call), copy->operation.launch);
+    ordering_await(WAITER_LAUNCH, described.queue, began, awaited, awaited_count);
+    ordering_promise(*completion, (struct gtrt_point){AWAITS_LAUNCH, described.queue, began});
+    launching_on = described.queue;
     copy->programs = *completion;
     *completion = copy->ours;
     signal_times_replace(copy->programs, copy->ours);
@@ -133,7 +139,7 @@ static rocr_status end_copy(struct copy *copy, rocr_status status)
 {
     if (!copy)
         return status;
-    gtrt_call_end(0, status ? 0 : 1, status ? CALL_FAILED : 0);
+    gtrt_call_end(launching_on, status ? 0 : 1, status ? CALL_FAILED : 0);
     if (status) {
         signal_times_forget(copy->programs);
         gtrt_in_flight_remove(copy->ticket, 1);
@@ -151,7 +157,7 @@ static rocr_status copy_linear(void *to, rocr_agent to_agent, const void *from,
                                const rocr_signal *awaited, rocr_signal completion)
 {
     struct copy *copy = begin_copy("hsa_amd_memory_async_copy", agent_of(from_agent),
-                                   agent_of(to_agent), bytes, &completion);
+                                   agent_of(to_agent), bytes, awaited, awaited_count, &completion);
     return end_copy(copy, rocr.amd_memory_async_copy(to, to_agent, from, from_agent, bytes,
                                                      awaited_count, awaited, completion));
 }
@@ -162,7 +168,7 @@ static rocr_status copy_on_engine(void *to, rocr_agent to_agent, const void *fro
                                   bool forced)
 {
     struct copy *copy = begin_copy("hsa_amd_memory_async_copy_on_engine", agent_of(from_agent),
-                                   agent_of(to_agent), bytes, &completion);
+                                   agent_of(to_agent), bytes, awaited, awaited_count, &completion);
     return end_copy(copy, rocr.amd_memory_async_copy_on_engine(to, to_agent, from, from_agent,
                                                                bytes, awaited_count, awaited,
                                                                completion, engine, forced));
@@ -177,7 +183,7 @@ static rocr_status copy_rectangle(const void *to, const void *to_offset, const v
         begin_copy("hsa_amd_memory_async_copy_rect",
                    direction == ROCR_HOST_TO_DEVICE ? agent_of_host() : agent_of(gpu),
                    direction == ROCR_DEVICE_TO_HOST ? agent_of_host() : agent_of(gpu),
-                   extent ? (uint64_t)extent->x * extent->y * extent->z : 0, &completion);
+                   extent ? (uint64_t)extent->x * extent->y * extent->z : 0, awaited, awaited_count, &completion);
     return end_copy(copy,
                     rocr.amd_memory_async_copy_rect(to, to_offset, from, from_offset, extent, gpu,
                                                     direction, awaited_count, awaited, completion));

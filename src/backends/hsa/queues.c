@@ -2,6 +2,7 @@
 
 #include "backends/rocm/route.h"
 #include "base/clock.h"
+#include "backends/hsa/ordering.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -250,6 +251,7 @@ static bool follow(struct agent *agent, struct rocr_queue *ring)
     }
     rocr.amd_profiling_set_profiler_enabled(ring, 1);
     queue->id = rocm_queue_id(&agent->device, queue->number);
+    gtrt_records_dependencies(API_HSA);
     listing->doorbell = ring->doorbell;
     listing->ring = ring;
     return true;

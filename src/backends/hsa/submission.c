@@ -4,6 +4,7 @@
 #include "backends/hsa/signal_times.h"
 #include "base/clock.h"
 #include "runtime/in_flight.h"
+#include "backends/hsa/ordering.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -88,7 +89,10 @@ static void announce(struct queue *queue, uint64_t index, struct open_launch *la
         end_launch(queue, launch);
         uint32_t ticket = gtrt_in_flight_add(API_HSA);
         uint64_t id = gtrt_launch_id();
-        gtrt_launch_begin(API_HSA, GTRT_NAME("hsa_kernel_dispatch"), id);
+        int64_t began = gtrt_launch_begin(API_HSA, GTRT_NAME("hsa_kernel_dispatch"), id);
+        if (packet_at(queue, index)->completion)
+            ordering_promise(packet_at(queue, index)->completion,
+                             (struct gtrt_point){AWAITS_LAUNCH, queue->id, began});
         dispatch = dispatch_prepare(queue, packet_at(queue, index), id, ticket);
         *launch = (struct open_launch){.is_open = true, .operations = dispatch != NULL};
     }
@@ -119,6 +123,8 @@ static uint64_t announce_range(struct queue *queue, uint64_t first, uint64_t end
             unwritten = LESSER(unwritten, index);
         else if (type == PACKET_DISPATCH)
             announce(queue, index, launch);
+        else if (gtrt_recording() && claim(queue, index, STAGE_TAKEN))
+            ordering_note_packet(queue->id, packet_at(queue, index));
     }
     return LESSER(unwritten, index);
 }
@@ -156,6 +162,8 @@ static void store(rocr_signal_changer *function, rocr_signal signal, int64_t val
 {
     struct queue *queue = queue_of_doorbell(signal);
     if (!queue) {
+        if (rocr_recording())
+            ordering_note_store(signal, value);
         function(signal, value);
         return;
     }

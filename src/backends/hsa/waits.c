@@ -3,9 +3,12 @@
 #include "backends/hsa/hooks.h"
 #include "backends/hsa/queues.h"
 #include "runtime/polls.h"
+#include "backends/hsa/ordering.h"
 
-static void end_wait(void)
+/* `ender` is the signal that ended it, or 0. */
+static void end_wait(int64_t since, rocr_signal ender)
 {
+    ordering_await(WAITER_CALL, 0, since, &ender, 1);
     gtrt_call_end(0, 0, 0);
     queues_collect(COLLECT_AFTER_WAIT);
 }
@@ -33,15 +36,16 @@ static int64_t wait_with(rocr_waiter *function, rocr_signal signal, int conditio
     if (!timeout || holds(condition, rocr.signal_load_scacquire(signal), compared)) {
         int64_t value = function(signal, condition, compared, timeout, manner);
         bool is_done = holds(condition, value, compared);
-        if (gtrt_poll_answered(API_HSA, GTRT_NAME("hsa_signal_wait"), signal, is_done))
-            gtrt_call_end(0, 0, 0);
-        if (is_done)
+        int64_t since = gtrt_poll_answered(API_HSA, GTRT_NAME("hsa_signal_wait"), signal, is_done);
+        if (since)
+            end_wait(since, signal);
+        else if (is_done)
             queues_collect(COLLECT_AFTER_WAIT);
         return value;
     }
-    gtrt_call_begin(API_HSA, GTRT_NAME("hsa_signal_wait"), CALL_WAIT);
+    int64_t since = gtrt_call_begin(API_HSA, GTRT_NAME("hsa_signal_wait"), CALL_WAIT);
     int64_t value = function(signal, condition, compared, timeout, manner);
-    end_wait();
+    end_wait(since, holds(condition, value, compared) ? signal : 0);
     return value;
 }
 
@@ -63,9 +67,9 @@ static rocr_status wait_for_group_with(rocr_group_waiter *function, uint64_t gro
 {
     if (!rocr_recording())
         return function(group, conditions, compared, manner, signal, value);
-    gtrt_call_begin(API_HSA, GTRT_NAME("hsa_signal_group_wait_any"), CALL_WAIT);
+    int64_t since = gtrt_call_begin(API_HSA, GTRT_NAME("hsa_signal_group_wait_any"), CALL_WAIT);
     rocr_status status = function(group, conditions, compared, manner, signal, value);
-    end_wait();
+    end_wait(since, status == ROCR_OK ? *signal : 0);
     return status;
 }
 
@@ -88,15 +92,14 @@ static rocr_status wait_for_group_acquiring(uint64_t group, const int *condition
 static uint32_t wait_for_any(uint32_t count, rocr_signal *signals, int *conditions,
                              int64_t *compared, uint64_t timeout, int manner, int64_t *value)
 {
-    bool is_recorded = timeout && rocr_recording();
-    if (is_recorded)
-        gtrt_call_begin(API_HSA, GTRT_NAME("hsa_amd_signal_wait_any"), CALL_WAIT);
+    uint32_t name = rocr_recording() ? GTRT_NAME("hsa_amd_signal_wait_any") : 0;
+    int64_t since = name && timeout ? gtrt_call_begin(API_HSA, name, CALL_WAIT) : 0;
     uint32_t index =
         rocr.amd_signal_wait_any(count, signals, conditions, compared, timeout, manner, value);
-    if (is_recorded || (count && rocr_recording() &&
-                        gtrt_poll_answered(API_HSA, GTRT_NAME("hsa_amd_signal_wait_any"), *signals,
-                                           index < count)))
-        end_wait();
+    if (name && !timeout && count)
+        since = gtrt_poll_answered(API_HSA, name, *signals, index < count);
+    if (since)
+        end_wait(since, index < count ? signals[index] : 0);
     return index;
 }
 

@@ -1,5 +1,5 @@
-/* Stands in front of MPI's blocking calls, for C and for Fortran's three bindings. */
-#include "backends/mpi/communicators.h"
+/* Stands in front of MPI's calls that block or carry messages, for C and for Fortran's three bindings. */
+#include "backends/mpi/messages.h"
 #include "format/collective.h"
 
 #include <errno.h>
@@ -8,37 +8,8 @@
 
 enum { MPI_ERROR_OTHER = 16 };
 
-/* Positions count from 1, and a datatype follows each count. */
-struct call_shape {
-    struct gtrt_literal name;
-    bool collective;
-    uint8_t communicator, count, peer, root, other_count;
-};
-
-struct call {
-    struct call_shape *shape;
-    const mpi_word *arguments;
-    bool by_reference; /* as Fortran passes them */
-    bool wide_counts;
-    bool outermost, recorded;
-};
-
 /* Fortran's bindings, and MPI itself, may call the C functions. */
 static _Thread_local bool in_call;
-
-static int integer_at(const struct call *call, unsigned position)
-{
-    mpi_word argument = call->arguments[position - 1];
-    return call->by_reference ? *(const int *)argument : (int)argument;
-}
-
-static mpi_word handle_at(const struct call *call, unsigned position, mpi_word (*from_fortran)(int))
-{
-    if (!call->by_reference)
-        return call->arguments[position - 1];
-    int handle = integer_at(call, position);
-    return from_fortran ? from_fortran(handle) : (mpi_word)handle;
-}
 
 static void describe_size(const struct call *call, const struct mpi_queries *mpi,
                           const struct communicator *communicator)
@@ -48,15 +19,8 @@ static void describe_size(const struct call *call, const struct mpi_queries *mpi
         return; /* between two groups, either side's arguments may be left undefined */
     bool is_root = shape->root && integer_at(call, shape->root) == communicator->rank;
     unsigned position = is_root ? shape->other_count : shape->count;
-    if (!position)
-        return;
-    int64_t count =
-        call->wide_counts ? (int64_t)call->arguments[position - 1] : integer_at(call, position);
-    int64_t size = 0;
-    if (count > 0)
-        mpi->type_size(handle_at(call, position + 1, mpi->type_from_fortran), &size);
-    gtrt_attribute_number(ATTRIBUTE_OF_CALL, GTRT_NAME(COLLECTIVE_BYTES),
-                          (double)size * (double)count);
+    if (position)
+        gtrt_attribute_number(ATTRIBUTE_OF_CALL, GTRT_NAME(COLLECTIVE_BYTES), bytes_at(call, mpi, position));
 }
 
 /* Only after a call has succeeded are its handles known to be safe to ask about. */
@@ -86,20 +50,30 @@ static void describe(const struct call *call, const struct mpi_queries *mpi)
 static void begin(struct call *call)
 {
     call->outermost = !in_call;
-    call->recorded = call->outermost && gtrt_attached() && gtrt_recording();
+    if (!call->outermost)
+        return;
+    int saved_errno = errno;
+    bool is_wanted = gtrt_attached() && gtrt_recording();
+    call->recorded = is_wanted && !call->shape->is_quiet;
     in_call = true;
     if (call->recorded)
-        gtrt_call_begin(API_MPI, gtrt_literal_name(&call->shape->name), CALL_COMMUNICATE);
+        call->began =
+            gtrt_call_begin(API_MPI, gtrt_literal_name(&call->shape->name), CALL_COMMUNICATE);
+    else if (is_wanted)
+        call->began = gtrt_now();
+    messages_before(call);
+    errno = saved_errno;
 }
 
-static void end(const struct call *call, int result)
+static void end(struct call *call, int result)
 {
     if (!call->outermost)
         return;
     int saved_errno = errno;
-    const struct mpi_queries *mpi = result == 0 ? mpi_queries() : NULL;
+    const struct mpi_queries *mpi = result == 0 && !call->shape->is_quiet ? mpi_queries() : NULL;
     if (mpi)
         describe(call, mpi);
+    messages_after(call, result == 0);
     if (call->recorded)
         gtrt_call_end(0, 0, result ? CALL_FAILED : 0);
     in_call = false;
@@ -136,13 +110,29 @@ static void *wide_function(void *_Atomic *kept, const char *symbol, const struct
 #define LIST_9(type) LIST_8(type), type a9
 #define LIST_12(type) LIST_9(type), type a10, type a11, type a12
 
+#define PASSED_1 call.arguments[0]
+#define PASSED_2 PASSED_1, call.arguments[1]
+#define PASSED_3 PASSED_2, call.arguments[2]
+#define PASSED_4 PASSED_3, call.arguments[3]
+#define PASSED_5 PASSED_4, call.arguments[4]
+#define PASSED_6 PASSED_5, call.arguments[5]
+#define PASSED_7 PASSED_6, call.arguments[6]
+#define PASSED_8 PASSED_7, call.arguments[7]
+#define PASSED_9 PASSED_8, call.arguments[8]
+#define PASSED_12 PASSED_9, call.arguments[9], call.arguments[10], call.arguments[11]
+
+/* Declares `call`. Its room is not cleared, since programs call some of these in tight loops. */
+#define DECLARE_CALL(c_name, count, ...) \
+    struct call_room room; \
+    struct call call = {&shape_##c_name, (mpi_word[]){LIST_##count()}, .room = &room, __VA_ARGS__}
+
 /* A handle of mpi_f08 is a struct of one integer, and its callers may leave out the result. */
 #define FORTRAN_CALL(c_name, symbol, count)                                                        \
     GTRT_EXPORT void symbol(LIST_##count(mpi_word), int *wanted_result)                            \
     {                                                                                              \
         static void *_Atomic kept;                                                                 \
         void (*real)(LIST_##count(mpi_word), int *) = real_function(&kept, __func__);              \
-        struct call call = {&shape_##c_name, (mpi_word[]){LIST_##count()}, .by_reference = true};  \
+        DECLARE_CALL(c_name, count, .by_reference = true);  \
         int own_result = 0, *result = wanted_result ? wanted_result : &own_result;                 \
         begin(&call);                                                                              \
         if (real)                                                                                  \
@@ -158,9 +148,9 @@ static void *wide_function(void *_Atomic *kept, const char *symbol, const struct
     {                                                                                              \
         static void *_Atomic kept;                                                                 \
         int (*real)(LIST_##count(mpi_word)) = real_function(&kept, __func__);                      \
-        struct call call = {&shape_##c_name, (mpi_word[]){LIST_##count()}};                        \
+        DECLARE_CALL(c_name, count, .wide_counts = false);                        \
         begin(&call);                                                                              \
-        int result = real ? real(LIST_##count()) : MPI_ERROR_OTHER;                                \
+        int result = real ? real(PASSED_##count) : MPI_ERROR_OTHER;                                \
         end(&call, result);                                                                        \
         return result;                                                                             \
     }                                                                                              \
@@ -173,10 +163,10 @@ static void *wide_function(void *_Atomic *kept, const char *symbol, const struct
     GTRT_EXPORT int MPI_##c_name##_c(LIST_##count(mpi_word))                                       \
     {                                                                                              \
         static void *_Atomic kept[2];                                                              \
-        struct call call = {&shape_##c_name, (mpi_word[]){LIST_##count()}, .wide_counts = true};   \
+        DECLARE_CALL(c_name, count, .wide_counts = true);   \
         int (*real)(LIST_##count(mpi_word)) = wide_function(kept, __func__, &call);                \
         begin(&call);                                                                              \
-        int result = real ? real(LIST_##count()) : MPI_ERROR_OTHER;                                \
+        int result = real ? real(PASSED_##count) : MPI_ERROR_OTHER;                                \
         end(&call, result);                                                                        \
         return result;                                                                             \
     }

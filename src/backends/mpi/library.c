@@ -56,10 +56,12 @@ void *mpi_find(const char *symbol)
     return address;
 }
 
+enum { MPICH_WORLD = 0x44000000, STANDARD_ABI_WORLD = 0x101 };
+
 /* MPI_COMM_WORLD is a macro, so it takes knowing the library. */
 static mpi_word find_world(void)
 {
-    enum { MPICH_WORLD = 0x44000000, STANDARD_ABI_WORLD = 0x101, VERSION_BYTES = 8192 };
+    enum { VERSION_BYTES = 8192 };
     /* The executable may hold its own copy of the variable, which is then the one in use. */
     void *open_mpi = dlsym(RTLD_DEFAULT, "ompi_mpi_comm_world");
     int (*abi_version)(int *, int *) = mpi_find("PMPI_Abi_get_version");
@@ -96,6 +98,12 @@ static void find_queries(void)
         .communicator_from_fortran = mpi_find("PMPI_Comm_f2c"),
         .type_from_fortran = mpi_find("PMPI_Type_f2c"),
     };
+    bool is_mpich = found.world == MPICH_WORLD;
+    found.no_status = is_mpich;
+    found.any_source = is_mpich ? -2 : -1;
+    found.status_bytes = is_mpich ? 20 : found.world == STANDARD_ABI_WORLD ? 32 : 24;
+    found.source_position = is_mpich ? 2 : 0;
+    found.request_bytes = is_mpich ? sizeof(int) : sizeof(void *);
     if (found.world && found.is_inter && found.rank && found.size && found.group &&
         found.translate && found.free_group && found.create_key && found.get_attribute &&
         found.set_attribute && found.type_size)

@@ -15,6 +15,11 @@ void *mpi_find(const char *symbol);
 
 struct mpi_queries {
     mpi_word world;
+    /* A status is ints, of which the tag follows the source. */
+    mpi_word no_status;
+    int any_source;
+    uint8_t status_bytes, source_position, request_bytes;
+
     int (*is_inter)(mpi_word communicator, int *flag);
     int (*rank)(mpi_word communicator, int *rank);
     int (*size)(mpi_word communicator, int *size);

@@ -19,6 +19,7 @@ static const struct {
     {"hip*Memcpy*Async*", HIP_TRANSFER},
     {"hip*Memcpy*", HIP_BLOCKING_TRANSFER},
     {"hipMemset*", HIP_TRANSFER},
+    {"hipDeviceSynchronize", HIP_DEVICE_WAIT},
     {"hip*Synchronize*", HIP_WAIT},
     {"hipEventQuery", HIP_POLL},
     {"hipStreamQuery*", HIP_POLL},

@@ -8,6 +8,7 @@ enum hip_role {
     HIP_GRAPH,
     HIP_TRANSFER, /* a copy or fill, which the host may well do itself */
     HIP_BLOCKING_TRANSFER,
+    HIP_DEVICE_WAIT,
     HIP_WAIT,
     HIP_QUEUE_WAIT,
     HIP_COMPILE,

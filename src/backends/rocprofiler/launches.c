@@ -6,6 +6,7 @@
 #include "runtime/in_flight.h"
 #include "runtime/polls.h"
 #include "runtime/tool_hooks.h"
+#include "runtime/dependencies.h"
 
 #include <string.h>
 
@@ -129,7 +130,7 @@ static enum call_kind kind_of(enum hip_role role)
     if (role <= HIP_BLOCKING_TRANSFER)
         return CALL_LAUNCH;
     if (role <= HIP_COMPILE)
-        return role == HIP_WAIT ? CALL_WAIT : role == HIP_COMPILE ? CALL_COMPILE : CALL_QUEUE_WAIT;
+        return role <= HIP_WAIT ? CALL_WAIT : role == HIP_COMPILE ? CALL_COMPILE : CALL_QUEUE_WAIT;
     return role < HIP_FREE ? CALL_ALLOCATE : CALL_FREE;
 }
 
@@ -154,7 +155,7 @@ static uint64_t enter(struct hip_function *function)
     if (function->role >= HIP_BEGIN_CAPTURE || !sdk_recording())
         return 0;
     if (kind != CALL_LAUNCH)
-        return (uint64_t)gtrt_call_begin(API_HIP, gtrt_literal_name(&function->name), kind) | 1;
+        return (uint64_t)gtrt_call_begin(API_HIP, gtrt_literal_name(&function->name), kind);
     if (open_launch.external_id)
         return 0;
     open_launch.operations = 0;
@@ -184,6 +185,8 @@ static void leave(struct hip_function *function, const struct sdk_hip_payload *c
         end_launch(role, error);
     } else if (entered) {
         record_memory(role, call, error, (int64_t)entered);
+        if (role == HIP_DEVICE_WAIT && !error)
+            gtrt_await_context((int64_t)entered, 0, 0);
         gtrt_call_end(0, 0, error ? CALL_FAILED : 0);
     }
 }

@@ -4,7 +4,7 @@
 #include "base/hash.h"
 #include "base/macros.h"
 
-enum { SPANS_BETWEEN_MARKS = 1024 };
+enum { SPANS_BETWEEN_MARKS = 1024, EVENTS_KEPT = 1 << 16 };
 
 /* A scope, range or call that has begun. */
 struct opening {
@@ -38,6 +38,7 @@ struct replay {
     uint32_t forward_thread, apis;
     int64_t marked_ns;
     bool ended;
+    struct map events[2]; /* by link, to when each was set plus one: the latest, and those before */
 
     /* Records that wait to be read, each after the id of its thread in 8 bytes. */
     struct buffer ready;
@@ -314,6 +315,39 @@ static void give_operation(struct replay *replay, const struct span *span)
                    .bytes = span->amount, .queue = queue, .flags = span->flags));
 }
 
+static void set_event(struct replay *replay, const struct span *span)
+{
+    if (replay->events[0].count == EVENTS_KEPT) {
+        map_free(&replay->events[1]);
+        replay->events[1] = replay->events[0];
+        replay->events[0] = (struct map){0};
+    }
+    map_put(&replay->events[0], span->link, (void *)(uintptr_t)(span->start_ns + 1));
+}
+
+static void give_wait(struct replay *replay, const struct span *span)
+{
+    struct dependency_record wait = {RECORD_HEADER(dependency),
+                                     .waiter = span->place ? WAITER_QUEUE : WAITER_CALL,
+                                     .time = span->start_ns,
+                                     .since = span->start_ns,
+                                     .until = span->start_ns,
+                                     .queue = thing_id(replay, span->place)};
+    void *set = map_get(&replay->events[0], span->amount);
+    set = set ? set : map_get(&replay->events[1], span->amount);
+    if (span->kind == AWAITS_CONTEXT) {
+        wait.device = replay->ids.items[span->subject]; /* an idle one stays out */
+        wait.awaits = wait.device ? AWAITS_CONTEXT : AWAITS_NOTHING;
+        wait.context = (uint32_t)span->amount;
+    } else if (span->kind == AWAITS_QUEUE && set) {
+        wait.awaits = AWAITS_QUEUE;
+        wait.source = thing_id(replay, span->subject);
+        wait.until = (int64_t)(uintptr_t)set - 1;
+    }
+    if (!thread_of(replay, span)->capturing)
+        give_on(replay, span, &wait.header);
+}
+
 /* Says that all before this time has been given, less the time by which operations come early. */
 static void give_marks(struct replay *replay, int64_t time_ns, uint32_t thread)
 {
@@ -341,6 +375,10 @@ static void give_span(struct replay *replay, struct span span)
         begin_scope(replay, &span);
     else if (span.type == SPAN_FRAME)
         enter_frame(replay, &span);
+    else if (span.type == SPAN_CALL && span.flags & SPAN_SETS_EVENT && !span.amount)
+        set_event(replay, &span);
+    else if (span.type == SPAN_WAIT)
+        give_wait(replay, &span);
     else if (span.type == SPAN_CALL)
         begin_call(replay, &span);
     else if (span.type == SPAN_OPERATION)
@@ -423,6 +461,8 @@ static void close_replay(struct record_source *source)
     VECTOR_FREE(&replay->process_ids);
     VECTOR_FREE(&replay->endings);
     VECTOR_FREE(&replay->ready);
+    map_free(&replay->events[0]);
+    map_free(&replay->events[1]);
     trace_free(replay->trace);
     free(replay);
 }

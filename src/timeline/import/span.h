@@ -11,6 +11,9 @@ enum span_type {
     SPAN_OPERATION, /* subject: a work; place: a queue; amount: bytes */
     SPAN_MEMORY, /* kind: enum memory_action; place: a device; link: the address; amount: bytes */
     SPAN_MARK,   /* subject: a name */
+    /* What the call of the same `link` waits for. kind: enum awaited; place: its own queue, or 0;
+     * subject: the queue, or a context's device; amount: the event's link, or the context. */
+    SPAN_WAIT,
 };
 
 enum span_flag {
@@ -20,6 +23,7 @@ enum span_flag {
     SPAN_BEGINS_CAPTURE = 1 << 9,
     SPAN_ENDS_CAPTURE = 1 << 10,
     SPAN_FORWARD = 1 << 11, /* an operator that autograd follows */
+    SPAN_SETS_EVENT = 1 << 12,
 };
 
 /* `subject` is a definition's id. `thread`, `place` and `attributes` count the trace's from 1. */

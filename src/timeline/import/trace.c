@@ -134,6 +134,7 @@ void span_set_call(struct span *span, const char *name)
         {"LaunchCooperativeKernel", CALL_LAUNCH, 0},
         {"Synchronize", CALL_WAIT, 0},
         {"StreamWaitEvent", CALL_QUEUE_WAIT, 0},
+        {"EventRecord", CALL_LAUNCH, SPAN_ONLY_IF_LAUNCH | SPAN_SETS_EVENT},
         {"BeginCapture", CALL_COMPILE, SPAN_BEGINS_CAPTURE},
         {"EndCapture", CALL_COMPILE, SPAN_ENDS_CAPTURE},
         {"GraphInstantiate", CALL_COMPILE, 0},
@@ -160,8 +161,24 @@ void span_set_call(struct span *span, const char *name)
 static void add_by_time(struct trace *trace, struct span span, int64_t order)
 {
     span.order = order;
-    if (span.type != SPAN_CALL || span.amount || !(span.flags & SPAN_ONLY_IF_LAUNCH))
+    if (span.type != SPAN_CALL || span.amount || !(span.flags & SPAN_ONLY_IF_LAUNCH) ||
+        span.flags & SPAN_SETS_EVENT)
         sorter_add(&trace->by_time, &span);
+}
+
+/* Correlation ids count up in each process, and never get this far. */
+static void add_by_link(struct trace *trace, struct span span)
+{
+    span.order = (int64_t)(span.link ^ (uint64_t)trace->process->serial << 48);
+    sorter_add(&trace->by_link, &span);
+}
+
+void trace_add_wait(struct trace *trace, struct span wait)
+{
+    wait.type = SPAN_WAIT;
+    wait.position = trace->span_count++;
+    if (wait.link)
+        add_by_link(trace, wait);
 }
 
 void trace_add(struct trace *trace, struct span span)
@@ -181,13 +198,10 @@ void trace_add(struct trace *trace, struct span span)
     if (span.type == SPAN_OPERATION && span.end_ns == trace->first_ns)
         trace->first_ns--;
 
-    if (span.type == SPAN_OPERATION || (span.type == SPAN_CALL && span.link)) {
-        /* Correlation ids count up in each process, and never get this far. */
-        span.order = (int64_t)(span.link ^ (uint64_t)trace->process->serial << 48);
-        sorter_add(&trace->by_link, &span);
-    } else {
+    if (span.type == SPAN_OPERATION || (span.type == SPAN_CALL && span.link))
+        add_by_link(trace, span);
+    else
         add_by_time(trace, span, span.start_ns);
-    }
 }
 
 /* An operation goes right after its launch's beginning, as a tape's reader needs. */
@@ -210,6 +224,20 @@ static void add_operation(struct trace *trace, struct span operation, struct spa
     add_by_time(trace, operation, launch->start_ns);
 }
 
+/* A query of an event has such a span too, but is no wait. A wait for a whole queue needs only that
+ * queue. */
+static void add_wait(struct trace *trace, struct span wait, struct span *call)
+{
+    if (call->kind != CALL_WAIT && call->kind != CALL_QUEUE_WAIT)
+        return;
+    call->place = wait.place;
+    wait.thread = call->thread;
+    wait.start_ns = call->start_ns;
+    wait.end_ns = call->end_ns;
+    if (call->kind == CALL_QUEUE_WAIT ? wait.place : !wait.place)
+        add_by_time(trace, wait, call->start_ns);
+}
+
 /* Of the calls that share an id, the one that ends last comes first, and is the launch. */
 static void join(struct trace *trace)
 {
@@ -220,6 +248,8 @@ static void join(struct trace *trace)
         for (; span && span->order == first.order; span = sorter_next(&trace->by_link))
             if (span->type == SPAN_OPERATION)
                 add_operation(trace, *span, has_call ? &first : NULL);
+            else if (span->type == SPAN_WAIT && has_call)
+                add_wait(trace, *span, &first);
         if (has_call)
             add_by_time(trace, first, first.start_ns);
     }

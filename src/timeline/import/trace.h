@@ -6,6 +6,7 @@
 #define GPUTAPE_TIMELINE_IMPORT_TRACE_H
 
 #include "format/definitions.h"
+#include "format/dependency.h"
 #include "format/source.h"
 #include "timeline/import/sorter.h"
 #include "timeline/job/label.h"
@@ -28,6 +29,7 @@ struct trace_process {
     enum api api;
     struct trace_property *properties;
     uint32_t serial;
+    bool has_dependencies;
 };
 
 /* A thread, a device or a queue. */
@@ -90,6 +92,7 @@ void span_set_times(struct span *span, bool known, int64_t start_ns, int64_t end
 void span_set_call(struct span *span, const char *name);
 
 void trace_add(struct trace *trace, struct span span);
+void trace_add_wait(struct trace *trace, struct span wait); /* it takes its call's times */
 
 bool trace_check_limits(const struct trace *trace, struct error *error);
 bool trace_finish(struct trace *trace, struct error *error);

@@ -167,6 +167,42 @@ static void take_call(struct torch_event *event)
     add_on_thread(event, SPAN_CALL, name_of_value(event->trace, event->name));
 }
 
+/* Kineto writes -1 for what it does not know, and in some versions as 32 unsigned bits. */
+static uint32_t stream_named(const struct torch_event *event, enum key key)
+{
+    const struct value *args = event->args;
+    int64_t stream = value_integer(value_get(args, key), -1);
+    return stream < 0 || stream == UINT32_MAX
+               ? 0
+               : trace_queue(event->trace, value_integer_of(args, KEY_DEVICE),
+                             (uint32_t)value_integer_of(args, KEY_CONTEXT), stream)
+                     ->index;
+}
+
+/* What a call waited for. It is there only if the profile asked for enable_cuda_sync_events. */
+static void take_sync(struct torch_event *event)
+{
+    struct trace *trace = event->trace;
+    const struct value *args = event->args;
+    const char *kind = value_text(value_get(args, KEY_CUDA_SYNC_KIND));
+    struct span wait = {.link = (uint64_t)value_integer_of(args, KEY_CORRELATION)};
+    if (strcmp(kind, "Context Sync") == 0) {
+        wait.kind = AWAITS_CONTEXT;
+        wait.subject = trace_device(trace, value_integer_of(args, KEY_DEVICE))->index;
+        wait.amount = (uint64_t)value_integer_of(args, KEY_CONTEXT);
+    } else {
+        wait.place = strcmp(kind, "Event Sync") == 0 ? 0 : stream_named(event, KEY_STREAM);
+        wait.subject = stream_named(event, KEY_WAIT_ON_STREAM);
+        wait.kind = wait.subject ? AWAITS_QUEUE : AWAITS_UNKNOWN;
+        wait.amount = (uint64_t)value_integer_of(args, KEY_WAIT_ON_RECORD);
+    }
+    trace_add_wait(trace, wait);
+    if (!trace->process->has_dependencies)
+        trace_set(trace, &trace->process->properties, "cuda" DEPENDENCIES_KEY_ENDING,
+                  definitions_text(&trace->definitions, "imported"));
+    trace->process->has_dependencies = true;
+}
+
 static void add_operation(struct torch_event *event, struct work_record work)
 {
     struct trace *trace = event->trace;
@@ -294,7 +330,7 @@ static void warn_of_category(struct trace *trace, const char *category)
     enum { MOST_WARNINGS = 8 };
     /* These repeat what other events say, or are the profiler's own. */
     static const char *const needless[] = {
-        "",      "gpu_user_annotation", "cuda_sync", "cuda_event", "overhead",
+        "",      "gpu_user_annotation", "cuda_event", "overhead",
         "Trace", "cuda_profiler_range"};
     for (size_t i = 0; i < COUNT_OF(needless); i++)
         if (strcasecmp(category, needless[i]) == 0)
@@ -323,6 +359,7 @@ bool torch_take_event(struct trace *trace, const struct value *whole)
         {"gpu_memset", take_fill},
         {"user_annotation", take_annotation},
         {"cpu_instant_event", take_instant},
+        {"cuda_sync", take_sync},
         {"Operator", take_operator},
         {"Runtime", take_call},
         {"Memcpy", take_copy},
