@@ -1,15 +1,15 @@
 """What waits for what: in CUDA on the stand-ins, and through every cut of a tape."""
 
-from support.cuda import PROGRAM
+import pytest
 from support import amd
-from support.traces import as_json, event, on_gpu, torch_trace
+from support.cuda import PROGRAM
 from support.cuda_order import AROUND, DIAMOND, OrderOnAnyDriver
 from support.dependencies import by_width, edges, replays, table
 from support.harness import BUILD, gputape, need, operations, record
 from support.order import check_opencl_order, check_vulkan_order
-from support.vulkan import POLLED_CALLS, lavapipe, record_polling
-import pytest
 from support.simulation import MS, SECOND, US, Streams
+from support.traces import as_json, event, on_gpu, torch_trace
+from support.vulkan import POLLED_CALLS, lavapipe, record_polling
 
 STANDINS = BUILD / "tests" / "cuda-standins"
 ENV = {"LD_LIBRARY_PATH": f"{STANDINS / 'driver'}:{STANDINS / 'cupti13'}"}

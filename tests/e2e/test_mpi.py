@@ -149,7 +149,9 @@ def paired(tapes):
     calls = [call for call in table(tapes, "calls") if call["api"] == "mpi"]
 
     def key(row):
-        return tuple(row[each] for each in ("communicator", "sender", "receiver", "tag", "sequence"))
+        return tuple(
+            row[each] for each in ("communicator", "sender", "receiver", "tag", "sequence")
+        )
 
     def call_of(row):
         inside = (c for c in calls if c["start_ns"] <= row["time_ns"] <= c["end_ns"])
@@ -165,7 +167,16 @@ def paired(tapes):
 def test_each_receive_is_paired_with_its_send(tmp_path):
     command = [GPUTAPE, "record", "-o", f"{tmp_path}/run/", "--", BUILD / "tests" / "mpi_messages"]
     assert run(*mpirun()[:-1], 2, *command, env=OPEN_MPI).stdout == "1 from 0\n"
-    calls = ["Recv", "Recv", "Mprobe", "Wait", None, "Waitany", *["Waitsome"] * 2, *["Waitall"] * 20]
+    calls = [
+        "Recv",
+        "Recv",
+        "Mprobe",
+        "Wait",
+        None,
+        "Waitany",
+        *["Waitsome"] * 2,
+        *["Waitall"] * 20,
+    ]
     assert paired(tmp_path / "run") == [
         (size, 8 if size == 3 else 7, call and f"MPI_{call}") for size, call in enumerate(calls, 1)
     ]

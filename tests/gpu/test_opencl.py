@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 from support.harness import BUILD, dump, operations, record, report, run
-from support.order import check_opencl_order
 from support.opencl import assert_whole, scene
+from support.order import check_opencl_order
 
 DRIVER = "libnvidia-opencl.so.1"
 FOLDERS = ["/usr/local/cuda/lib64", "/usr/lib/x86_64-linux-gnu", "/usr/lib64"]

@@ -40,8 +40,8 @@ void scene_order(struct rig *rig, const long *numbers)
                                       VK_SEMAPHORE_TYPE_TIMELINE, 5};
     VkSemaphoreCreateInfo semaphore = {VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, &type};
     CHECK(vkCreateSemaphore(rig->device, &semaphore, NULL, &timeline));
-    CHECK(vkCreateFence(rig->device, &(VkFenceCreateInfo){VK_STRUCTURE_TYPE_FENCE_CREATE_INFO}, NULL,
-                        &unused));
+    CHECK(vkCreateFence(rig->device, &(VkFenceCreateInfo){VK_STRUCTURE_TYPE_FENCE_CREATE_INFO},
+                        NULL, &unused));
     submit(rig, 1, timeline, 0, 10, VK_NULL_HANDLE);
     submit(rig, 2, timeline, 10, 20, rig->fence);
     submit(rig, 3, timeline, 0, 30, VK_NULL_HANDLE);
@@ -52,9 +52,9 @@ void scene_order(struct rig *rig, const long *numbers)
     wait_for(rig, timeline, 30);
 
     submit(rig, 4, timeline, 40, 0, VK_NULL_HANDLE);
-    CHECK(vkSignalSemaphore(rig->device,
-                            &(VkSemaphoreSignalInfo){VK_STRUCTURE_TYPE_SEMAPHORE_SIGNAL_INFO, NULL,
-                                                     timeline, 45}));
+    CHECK(vkSignalSemaphore(
+        rig->device,
+        &(VkSemaphoreSignalInfo){VK_STRUCTURE_TYPE_SEMAPHORE_SIGNAL_INFO, NULL, timeline, 45}));
     CHECK(vkDeviceWaitIdle(rig->device));
     vkDestroySemaphore(rig->device, timeline, NULL);
     vkDestroyFence(rig->device, unused, NULL);

@@ -2,9 +2,9 @@
  * ours, so the host relays it: the runtime's signal thread or, if that is held up, our own. */
 #include "backends/hsa/agents.h"
 #include "backends/hsa/hooks.h"
+#include "backends/hsa/ordering.h"
 #include "backends/hsa/signal_times.h"
 #include "runtime/in_flight.h"
-#include "backends/hsa/ordering.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -104,7 +104,8 @@ static struct copy *take_copy(void)
 
 /* Puts our signal in the place of `*completion`, unless it returns NULL. */
 static struct copy *begin_copy(const char *call, struct agent *from, struct agent *to,
-                               uint64_t bytes, const rocr_signal *awaited, uint32_t awaited_count, rocr_signal *completion)
+                               uint64_t bytes, const rocr_signal *awaited, uint32_t awaited_count,
+                               rocr_signal *completion)
 {
     bool is_wanted = from && to && bytes && *completion && rocr_recording();
     struct copy *copy = is_wanted ? take_copy() : NULL;
@@ -183,7 +184,8 @@ static rocr_status copy_rectangle(const void *to, const void *to_offset, const v
         begin_copy("hsa_amd_memory_async_copy_rect",
                    direction == ROCR_HOST_TO_DEVICE ? agent_of_host() : agent_of(gpu),
                    direction == ROCR_DEVICE_TO_HOST ? agent_of_host() : agent_of(gpu),
-                   extent ? (uint64_t)extent->x * extent->y * extent->z : 0, awaited, awaited_count, &completion);
+                   extent ? (uint64_t)extent->x * extent->y * extent->z : 0, awaited, awaited_count,
+                   &completion);
     return end_copy(copy,
                     rocr.amd_memory_async_copy_rect(to, to_offset, from, from_offset, extent, gpu,
                                                     direction, awaited_count, awaited, completion));

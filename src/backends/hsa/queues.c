@@ -1,8 +1,8 @@
 #include "backends/hsa/queues.h"
 
+#include "backends/hsa/ordering.h"
 #include "backends/rocm/route.h"
 #include "base/clock.h"
-#include "backends/hsa/ordering.h"
 
 #include <stdlib.h>
 #include <string.h>

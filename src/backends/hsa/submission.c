@@ -1,10 +1,10 @@
 #include "backends/hsa/submission.h"
 
+#include "backends/hsa/ordering.h"
 #include "backends/hsa/queues.h"
 #include "backends/hsa/signal_times.h"
 #include "base/clock.h"
 #include "runtime/in_flight.h"
-#include "backends/hsa/ordering.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* The host's waits. What a thread has waited for is reported before it goes on, so that it is in
  * the tape however the program ends. */
 #include "backends/hsa/hooks.h"
+#include "backends/hsa/ordering.h"
 #include "backends/hsa/queues.h"
 #include "runtime/polls.h"
-#include "backends/hsa/ordering.h"
 
 /* `ender` is the signal that ended it, or 0. */
 static void end_wait(int64_t since, rocr_signal ender)

@@ -1,4 +1,5 @@
-/* Stands in front of MPI's calls that block or carry messages, for C and for Fortran's three bindings. */
+/* Stands in front of MPI's calls that block or carry messages, for C and for Fortran's three
+ * bindings. */
 #include "backends/mpi/messages.h"
 #include "format/collective.h"
 
@@ -20,7 +21,8 @@ static void describe_size(const struct call *call, const struct mpi_queries *mpi
     bool is_root = shape->root && integer_at(call, shape->root) == communicator->rank;
     unsigned position = is_root ? shape->other_count : shape->count;
     if (position)
-        gtrt_attribute_number(ATTRIBUTE_OF_CALL, GTRT_NAME(COLLECTIVE_BYTES), bytes_at(call, mpi, position));
+        gtrt_attribute_number(ATTRIBUTE_OF_CALL, GTRT_NAME(COLLECTIVE_BYTES),
+                              bytes_at(call, mpi, position));
 }
 
 /* Only after a call has succeeded are its handles known to be safe to ask about. */
@@ -122,8 +124,8 @@ static void *wide_function(void *_Atomic *kept, const char *symbol, const struct
 #define PASSED_12 PASSED_9, call.arguments[9], call.arguments[10], call.arguments[11]
 
 /* Declares `call`. Its room is not cleared, since programs call some of these in tight loops. */
-#define DECLARE_CALL(c_name, count, ...) \
-    struct call_room room; \
+#define DECLARE_CALL(c_name, count, ...)                                                           \
+    struct call_room room;                                                                         \
     struct call call = {&shape_##c_name, (mpi_word[]){LIST_##count()}, .room = &room, __VA_ARGS__}
 
 /* A handle of mpi_f08 is a struct of one integer, and its callers may leave out the result. */
@@ -132,7 +134,7 @@ static void *wide_function(void *_Atomic *kept, const char *symbol, const struct
     {                                                                                              \
         static void *_Atomic kept;                                                                 \
         void (*real)(LIST_##count(mpi_word), int *) = real_function(&kept, __func__);              \
-        DECLARE_CALL(c_name, count, .by_reference = true);  \
+        DECLARE_CALL(c_name, count, .by_reference = true);                                         \
         int own_result = 0, *result = wanted_result ? wanted_result : &own_result;                 \
         begin(&call);                                                                              \
         if (real)                                                                                  \
@@ -148,7 +150,7 @@ static void *wide_function(void *_Atomic *kept, const char *symbol, const struct
     {                                                                                              \
         static void *_Atomic kept;                                                                 \
         int (*real)(LIST_##count(mpi_word)) = real_function(&kept, __func__);                      \
-        DECLARE_CALL(c_name, count, .wide_counts = false);                        \
+        DECLARE_CALL(c_name, count, .wide_counts = false);                                         \
         begin(&call);                                                                              \
         int result = real ? real(PASSED_##count) : MPI_ERROR_OTHER;                                \
         end(&call, result);                                                                        \
@@ -163,7 +165,7 @@ static void *wide_function(void *_Atomic *kept, const char *symbol, const struct
     GTRT_EXPORT int MPI_##c_name##_c(LIST_##count(mpi_word))                                       \
     {                                                                                              \
         static void *_Atomic kept[2];                                                              \
-        DECLARE_CALL(c_name, count, .wide_counts = true);   \
+        DECLARE_CALL(c_name, count, .wide_counts = true);                                          \
         int (*real)(LIST_##count(mpi_word)) = wide_function(kept, __func__, &call);                \
         begin(&call);                                                                              \
         int result = real ? real(PASSED_##count) : MPI_ERROR_OTHER;                                \

@@ -116,8 +116,8 @@ static void complete(const struct call *call, const struct mpi_queries *mpi, str
             lose_count();
             return;
         }
-        const int *source = (const int *)(statuses + (size_t)position * mpi->status_bytes) +
-                            mpi->source_position;
+        const int *source =
+            (const int *)(statuses + (size_t)position * mpi->status_bytes) + mpi->source_position;
         message.peer = source[0];
         message.tag = source[1];
         if (is_wild(&message))
@@ -130,8 +130,8 @@ static void complete(const struct call *call, const struct mpi_queries *mpi, str
 /* ---- Requests ---- */
 
 /* Fortran's handles are numbers of their own, and no address has the top bit. */
-static mpi_word request_at(const struct call *call, const struct mpi_queries *mpi, unsigned argument,
-                           int position)
+static mpi_word request_at(const struct call *call, const struct mpi_queries *mpi,
+                           unsigned argument, int position)
 {
     mpi_word array = call->arguments[argument - 1];
     if (call->by_reference || mpi->request_bytes == sizeof(int))
@@ -207,7 +207,8 @@ static bool copy_requests(struct call *call, const struct mpi_queries *mpi)
     int count = shape->request_count ? integer_at(call, shape->request_count) : 1;
     if (count <= 0 || !call->arguments[shape->requests - 1])
         return false;
-    call->requests = count <= FEW_REQUESTS ? call->room->requests : malloc(count * sizeof(mpi_word));
+    call->requests =
+        count <= FEW_REQUESTS ? call->room->requests : malloc(count * sizeof(mpi_word));
     call->request_count = call->requests ? count : 0;
     bool any_is_wild = false;
     for (int i = 0; i < call->request_count; i++) {

@@ -29,7 +29,8 @@ static cl_int wait_for_events(cl_uint count, const cl_event *events)
     /* Asked beforehand, since a callback may release the event as it completes. */
     struct queue *queue = count == 1 ? queue_of_event(first) : NULL;
     bool begun = gtrt_recording();
-    int64_t since = begun ? gtrt_call_begin(API_OPENCL, GTRT_NAME("clWaitForEvents"), CALL_WAIT) : 0;
+    int64_t since =
+        begun ? gtrt_call_begin(API_OPENCL, GTRT_NAME("clWaitForEvents"), CALL_WAIT) : 0;
     cl_int status = beneath(first)->clWaitForEvents(count, events);
     if (begun && status == CL_SUCCESS)
         ordering_await(WAITER_CALL, NULL, since, (struct wait_list){count, events});

@@ -15,7 +15,7 @@ static void *_Atomic originals[EXTENSION_COUNT];
  * last arguments are those between the queue and the waits. */
 #define RETURN_TRANSFER(wrapper, extension, text, blocks, operation, ...)                          \
     struct launch launch = {.name = GTRT_NAME(text), .blocking = (blocks), .event = event};        \
-    if (launch_prepare(&launch, queue, wait_count, waits))                                                \
+    if (launch_prepare(&launch, queue, wait_count, waits))                                         \
         launch_begin(&launch, gtrt_define(RECORD(work, .kind = (operation), .name = launch.name)), \
                      size);                                                                        \
     __typeof__(&(wrapper)) original = originals[extension];                                        \

@@ -2,7 +2,8 @@
 
 #include "backends/opencl/reporting.h"
 
-bool launch_prepare(struct launch *launch, cl_command_queue queue, cl_uint wait_count, const cl_event *waits)
+bool launch_prepare(struct launch *launch, cl_command_queue queue, cl_uint wait_count,
+                    const cl_event *waits)
 {
     if (wait_count) {
         launch->waits = (struct wait_list){wait_count, waits};

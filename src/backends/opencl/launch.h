@@ -24,7 +24,8 @@ struct launch {
 };
 
 /* False if the launch is not to be recorded. */
-bool launch_prepare(struct launch *launch, cl_command_queue queue, cl_uint wait_count, const cl_event *waits);
+bool launch_prepare(struct launch *launch, cl_command_queue queue, cl_uint wait_count,
+                    const cl_event *waits);
 
 void launch_begin(struct launch *launch, uint32_t work, uint64_t bytes);
 

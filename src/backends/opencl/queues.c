@@ -1,8 +1,8 @@
 #include "backends/opencl/queues.h"
 
 #include "backends/opencl/reporting.h"
-#include "runtime/handle_map.h"
 #include "runtime/dependencies.h"
+#include "runtime/handle_map.h"
 
 #include <errno.h>
 #include <string.h>

@@ -67,7 +67,7 @@ static uint64_t sum(cl_uint count, const size_t *sizes)
 /* Declares `launch` in a wrapper with the usual parameters, and begins it if it is recorded. */
 #define BEGIN_TRANSFER(function, blocks, transfer, bytes)                                          \
     struct launch launch = {.name = GTRT_NAME(#function), .blocking = (blocks), .event = event};   \
-    if (launch_prepare(&launch, queue, wait_count, waits))                                                \
+    if (launch_prepare(&launch, queue, wait_count, waits))                                         \
     begin(&launch, transfer, bytes)
 
 /* The whole body of a wrapper. The last arguments are those between the queue and the waits. */

@@ -3,10 +3,10 @@
 #include "backends/rocprofiler/hip_calls.h"
 #include "backends/rocprofiler/recent.h"
 #include "backends/rocprofiler/services.h"
+#include "runtime/dependencies.h"
 #include "runtime/in_flight.h"
 #include "runtime/polls.h"
 #include "runtime/tool_hooks.h"
-#include "runtime/dependencies.h"
 
 #include <string.h>
 

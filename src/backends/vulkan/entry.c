@@ -35,8 +35,8 @@ static bool is_alias(const char *name, const char *of)
 static PFN_vkVoidFunction intercept(const char *name, PFN_vkVoidFunction next)
 {
     static const struct hook *const lists[] = {
-        device_hooks,         name_hooks, pipeline_hooks,   memory_hooks,
-        command_buffer_hooks, pass_hooks, work_hooks,       transfer_hooks,
+        device_hooks,         name_hooks, pipeline_hooks, memory_hooks,
+        command_buffer_hooks, pass_hooks, work_hooks,     transfer_hooks,
         submit_hooks,         wait_hooks, ordering_hooks, statistics_hooks,
     };
     for (size_t i = 0; next && i < COUNT_OF(lists); i++)

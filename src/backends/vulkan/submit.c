@@ -1,8 +1,8 @@
 /* vkQueueSubmit and vkQueueSubmit2: each call is a launch, and each of its batches an operation. */
 #include "backends/vulkan/chain.h"
+#include "backends/vulkan/ordering.h"
 #include "backends/vulkan/wrapping.h"
 #include "runtime/tool_hooks.h"
-#include "backends/vulkan/ordering.h"
 
 #include <stdlib.h>
 
@@ -254,11 +254,15 @@ static void order_batch(const struct queue *queue, const VkSubmitInfo *batch, in
     values = values ? values : &none;
     for (uint32_t i = 0; since && i < batch->waitSemaphoreCount; i++)
         semaphore_await(queue->device, batch->pWaitSemaphores[i],
-                        values->pWaitSemaphoreValues && i < values->waitSemaphoreValueCount ? values->pWaitSemaphoreValues[i] : 0,
+                        values->pWaitSemaphoreValues && i < values->waitSemaphoreValueCount
+                            ? values->pWaitSemaphoreValues[i]
+                            : 0,
                         queue->id, since);
     for (uint32_t i = 0; i < batch->signalSemaphoreCount; i++)
         semaphore_signal(queue->device, batch->pSignalSemaphores[i],
-                         values->pSignalSemaphoreValues && i < values->signalSemaphoreValueCount ? values->pSignalSemaphoreValues[i] : 0,
+                         values->pSignalSemaphoreValues && i < values->signalSemaphoreValueCount
+                             ? values->pSignalSemaphoreValues[i]
+                             : 0,
                          gtrt_queue_point(queue->id));
 }
 

@@ -1,7 +1,7 @@
 /* Records the calls in which the program waits for the GPU or the display, and its frames. */
+#include "backends/vulkan/ordering.h"
 #include "backends/vulkan/submission.h"
 #include "runtime/polls.h"
-#include "backends/vulkan/ordering.h"
 
 #include <stdio.h>
 
@@ -20,8 +20,8 @@ static VkResult end_wait(struct device *device, uint32_t queue_id, VkResult resu
     return result;
 }
 
-/* A call that only asks, each with a code of its own for "not yet". If that ends a loop, this begins
- * the wait, and returns when the loop began. */
+/* A call that only asks, each with a code of its own for "not yet". If that ends a loop, this
+ * begins the wait, and returns when the loop began. */
 static int64_t note_answer(uint32_t name, uint64_t subject, VkResult result)
 {
     return gtrt_poll_answered(API_VULKAN, name, subject,
@@ -53,7 +53,8 @@ static VkResult end_semaphore_wait(struct device *device, int64_t since,
                                    const VkSemaphoreWaitInfo *info, VkResult result)
 {
     bool any = info->flags & VK_SEMAPHORE_WAIT_ANY_BIT && info->semaphoreCount > 1;
-    for (uint32_t i = 0; result == VK_SUCCESS && i < info->semaphoreCount && gtrt_recording(); i++) {
+    for (uint32_t i = 0; result == VK_SUCCESS && i < info->semaphoreCount && gtrt_recording();
+         i++) {
         uint64_t value = 0;
         if (any)
             device->next.GetSemaphoreCounterValue(device->handle, info->pSemaphores[i], &value);
@@ -223,7 +224,8 @@ static VkResult VKAPI_CALL hook_AcquireNextImage2KHR(VkDevice handle,
 {
     struct device *device = device_of(handle);
     gtrt_call_begin(API_VULKAN, GTRT_NAME("vkAcquireNextImage2KHR"), CALL_ACQUIRE);
-    return end_acquire(device, info->semaphore, info->fence, device->next.AcquireNextImage2KHR(handle, info, image));
+    return end_acquire(device, info->semaphore, info->fence,
+                       device->next.AcquireNextImage2KHR(handle, info, image));
 }
 
 static VkResult VKAPI_CALL hook_WaitForPresentKHR(VkDevice handle, VkSwapchainKHR swapchain,

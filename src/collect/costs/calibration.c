@@ -199,28 +199,45 @@ static enum trial trial_of(const struct scope *scope)
     return trial;
 }
 
-/* Returns the queue of some operation, or NULL. An estimated length would tell nothing. */
+/* What the tape has of one trial. */
+struct trial_lengths {
+    struct lengths launches, operations, periods;
+    int64_t last_start_ns;
+};
+
+/* An estimated length would tell nothing. */
+static void take_operation(struct trial_lengths *lengths, const struct operation *operation)
+{
+    const struct call *launch = operation->launch;
+    if (launch->end_ns != TIME_UNKNOWN)
+        VECTOR_PUSH(&lengths->launches, (double)(launch->end_ns - launch->start_ns));
+    if (operation->error_ns || operation->work->kind == OPERATION_GRAPH)
+        return;
+    if (lengths->operations.count)
+        VECTOR_PUSH(&lengths->periods, (double)(operation->start_ns - lengths->last_start_ns));
+    VECTOR_PUSH(&lengths->operations, (double)operation_duration_ns(operation));
+    lengths->last_start_ns = operation->start_ns;
+}
+
+/* Returns the queue of some operation, or NULL. */
 static const struct queue *read_lengths(struct timeline *timeline, struct trial_results *results)
 {
-    struct lengths launches[TRIAL_COUNT] = {0}, operations[TRIAL_COUNT] = {0};
+    struct trial_lengths lengths[TRIAL_COUNT] = {0};
     const struct queue *queue = NULL;
     for (const struct batch *batch; timeline_read(timeline, &batch) != TIMELINE_END;) {
         for (size_t i = 0; i < batch->operation_count; i++) {
             const struct operation *operation = batch->operations[i];
-            const struct call *launch = operation->launch;
-            enum trial trial = trial_of(launch ? launch->scope : NULL);
-            if (trial == TRIAL_COUNT || !operation_is_busy(operation))
-                continue;
-            queue = operation->queue;
-            if (launch->end_ns != TIME_UNKNOWN)
-                VECTOR_PUSH(&launches[trial], (double)(launch->end_ns - launch->start_ns));
-            if (!operation->error_ns && operation->work->kind != OPERATION_GRAPH)
-                VECTOR_PUSH(&operations[trial], (double)operation_duration_ns(operation));
+            enum trial trial = operation->launch ? trial_of(operation->launch->scope) : TRIAL_COUNT;
+            if (trial != TRIAL_COUNT && operation_is_busy(operation)) {
+                queue = operation->queue;
+                take_operation(&lengths[trial], operation);
+            }
         }
     }
     for (enum trial trial = 0; trial < TRIAL_COUNT; trial++) {
-        results->launch_ns[trial] = take_middle_ns(&launches[trial]);
-        results->operation_ns[trial] = take_middle_ns(&operations[trial]);
+        results->launch_ns[trial] = take_middle_ns(&lengths[trial].launches);
+        results->operation_ns[trial] = take_middle_ns(&lengths[trial].operations);
+        results->period_ns[trial] = take_middle_ns(&lengths[trial].periods);
     }
     return queue;
 }

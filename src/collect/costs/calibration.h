@@ -34,8 +34,9 @@ enum calibration_result calibration_run(const struct calibration *calibration,
 
 struct trial_results {
     struct trial_round untraced[CALIBRATION_ROUNDS], traced[CALIBRATION_ROUNDS];
-    /* As the tape has them, or 0: the median lengths of each trial's launches and operations. */
-    double launch_ns[TRIAL_COUNT], operation_ns[TRIAL_COUNT];
+    /* As the tape has them, or 0: the usual lengths of each trial's launches and operations, and
+     * the usual time from one operation's start to the next's. */
+    double launch_ns[TRIAL_COUNT], operation_ns[TRIAL_COUNT], period_ns[TRIAL_COUNT];
 };
 
 void cost_figures_work_out(const struct trial_results *results, struct cost_figures *figures);

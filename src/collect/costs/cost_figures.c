@@ -82,6 +82,25 @@ static struct cost_figure beyond_length(const struct trial_results *results, enu
                      : (struct cost_figure){0};
 }
 
+/* The tape's own times are steadier than the host's for a traced run, where it has them.
+ *
+ * An untraced gap below 0 says that tracing has made the kernel itself longer. How much depends on
+ * the kernel: on an H200, 185 ns for the trials' and 25 ns for a language model's. So half of it is
+ * taken, and the other half is error. */
+static void split_period(const struct trial_results *results, enum trial trial,
+                         struct cost_figure *cost, struct cost_figure *gap)
+{
+    struct series untraced = series_of(results->untraced, trial);
+    double period_ns = results->period_ns[trial];
+    *cost = on_device(period_ns ? less(steady(period_ns), 1, untraced, 1) : added(results, trial));
+    *gap = beyond_length(results, trial);
+    int64_t doubt_ns = LESSER(gap->ns, 0) / -2;
+    cost->ns -= doubt_ns;
+    cost->error_ns += doubt_ns;
+    gap->ns += doubt_ns;
+    gap->error_ns += doubt_ns;
+}
+
 static struct cost_figure recorded_launch(const struct trial_results *results, enum trial trial)
 {
     return results->launch_ns[trial] ? on_host(steady(results->launch_ns[trial]))
@@ -107,14 +126,12 @@ void cost_figures_work_out(const struct trial_results *results, struct cost_figu
     of[COST_CALL] = on_host(added(results, TRIAL_CALL));
     of[COST_SCOPE] = on_host(added(results, TRIAL_SCOPE));
     of[COST_ROUND_TRIP] = on_host(added(results, TRIAL_ROUND_TRIP));
-    of[COST_KERNEL] = on_device(added(results, TRIAL_KERNEL));
     of[COST_UNTRACED_LAUNCH] = on_host(series_of(results->untraced, TRIAL_LAUNCH));
-    of[COST_UNTRACED_KERNEL_GAP] = beyond_length(results, TRIAL_KERNEL);
+    split_period(results, TRIAL_KERNEL, &of[COST_KERNEL], &of[COST_UNTRACED_KERNEL_GAP]);
     of[COST_UNTRACED_ROUND_TRIP] = beyond_length(results, TRIAL_ROUND_TRIP);
     if (!results->untraced[0].ns[TRIAL_NODE])
         return;
-    of[COST_NODE] = on_device(added(results, TRIAL_NODE));
-    of[COST_UNTRACED_NODE_GAP] = beyond_length(results, TRIAL_NODE);
+    split_period(results, TRIAL_NODE, &of[COST_NODE], &of[COST_UNTRACED_NODE_GAP]);
     split_replay(added(results, TRIAL_SMALL_REPLAY), added(results, TRIAL_LARGE_REPLAY),
                  &of[COST_REPLAY], &of[COST_REPLAY_NODE]);
     split_replay(series_of(results->untraced, TRIAL_SMALL_REPLAY),

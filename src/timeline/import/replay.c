@@ -327,12 +327,10 @@ static void set_event(struct replay *replay, const struct span *span)
 
 static void give_wait(struct replay *replay, const struct span *span)
 {
-    struct dependency_record wait = {RECORD_HEADER(dependency),
-                                     .waiter = span->place ? WAITER_QUEUE : WAITER_CALL,
-                                     .time = span->start_ns,
-                                     .since = span->start_ns,
-                                     .until = span->start_ns,
-                                     .queue = thing_id(replay, span->place)};
+    struct dependency_record wait = {
+        RECORD_HEADER(dependency), .waiter = span->place ? WAITER_QUEUE : WAITER_CALL,
+        .time = span->start_ns,    .since = span->start_ns,
+        .until = span->start_ns,   .queue = thing_id(replay, span->place)};
     void *set = map_get(&replay->events[0], span->amount);
     set = set ? set : map_get(&replay->events[1], span->amount);
     if (span->kind == AWAITS_CONTEXT) {

@@ -74,8 +74,10 @@ void trials_prepare(void)
     cl_context context = cl.clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
     TRIAL_CHECK(!context);
     queue = cl.clCreateCommandQueue(context, device, 0, NULL);
-    cl_mem cell = cl.clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, sizeof(float), &(float){1}, NULL);
-    cl_program program = cl.clCreateProgramWithSource(context, 1, (const char *[]){code}, NULL, NULL);
+    cl_mem cell =
+        cl.clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, sizeof(float), &(float){1}, NULL);
+    cl_program program =
+        cl.clCreateProgramWithSource(context, 1, (const char *[]){code}, NULL, NULL);
     TRIAL_CHECK(!queue || !cell || !program);
     TRIAL_CHECK(cl.clBuildProgram(program, 1, &device, "", NULL, NULL));
     least = cl.clCreateKernel(program, "least", NULL);

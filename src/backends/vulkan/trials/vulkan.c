@@ -99,8 +99,8 @@ static void make_buffer(void)
 static VkCommandBuffer record_fills(int count, VkDeviceSize bytes)
 {
     VkCommandBuffer commands;
-    VkCommandBufferAllocateInfo wanted = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, NULL, pool,
-                                          VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
+    VkCommandBufferAllocateInfo wanted = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, NULL,
+                                          pool, VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
     VkMemoryBarrier barrier = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, VK_ACCESS_TRANSFER_WRITE_BIT,
                                VK_ACCESS_TRANSFER_WRITE_BIT};
     TRIAL_CHECK(vk.vkAllocateCommandBuffers(device, &wanted, &commands));

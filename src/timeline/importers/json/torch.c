@@ -329,9 +329,8 @@ static void warn_of_category(struct trace *trace, const char *category)
 {
     enum { MOST_WARNINGS = 8 };
     /* These repeat what other events say, or are the profiler's own. */
-    static const char *const needless[] = {
-        "",      "gpu_user_annotation", "cuda_event", "overhead",
-        "Trace", "cuda_profiler_range"};
+    static const char *const needless[] = {"",      "gpu_user_annotation", "cuda_event", "overhead",
+                                           "Trace", "cuda_profiler_range"};
     for (size_t i = 0; i < COUNT_OF(needless); i++)
         if (strcasecmp(category, needless[i]) == 0)
             return;
