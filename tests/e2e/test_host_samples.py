@@ -9,9 +9,9 @@ from collections import Counter, defaultdict
 from itertools import pairwise
 
 import pytest
-from support.harness import BUILD, DEPS, ROOT, dump, need, record, report, run
+from support.harness import BUILD, DEPS, ROOT, dump, gputape, need, record, report, run
 from support.python_programs import IMPORTS
-from support.stacks import KERNELS, WITH_KERNELS, interpreter, launched, line_with
+from support.stacks import KERNELS, WITH_KERNELS, interpreter, launched, line_with, notes
 
 VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
 HEAD = """\
@@ -301,6 +301,27 @@ def test_the_program_has_no_thread_of_the_samplers(tape):
 def test_memory_is_read_through_its_file_where_a_sandbox_refuses_the_call(tape):
     samples, _ = profile(tape, STATES, env={"LD_PRELOAD": BUILD / "tests" / "libstacks_sandbox.so"})
     assert seconds(within(samples, "sleeper")) > 0.2
+
+
+BARE_PROC = BUILD / "tests" / "libstacks_bare_proc.so"
+
+
+def test_where_the_kernel_tells_less_the_rest_is_not_known(tape):
+    profile(tape, STATES, env={"LD_PRELOAD": BARE_PROC, "BARE_PROC": "/schedstat /syscall"})
+    rows = {row["function"]: row for row in report(tape, "--view", "host")["host"][::-1]}
+    assert rows["sleeper"]["blocked_ns"] > 0.2e9 < rows["spin"]["on_cpu_ns"]
+    assert (rows["victim"]["gil_wait_ns"], rows["victim"]["cpu_wait_ns"]) == (None, None)
+    assert "GIL counts as blocked" in " ".join(
+        gputape("report", tape, "--view", "host").stdout.split()
+    )
+
+
+def test_memory_that_may_not_be_read_gives_states_and_a_warning(tape):
+    preloaded = f"{BARE_PROC} {BUILD / 'tests' / 'libstacks_sandbox.so'}"
+    samples, _ = profile(tape, SHORT, env={"LD_PRELOAD": preloaded, "BARE_PROC": "/mem"})
+    assert seconds(samples) > 0.6
+    assert not within(samples, "sleeper")
+    assert "ptrace_scope" in notes(tape)
 
 
 SHORT = "touch()\ndef sleeper(): time.sleep(0.6)\nsleeper()\n"

@@ -22,3 +22,8 @@ set_target_properties(stacks_plugin_first stacks_plugin_other stacks_sandbox sta
 gputape_program(tests host_work host_work.c)
 target_compile_options(tests-host_work PRIVATE ${with_lines} -fno-omit-frame-pointer)
 target_link_libraries(tests-host_work PRIVATE test_kernels)
+
+add_library(stacks_bare_proc MODULE bare_proc.c)
+target_compile_definitions(stacks_bare_proc PRIVATE _GNU_SOURCE)
+target_compile_options(stacks_bare_proc PRIVATE -U_FORTIFY_SOURCE)
+set_target_properties(stacks_bare_proc PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
