@@ -1,27 +1,43 @@
-"""What the host profile costs: the collector's processor time and memory, and the tape's growth."""
+"""What the host profile costs: the collector's processor time, and the tape's growth."""
 
 import argparse
 import functools
-import json
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from measure import BUILD, GPUTAPE, Figures, interleave, print_samples
 
 NEEDS_GPU = False
+LIBRARY = BUILD / "bench/libbench_stacks.so"
+WARM_UP_SECONDS = 2
 CONTENDERS = {"off": ["--samples", "off"], "default": [], "light": ["--light"]}
+
+
+def used(collector: int, tape: Path) -> dict[str, float]:
+    tasks = Path(f"/proc/{collector}/task").iterdir()
+    times = [(task / "comm").read_text() + (task / "schedstat").read_text() for task in tasks]
+    shares = [(text.split()[0], int(text.split()[1]) / 1e7) for text in times]
+    return {
+        "the sampler, % of a core": sum(ns for name, ns in shares if name == "gputape-sample"),
+        "the whole collector, % of a core": sum(ns for _, ns in shares),
+        "tape, kB a second": tape.stat().st_size / 1e3,
+    }
 
 
 def measure(flags: list[str], workload: str, seconds: float) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
-        tape = f"{folder}/host.tape"
+        tape = Path(folder) / "host.tape"
         program = [sys.executable, Path(__file__).with_name("workload.py")]
-        arguments = [BUILD / "bench/libbench_stacks.so", tape, workload, str(seconds)]
-        record = [GPUTAPE, "record", "-q", "-o", tape, *flags, "--"]
-        figures: Figures = json.loads(subprocess.check_output([*record, *program, *arguments]))
-    return figures
+        command = [GPUTAPE, "record", "-q", "-o", tape, *flags, "--", *program, LIBRARY, workload]
+        with subprocess.Popen(command, stdin=subprocess.PIPE) as record:
+            time.sleep(WARM_UP_SECONDS)
+            before, began = used(record.pid, tape), time.perf_counter()
+            time.sleep(seconds)
+            after, elapsed = used(record.pid, tape), time.perf_counter() - began
+    return {figure: (value - before[figure]) / elapsed for figure, value in after.items()}
 
 
 def main() -> None:

@@ -1,14 +1,10 @@
 """A main thread whose stack, 60 frames deep, keeps changing. Beside it are no threads ("one"), or
-63 that wait ("resting") or that all want the GIL ("busy"). It prints what its parent used."""
+63 that wait ("resting") or that all want the GIL ("busy"). It ends with its input."""
 
 import ctypes
-import json
-import os
 import random
 import sys
 import threading
-import time
-from pathlib import Path
 from typing import Any
 
 TEMPLATE = (
@@ -18,21 +14,8 @@ TEMPLATE = (
 )
 
 
-def used(tape: str) -> dict[str, float]:
-    tasks = list(Path(f"/proc/{os.getppid()}/task").iterdir())
-    times = [(task / "comm").read_text() + (task / "schedstat").read_text() for task in tasks]
-    shares = [(text.split()[0], int(text.split()[1]) / 1e7) for text in times]
-    resident = int(Path(f"/proc/{os.getppid()}/statm").read_text().split()[1])
-    return {
-        "the sampler, % of a core": sum(ns for name, ns in shares if name == "gputape-sample"),
-        "the whole collector, % of a core": sum(ns for _, ns in shares),
-        "tape, kB a second": Path(tape).stat().st_size / 1e3,
-        "the collector's growth, kB a second": resident * os.sysconf("SC_PAGE_SIZE") / 1e3,
-    }
-
-
 def main() -> None:
-    library, tape, workload, seconds = sys.argv[1:]
+    library, workload = sys.argv[1:]
     ctypes.CDLL(library).take_stack()  # it now counts as a recorded process
     scope: dict[str, Any] = {"functions": []}
     exec("".join(TEMPLATE.format(i) for i in range(64)), scope)
@@ -40,26 +23,27 @@ def main() -> None:
     outer = chooser.choices(functions, k=40)
     paths = [chooser.choices(functions, k=16) + outer for _ in range(200)]
 
-    def work_until(end: float) -> int:
+    def work() -> None:
         calls = 0
-        while time.perf_counter() < end and not over.is_set():
+        while not over.is_set():
             functions[0](paths[calls % len(paths)], 55, lambda: sum(range(1000)))
             calls += 1
-        return calls
 
     def beside() -> None:
+        begun.wait()
         if workload == "busy":
-            work_until(float("inf"))
+            work()
         functions[0](paths[0], 55, over.wait)
 
-    for _ in range(0 if workload == "one" else 63):
-        threading.Thread(target=beside).start()
-    work_until(time.perf_counter() + 2)
-    before, began = used(tape), time.perf_counter()
-    work_until(began + float(seconds))
-    over.set()
-    elapsed = time.perf_counter() - began
-    json.dump({key: (now - before[key]) / elapsed for key, now in used(tape).items()}, sys.stdout)
+    def await_end() -> None:
+        sys.stdin.read()
+        over.set()
+
+    begun = threading.Event()
+    for target in [await_end] + [beside] * (0 if workload == "one" else 63):
+        threading.Thread(target=target).start()
+    begun.set()
+    work()
 
 
 main()

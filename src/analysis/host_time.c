@@ -103,8 +103,9 @@ static void add_sample(struct host_fold *fold, const struct moment *moment)
         sample->thread ? timeline_thread(timeline, sample->thread) : moment->thread;
     if (!thread || !sample->period_ns)
         return;
-    uint32_t key[] = {thread->index, sample->stack, sample->native, sample->holder,
-                      sample->holder_stack};
+    struct host_span span = host_span_of(sample);
+    uint32_t key[] = {thread->index,  sample->stack,        sample->native,
+                      sample->holder, sample->holder_stack, host_span_state(span) == HOST_BLOCKED};
     struct dictionary_entry *known = dictionary_enter(&fold->entries, key, sizeof key);
     struct host_entry *entry = known->value;
     if (!entry) {
@@ -114,8 +115,8 @@ static void add_sample(struct host_fold *fold, const struct moment *moment)
                                      timeline_stack(timeline, sample->native),
                                      timeline_stack(timeline, sample->holder_stack)};
         VECTOR_PUSH(&fold->time.entries, entry);
+        fold->time.has_stacks |= entry->stack != NULL;
     }
-    struct host_span span = host_span_of(sample);
     int64_t busy_ns =
         busy_history_between(history_for(fold, thread->process), span.start_ns, span.end_ns);
     host_sums_add(&entry->sums,

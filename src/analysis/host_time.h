@@ -23,7 +23,7 @@ struct host_entry {
 struct host_time {
     VECTOR(struct host_entry *) entries;
     const struct own_code *own_code;
-    bool has_gpu_work;
+    bool has_gpu_work, has_stacks;
 };
 
 /* Its state begins with a struct host_time. */

@@ -3,6 +3,7 @@ have wide margins, since the machine may be loaded."""
 
 import ctypes
 import json
+import statistics
 import sys
 import textwrap
 from collections import Counter, defaultdict
@@ -175,6 +176,23 @@ def test_a_busy_loop_on_a_loaded_processor_waits_for_it(tape):
     crowded = within(samples, "crowded")
     assert seconds(crowded, "cpu_ns") == pytest.approx(float(ran), abs=0.12)
     assert seconds(crowded, "queued_ns") > 0.6
+
+
+def test_a_crowd_of_threads_is_looked_at_less_often_than_the_one_that_launches(tape):
+    body = """
+        touch()
+        def helper(depth): return helper(depth - 1) if depth else [time.sleep(0.01) for _ in range(200)]
+        def launcher(): spin(1.5)
+        sys.setswitchinterval(1)
+        for _ in range(100): threading.Thread(target=helper, args=[30], daemon=True).start()
+        launcher()
+    """
+    samples, _ = profile(tape, body)
+    waits = Counter(
+        sample["thread"]["id"] for sample in within(samples, "helper") if sample["gil_ns"]
+    )
+    assert len(waits) == 100
+    assert len(within(samples, "launcher")) > 3 * statistics.median(waits.values())
 
 
 def test_native_frames_of_a_blocked_and_a_running_thread(tape):

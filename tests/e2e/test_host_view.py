@@ -49,6 +49,17 @@ def test_people_see_no_idle_helper_unless_they_ask_for_all(profiled):
     assert "Event.wait" in gputape("report", profiled, "--view", "host", "--top", "all").stdout
 
 
+def test_rows_that_tell_nothing_do_not_lead(tape):
+    program = Program()
+    pool = program.tape.thread(program.thread.process, tid=101, name="pool")
+    program.profile(SECOND, None, thread=pool)
+    program.profile(100 * MS, 1)
+    text = gputape("report", program.write(tape), "--view", "host").stdout
+    assert "pool" not in text and "train" in text
+    assert "1.00 s of running has no stack" in text
+    assert host(tape)[0]["thread"] == "pool"
+
+
 def test_what_an_older_tape_does_not_know_is_null(tape):
     program = Program()
     program.kernel("gemm", MS, line=1)

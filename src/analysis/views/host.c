@@ -180,7 +180,8 @@ static void add_row(struct table *table, struct host_time *time, const struct ho
 {
     struct row *row = table_add_row(table);
     const struct host_sums *sums = &found->sums;
-    row->minor = found->idle_ns > sums->total_ns - sums->total_ns / 10;
+    /* Neither a helper's waits nor time with no stack tell anything. A note counts the second. */
+    row->minor = found->idle_ns > sums->total_ns / 2 || (!found->frame && time->has_stacks);
     row_set_integer(row, TOTAL, sums->total_ns);
     row_set_integer(row, ON_CPU, sums->ns[HOST_RUNNING]);
     row_set_integer(row, BLOCKED, sums->ns[HOST_BLOCKED]);
@@ -224,7 +225,7 @@ static void add_notes(struct table *table, const struct host_time *time, uint32_
         table_add_note(table, NOTE_INFO,
                        "This system does not show what a thread waits for, so waiting for the GIL "
                        "counts as blocked.");
-    if (flags & SAMPLE_PROFILED && unplaced_ns > running_ns / 10)
+    if (flags & SAMPLE_PROFILED && time->has_stacks && unplaced_ns > running_ns / 10)
         table_add_note(table, NOTE_INFO,
                        "%s of running has no stack. Native code gets none in short bursts, under "
                        "--light, or where the system refuses perf_event_open.",

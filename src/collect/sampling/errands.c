@@ -21,6 +21,7 @@ struct errands {
 static void *serve(void *argument)
 {
     struct errands *errands = argument;
+    pthread_setname_np(pthread_self(), "gputape-symbols");
     pthread_mutex_lock(&errands->lock);
     while (!errands->closing) {
         if (errands->begun == errands->queue.count) {

@@ -22,7 +22,8 @@ enum { MOST_HELD_BYTES = 8 << 20, MOST_GENERATIONS = 64, MOST_KEEN_THREADS = 128
 struct profiled {
     struct link link;
     pid_t pid, parent;
-    int64_t born_ns; /* by the sampler's clock */
+    uint32_t own_pid; /* in its own namespace, as the tape has them */
+    int64_t born_ns;  /* by the sampler's clock */
     struct buffer command;
     bool is_sampled; /* the sampler will tell of its end */
     bool is_bare_fork, has_python, is_unreadable, was_recorded;
@@ -208,8 +209,8 @@ static void admit_worker(struct host_profile *profile, struct profiled *process)
     struct process_record record =
         *RECORD_AS(process, definitions_get(definitions, employer->process));
     record.header = (struct record)RECORD_HEADER(process);
-    record.pid = (uint32_t)process->pid;
-    record.parent_pid = (uint32_t)process->parent;
+    record.pid = process->own_pid;
+    record.parent_pid = profiled_of(profile, process->parent)->own_pid;
     record.serial = FIRST_WORKER_SERIAL | ++profile->worker_count;
     record.command = command_name(definitions, &process->command);
     uint32_t id = splitter_define(splitter, &record.header);
@@ -284,6 +285,7 @@ static void take_end(struct host_profile *profile, struct profiled *process, int
 static void take_process(struct profiled *process, const struct news *news)
 {
     process->is_sampled = true;
+    process->own_pid = news->tid;
     process->has_python = false;
     process->is_bare_fork = news->process.is_bare_fork;
     process->parent = news->process.parent ? news->process.parent : process->parent;

@@ -1,5 +1,6 @@
 /* One look at a process. What a thread is seen doing stands for all the time since the last look,
  * so that a state is never put down to another line than the one that it was seen at. */
+#include "base/clock.h"
 #include "collect/sampling/native_walk.h"
 #include "collect/sampling/sampled_process.h"
 #include "format/host_sample.h"
@@ -200,8 +201,7 @@ static bool observe(const struct look *look, struct sampled_thread *thread)
 static bool is_due(const struct look *look, const struct sampled_thread *thread)
 {
     int64_t rest_ns = (look->now_ns - thread->quiet_since_ns) / LOOKS_AS_REST_DOUBLES;
-    return thread->is_keen || (thread == look->holder && look->gil_is_held) ||
-           rest_ns < look->period_ns ||
+    return thread->is_keen || rest_ns < look->period_ns ||
            look->now_ns - thread->told_ns >= LESSER(rest_ns, LONGEST_BETWEEN_LOOKS_NS);
 }
 
@@ -256,10 +256,12 @@ static void tell_look(const struct look *look, struct sampled_thread *thread)
     } else if (thread->doing == DOING_GIL) {
         span.gil_ns = length_ns;
     }
-    const struct sampled_thread *holder = look->holder;
+    struct sampled_thread *holder = look->holder;
     if (span.gil_ns && holder && holder != thread) {
         span.holder_tid = holder->tid;
-        span.holder_node = holder->node;
+        span.holder_node = holder->is_seen || !look->sampling->wishes.stacks
+                               ? holder->node
+                               : read_python(look, holder);
     }
     if (holder == thread && look->gil_is_held && !span.gil_ns)
         span.flags |= SAMPLE_HOLDS_GIL;
@@ -281,21 +283,29 @@ static void end_long_rest(const struct look *look, struct sampled_thread *thread
 }
 
 void sampled_process_look(struct sampling *sampling, struct sampled_process *process,
-                          int64_t now_ns, int64_t period_ns)
+                          int64_t now_ns, int64_t period_ns, bool with_crowd)
 {
     struct look look = {sampling, process, now_ns, period_ns};
     size_t bytes_before = process->tree.cost_bytes;
     sampled_process_forget(process, false);
+    if (!with_crowd && process->is_employed)
+        return;
     find_holder(&look);
     LIST_EACH (struct sampled_thread, thread, &process->threads) {
-        thread->is_seen = now_ns > thread->told_ns && is_due(&look, thread);
+        bool is_of_crowd =
+            !thread->is_keen && (thread->files.tid != process->pid || process->is_employed);
+        thread->is_seen =
+            (with_crowd || !is_of_crowd) && now_ns > thread->told_ns && is_due(&look, thread);
         if (thread->probe && now_ns - thread->probe_wanted_ns > PROBE_LINGERS_NS)
             close_probe(sampling, thread);
         if (!thread->is_seen)
             continue;
         struct seen_span rest = place_of(thread, now_ns);
         bool was_skipped = thread->doing == DOING_BLOCKED && thread->told_ns < process->looked_ns;
-        if (!observe(&look, thread)) {
+        int64_t began_ns = clock_monotonic_ns();
+        bool lives = observe(&look, thread);
+        sampling->crowd_ns += is_of_crowd ? clock_monotonic_ns() - began_ns : 0;
+        if (!lives) {
             look.holder = look.holder == thread ? NULL : look.holder;
             sampled_thread_end(sampling, process, thread);
         } else if (was_skipped) {
@@ -305,6 +315,6 @@ void sampled_process_look(struct sampling *sampling, struct sampled_process *pro
     LIST_EACH (struct sampled_thread, thread, &process->threads)
         if (thread->is_seen)
             tell_look(&look, thread);
-    process->looked_ns = now_ns;
+    process->looked_ns = with_crowd ? now_ns : process->looked_ns;
     sampling->cost_bytes += process->tree.cost_bytes - bytes_before;
 }

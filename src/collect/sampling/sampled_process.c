@@ -15,7 +15,7 @@ static void tell_process(struct sampling *sampling, const struct sampled_process
     news_append(
         &sampling->news,
         &(struct news){NEWS_PROCESS, (uint32_t)LESSER(command->count, MOST_COMMAND_BYTES),
-                       process->pid,
+                       process->pid, process->own_pid,
                        .process = {parent, process_is_bare_fork(process->pid), process->born_ns}},
         command->items);
 }
@@ -41,6 +41,7 @@ struct sampled_process *sampled_process_open(struct sampling *sampling, pid_t pi
         return NULL;
     struct sampled_process *process = NEW(struct sampled_process);
     process->pid = pid;
+    process->own_pid = thread_own_tid(&(struct thread_files){pid, pid});
     process->born_ns = born_ns;
     process->image = image;
     process->tree = (struct stack_tree){pid, &sampling->news};
@@ -154,6 +155,7 @@ static bool make_keen(struct sampled_process *process, uint32_t tid)
 
 void sampled_process_make_keen(struct sampled_process *process, uint32_t tid, int64_t now_ns)
 {
+    process->is_employed = false;
     if (make_keen(process, tid))
         return;
     list_threads(process, now_ns);

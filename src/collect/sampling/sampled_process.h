@@ -13,6 +13,7 @@ struct sampling {
     struct sampler_wishes wishes;
     struct buffer news;
     size_t cost_bytes; /* about what the news so far takes in a tape */
+    int64_t crowd_ns;  /* the time that looks at the crowd have taken */
     struct binaries *binaries;
     struct python_scratch scratch;
     struct stack_copy copy;
@@ -51,8 +52,10 @@ struct sampled_thread {
 struct sampled_process {
     struct link link;
     pid_t pid;
+    uint32_t own_pid; /* in its own namespace */
     int64_t born_ns;
     bool is_wanted;     /* its samples go into a tape, rather than being held in case they will */
+    bool is_employed;   /* it descends from one that is wanted, and has itself launched nothing */
     bool is_unreadable; /* we may not read its memory */
     bool has_python;    /* it has been told */
     uint64_t image;     /* changes at exec */
@@ -86,9 +89,10 @@ void sampled_process_forget(struct sampled_process *process, bool anyway);
 
 /* ---- looks.c ---- */
 
-/* `period_ns` is the usual time between looks. */
+/* It looks at the threads that launch and at a program's first, and `with_crowd` at the others too.
+ * `period_ns` is the usual time between looks at those. */
 void sampled_process_look(struct sampling *sampling, struct sampled_process *process,
-                          int64_t now_ns, int64_t period_ns);
+                          int64_t now_ns, int64_t period_ns, bool with_crowd);
 
 void sampled_thread_end(struct sampling *sampling, struct sampled_process *process,
                         struct sampled_thread *thread);

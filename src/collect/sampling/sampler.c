@@ -11,6 +11,7 @@
 #define LONGEST_PERIOD_NS (2 * SECOND_NS)
 #define PACE_FOLLOWS_IN_NS (200 * MILLISECOND_NS)
 #define LONGEST_WAIT_FOR_LINES_NS (2 * SECOND_NS)
+#define MOST_FOR_THE_CROWD 0.4
 #define LONGEST_HELD_PERIOD_NS (2 * SECOND_NS)
 /* While processes start, surveys may run this far ahead of their budget. */
 #define SURVEY_CREDIT_NS SECOND_NS
@@ -60,8 +61,10 @@ struct sampler {
     struct list processes;
     struct map by_pid;
     struct pid_list children;
-    int64_t on_since_ns, surveyed_ns, survey_due_ns, period_ns;
-    double needed_ns; /* between looks, to keep to the budgets */
+    int64_t on_since_ns, surveyed_ns, survey_due_ns, period_ns, crowd_period_ns;
+    /* The time between looks that each sort would need, if it had the budgets to itself. */
+    double needed_ns, crowd_needs_ns;
+    double crowd_turn;
 };
 
 static int64_t now_of(const struct sampler *sampler)
@@ -91,8 +94,10 @@ static struct sampled_process *meet(struct sampler *sampler, pid_t pid, pid_t pa
         map_put(&sampler->by_pid, (uint64_t)pid, process);
     }
     const struct sampled_process *maker = map_get(&sampler->by_pid, (uint64_t)parent);
-    if (process && maker)
+    if (process && maker) {
+        process->is_employed = maker->is_wanted || maker->is_employed;
         sampled_process_inherit(&sampler->sampling, process, maker);
+    }
     return process;
 }
 
@@ -147,18 +152,33 @@ static void obey(struct sampler *sampler, const struct order *order)
             thread->is_stale = true;
 }
 
-static void look(struct sampler *sampler, int64_t now_ns)
+struct look_cost {
+    int64_t look_ns, waking_ns; /* of processor time */
+    double crowd_share;         /* of the look */
+    bool with_crowd;
+};
+
+static struct look_cost look(struct sampler *sampler, int64_t now_ns)
 {
+    int64_t began_ns = clock_monotonic_ns(), usual_ns = sampler->crowd_period_ns;
+    /* Counted in looks, so that the crowd's are as uneven as the others. */
+    sampler->crowd_turn += (double)sampler->period_ns / (double)usual_ns;
+    bool with_crowd = sampler->crowd_turn >= 1;
+    sampler->crowd_turn -= with_crowd;
+    sampler->sampling.crowd_ns = 0;
     LIST_EACH (struct sampled_process, process, &sampler->processes) {
         int64_t age_ns = now_ns - GREATER(process->born_ns, sampler->on_since_ns);
         int64_t period_ns = LESSER(age_ns / HELD_LOOKS_AS_AGE_GROWS, LONGEST_HELD_PERIOD_NS);
-        if (process->is_wanted || period_ns < sampler->period_ns)
-            sampled_process_look(&sampler->sampling, process, now_ns, sampler->period_ns);
-        else if (now_ns - process->looked_ns >= period_ns)
-            sampled_process_look(&sampler->sampling, process, now_ns, period_ns);
-        if (!process->threads.count && !process_image(process->pid))
+        if (process->is_wanted || period_ns < usual_ns)
+            sampled_process_look(&sampler->sampling, process, now_ns, usual_ns, with_crowd);
+        else if (with_crowd && now_ns - process->looked_ns >= period_ns)
+            sampled_process_look(&sampler->sampling, process, now_ns, period_ns, true);
+        if (with_crowd && !process->threads.count && !process_image(process->pid))
             sampler->survey_due_ns = LESSER(sampler->survey_due_ns, now_ns);
     }
+    double length_ns = (double)GREATER(clock_monotonic_ns() - began_ns, 1);
+    return (struct look_cost){.crowd_share = (double)sampler->sampling.crowd_ns / length_ns,
+                              .with_crowd = with_crowd};
 }
 
 /* Nothing is known of the time in which it did not look. */
@@ -171,16 +191,30 @@ static void resume(struct sampler *sampler, int64_t now_ns)
 }
 
 /* One costly look, such as the first at a deep stack, is paid off over many. */
-static void set_period(struct sampler *sampler, int64_t cost_ns)
+static void follow(double *needed_ns, double now_needed_ns, int64_t period_ns)
+{
+    double weight = LESSER((double)period_ns / (double)PACE_FOLLOWS_IN_NS, 0.5);
+    *needed_ns += (LESSER(now_needed_ns, (double)LONGEST_PERIOD_NS) - *needed_ns) * weight;
+}
+
+/* However many threads and workers are busy, they leave most of the budget to those that launch. */
+static void set_periods(struct sampler *sampler, const struct look_cost *cost)
 {
     const struct pace *pace = pace_of(sampler);
     double for_tape_ns = (double)sampler->sampling.cost_bytes * SECOND_NS / TAPE_BYTES_A_SECOND;
-    double needed_ns = GREATER((double)(cost_ns * pace->look_rest), for_tape_ns);
+    double whole_ns = (double)GREATER(cost->look_ns + cost->waking_ns, 1);
+    double needed_ns = GREATER(whole_ns * pace->look_rest, for_tape_ns);
+    double for_crowd_ns = needed_ns * cost->crowd_share * (double)cost->look_ns / whole_ns;
     sampler->sampling.cost_bytes = 0;
-    double weight = LESSER((double)sampler->period_ns / (double)PACE_FOLLOWS_IN_NS, 0.5);
-    sampler->needed_ns +=
-        (LESSER(needed_ns, (double)LONGEST_PERIOD_NS) - sampler->needed_ns) * weight;
-    sampler->period_ns = GREATER(pace->look_ns, (int64_t)sampler->needed_ns);
+    follow(&sampler->needed_ns, needed_ns - for_crowd_ns, sampler->period_ns);
+    if (cost->with_crowd)
+        follow(&sampler->crowd_needs_ns, for_crowd_ns, sampler->crowd_period_ns);
+    double own_ns = sampler->needed_ns, crowd_ns = sampler->crowd_needs_ns;
+    double period_ns = LESSER(own_ns + crowd_ns, own_ns / (1 - MOST_FOR_THE_CROWD));
+    sampler->period_ns = GREATER(pace->look_ns, (int64_t)period_ns);
+    double left = 1 - own_ns / (double)sampler->period_ns;
+    sampler->crowd_period_ns =
+        GREATER(sampler->period_ns, crowd_ns > 0 && left > 0 ? (int64_t)(crowd_ns / left) : 0);
 }
 
 /* With the lock held. News waits a while for the lines of its native frames. */
@@ -241,9 +275,11 @@ static void *run(void *argument)
             after_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
             now_ns = now_of(sampler);
         }
-        look(sampler, now_ns);
-        set_period(sampler, before_ns - used_ns);
-        used_ns = after_ns;
+        struct look_cost cost = look(sampler, now_ns);
+        cost.waking_ns = before_ns - used_ns;
+        used_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+        cost.look_ns = used_ns - after_ns;
+        set_periods(sampler, &cost);
 
         pthread_mutex_lock(&sampler->lock);
         publish(sampler, now_ns);
@@ -263,7 +299,7 @@ struct sampler *sampler_open(struct tick_scale system_clock, bool own_children,
     sampler->clock = system_clock;
     sampler->own_children = own_children;
     sampler->wishes = wishes;
-    sampler->period_ns = usual_pace.look_ns;
+    sampler->period_ns = sampler->crowd_period_ns = usual_pace.look_ns;
     sampler->sampling.binaries = binaries_open();
     sampler->surveyed_ns = sampler->on_since_ns = now_of(sampler);
     sampler->survey_due_ns = INT64_MIN;
