@@ -125,7 +125,8 @@ static inline CUresult launch_kernel(struct launch *launch)
     begin(launch);
     launch->queued.work =
         launcher_kernel_work(launch->launcher, &kernel, launch->key.hash, context);
-    start_timing(launch, SAMPLE_KERNEL);
+    start_timing(launch, (kernel.grid[0] | kernel.grid[1] | kernel.grid[2]) == 1 ? SAMPLE_ONE_BLOCK
+                                                                                 : SAMPLE_KERNEL);
     bool is_configured = launch->call->arguments[0] == 'c' && launch->words[0];
     return end(launch,
                UNLIKELY(launch->sample && is_configured)

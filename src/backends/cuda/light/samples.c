@@ -10,6 +10,11 @@
 #define CALIBRATING_NS (100 * MILLISECOND_NS)
 #define CALIBRATION_PATIENCE_NS (5 * SECOND_NS)
 
+/* As fitted on an H200: the part of the time between its stamps that CUPTI counts as the least
+ * kernel's own, and the part of that by which a kernel of many blocks is seen to end later. */
+#define LEAST_KERNEL_PART 0.195
+#define MANY_BLOCKS_PART 0.35
+
 #define TRANSFER_ERROR_NS MICROSECOND_NS
 #define ROUGH_ERROR_NS (10 * MICROSECOND_NS)
 
@@ -60,7 +65,7 @@ static bool launch_least(const struct stamper *stamper, CUstream stream)
     return !cuda.cuLaunchKernel(stamper->least, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL);
 }
 
-/* A first launch brings its code and its word into the caches. Cold, it takes up to 1 us more. */
+/* A first launch brings its code into the caches. */
 static struct sample *queue_calibration(struct stamper *stamper, CUstream stream)
 {
     if (!launch_least(stamper, stream))
@@ -122,12 +127,18 @@ static int64_t least_interval_ns(const struct stamper *stamper, uint64_t passage
                                                                       : waited->usual_ns;
 }
 
+static int64_t delay_around(const struct stamper *stamper, enum sample_kind kind, uint64_t passage)
+{
+    double interval_ns = (double)least_interval_ns(stamper, passage);
+    double least_ns = LESSER(interval_ns * LEAST_KERNEL_PART, (double)stamper->hop_ns);
+    return (int64_t)(interval_ns - least_ns * (kind == SAMPLE_KERNEL ? 1 - MANY_BLOCKS_PART : 1));
+}
+
 static void report_sample(const struct stamper *stamper, const struct sample *sample,
                           uint64_t start, uint64_t end, uint64_t passage)
 {
-    int64_t least_ns = least_kernel_ns(stamper->hop_ns);
-    int64_t delay_ns = GREATER(least_interval_ns(stamper, passage) - least_ns, 0);
-    int64_t length_ns = GREATER((int64_t)(end - start) - delay_ns, least_ns / 2);
+    int64_t delay_ns = delay_around(stamper, sample->kind, passage);
+    int64_t length_ns = GREATER((int64_t)(end - start) - delay_ns, stamper->hop_ns / 2);
     bool is_rough =
         passage == PASSAGE_GAVE_UP || sample->kind == SAMPLE_UNGATED || stamper->launches_block;
     int64_t error_ns = stamp_error_ns(stamper->hop_ns, length_ns) +

@@ -27,15 +27,11 @@
 enum { FIRST_PINGS = 3 };
 
 /* The driver compiles this for any GPU. The offsets are those of struct sample_cell, and the
- * numbers those of enum passage. The least kernel stores a word, since a kernel that has written
- * takes longer to end. A gate that had to wait lingers for 4 us more, while the device fetches the
- * launches behind it: larger ones take longer. */
+ * numbers those of enum passage. The least kernel touches no memory, which would make its time vary
+ * by 1 us. A gate that had to wait lingers for 4 us more, while the device fetches the launches
+ * behind it: larger ones take longer. */
 static const char code[] = ".version 6.0\n.target sm_50\n.address_size 64\n"
-                           ".global .u32 word;\n"
                            ".visible .entry gputape_least() {\n"
-                           "  .reg .u32 one;\n"
-                           "  mov.u32 one, 1;\n"
-                           "  st.global.u32 [word], one;\n"
                            "  ret;\n"
                            "}\n"
                            ".visible .entry gputape_stamp(.param .u64 cell) {\n"

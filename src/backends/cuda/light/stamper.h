@@ -31,7 +31,13 @@ struct stamper_memory {
 };
 
 enum sample_state { SAMPLE_FREE, SAMPLE_CLAIMED, SAMPLE_QUEUED, SAMPLE_STARTED };
-enum sample_kind { SAMPLE_KERNEL, SAMPLE_TRANSFER, SAMPLE_UNGATED, SAMPLE_CALIBRATION };
+enum sample_kind {
+    SAMPLE_KERNEL,
+    SAMPLE_ONE_BLOCK,
+    SAMPLE_TRANSFER,
+    SAMPLE_UNGATED,
+    SAMPLE_CALIBRATION
+};
 
 struct sample {
     _Atomic uint8_t state; /* the launching thread owns it until it is queued, and then polls do */
@@ -95,13 +101,6 @@ CUresult stamper_add_stamp(const struct stamper *stamper, CUgraph graph, const C
 
 /* Ties the device's clock to the host's, if that has not been done lately. */
 void stamper_pair_clock(struct context *context);
-
-/* How long the least kernel runs, by the reckoning of CUPTI and the tools on it. In a graph, they
- * find each kernel a sixteenth of a hop longer than the room that it takes. */
-static inline int64_t least_kernel_ns(int64_t hop_ns)
-{
-    return hop_ns + hop_ns / 16;
-}
 
 /* What the stamps' calibration can be wrong by, in a kernel of this length. */
 static inline uint32_t stamp_error_ns(int64_t hop_ns, int64_t length_ns)

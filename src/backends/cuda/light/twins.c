@@ -22,6 +22,8 @@ enum {
     LEAST_FREE_BYTES = 512 << 20,
     /* With fewer nodes in a chain, the time of a whole replay says too little about one hop. */
     LEAST_CHAIN = 32,
+    /* CUPTI finds a kernel in a graph longer than the room that it takes, by one of these parts. */
+    HOP_PARTS = 10,
 };
 
 enum twin_state { TWIN_FREE, TWIN_READY, TWIN_CLAIMED, TWIN_RUNNING };
@@ -328,7 +330,7 @@ static void report_nodes(struct twin *twin, struct stamp_place *places)
 {
     const struct stamping *stamping = &twin->stamping;
     const volatile uint64_t *cells = stamping->cells;
-    int64_t hop_ns = hop_in(twin), least_ns = least_kernel_ns(hop_ns);
+    int64_t hop_ns = hop_in(twin);
     uint32_t reported = 0;
     for (const struct stamp_edge *edge = stamping->edges;
          edge < stamping->edges + stamping->edge_count; edge++) {
@@ -339,8 +341,8 @@ static void report_nodes(struct twin *twin, struct stamp_place *places)
         *to = (struct stamp_place){from.offset_ns, from.hops, from.after, before};
         if (!edge->has_node)
             continue;
-        int64_t length_ns = (int64_t)(cells[edge->to] - before) - 2 * hop_ns + least_ns;
-        length_ns = GREATER(length_ns, edge->position == NO_POSITION ? 0 : least_ns / 2);
+        int64_t length_ns = (int64_t)(cells[edge->to] - before) - hop_ns + hop_ns / HOP_PARTS;
+        length_ns = GREATER(length_ns, edge->position == NO_POSITION ? 0 : hop_ns / 2);
         to->offset_ns += length_ns;
         to->hops++;
         if (edge->position == NO_POSITION)
