@@ -1,6 +1,7 @@
 /* The trials, which are the same for every API. A figure is a median, since the machine may be put
  * to other work at any moment. */
 #include "backends/trials/trials.h"
+#include "base/ascending.h"
 #include "base/clock.h"
 #include "base/files.h"
 
@@ -95,11 +96,6 @@ static double take_turn(enum trial trial)
     }
 }
 
-static int by_value(const void *a, const void *b)
-{
-    return COMPARE(*(const double *)a, *(const double *)b);
-}
-
 static double run_trial(enum trial trial)
 {
     if (!trials_have_graphs &&
@@ -111,7 +107,7 @@ static double run_trial(enum trial trial)
     for (size_t i = 0; i < count; i++)
         turns_ns[i] = take_turn(trial);
     gputape_scope_end();
-    qsort(turns_ns, count, sizeof *turns_ns, by_value);
+    qsort(turns_ns, count, sizeof *turns_ns, doubles_ascending);
     return turns_ns[count / 2];
 }
 

@@ -1,5 +1,6 @@
 #include "collect/costs/calibration.h"
 
+#include "base/ascending.h"
 #include "base/clock.h"
 #include "base/files.h"
 #include "collect/costs/vacancy.h"
@@ -174,15 +175,10 @@ struct lengths {
     size_t count, capacity;
 };
 
-static int by_value(const void *a, const void *b)
-{
-    return COMPARE(*(const double *)a, *(const double *)b);
-}
-
 /* The mean of the middle half: a device's clock has coarse steps. It frees the lengths. */
 static double take_middle_ns(struct lengths *lengths)
 {
-    VECTOR_SORT(lengths, by_value);
+    VECTOR_SORT(lengths, doubles_ascending);
     size_t from = lengths->count / 4, to = lengths->count - from;
     double sum_ns = 0;
     for (size_t i = from; i < to; i++)

@@ -1,4 +1,5 @@
 /* From the trials' times to the figures of format/costs.h. */
+#include "base/ascending.h"
 #include "base/macros.h"
 #include "collect/costs/calibration.h"
 
@@ -44,14 +45,9 @@ static struct series added(const struct trial_results *results, enum trial trial
     return less(series_of(results->traced, trial), 1, series_of(results->untraced, trial), 1);
 }
 
-static int by_value(const void *a, const void *b)
-{
-    return COMPARE(*(const double *)a, *(const double *)b);
-}
-
 static struct cost_figure figure_of(struct series series, double error_share)
 {
-    qsort(series.ns, CALIBRATION_ROUNDS, sizeof *series.ns, by_value);
+    qsort(series.ns, CALIBRATION_ROUNDS, sizeof *series.ns, doubles_ascending);
     double median = series.ns[CALIBRATION_ROUNDS / 2];
     double spread = series.ns[CALIBRATION_ROUNDS * 3 / 4] - series.ns[CALIBRATION_ROUNDS / 4];
     return (struct cost_figure){true, llround(median),

@@ -1,5 +1,6 @@
 #include "collect/costs/own_costs.h"
 
+#include "base/ascending.h"
 #include "base/macros.h"
 
 #include <stdio.h>
@@ -7,11 +8,6 @@
 #include <string.h>
 
 enum { FEWEST_SAMPLES = 4, MOST_BETWEEN = 1 << 14 };
-
-static int by_value(const void *a, const void *b)
-{
-    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
-}
 
 /* The median, since the first walk of each stack is long and is no part of a usual step. */
 bool own_costs_take(struct own_costs *costs, const struct stack_cost_record *sample, char *value,
@@ -25,7 +21,7 @@ bool own_costs_take(struct own_costs *costs, const struct stack_cost_record *sam
     int64_t sorted[OWN_COST_SAMPLES];
     size_t count = LESSER(costs->count, (uint64_t)OWN_COST_SAMPLES);
     memcpy(sorted, costs->stack_ns, sizeof sorted);
-    qsort(sorted, count, sizeof *sorted, by_value);
+    qsort(sorted, count, sizeof *sorted, int64s_ascending);
     snprintf(value, size, "%lld %lld", (long long)sorted[(count - 1) / 2],
              (long long)(sorted[(count - 1) * 3 / 4] - sorted[(count - 1) / 4]) / 2 + 1);
     return true;

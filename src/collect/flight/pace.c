@@ -2,6 +2,7 @@
 
 #include "analysis/frameworks.h"
 #include "analysis/steps/step_rule.h"
+#include "base/ascending.h"
 #include "base/macros.h"
 #include "collect/flight/wording.h"
 #include "print/units.h"
@@ -47,11 +48,6 @@ static struct series *series_named(struct pace *pace, uint32_t name)
     return *series;
 }
 
-static int by_length(const void *a, const void *b)
-{
-    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
-}
-
 static void weigh(struct pace *pace, struct series *series, int64_t length_ns, const char *what,
                   const char *name, struct buffer *alarm)
 {
@@ -60,7 +56,8 @@ static void weigh(struct pace *pace, struct series *series, int64_t length_ns, c
     if (length_ns > pace->excess_ns && series->count >= WARM_UP && alarm && !alarm->count) {
         int64_t sorted[RECENT];
         size_t count = LESSER(series->count, RECENT);
-        qsort(memcpy(sorted, series->recent_ns, sizeof sorted), count, sizeof *sorted, by_length);
+        qsort(memcpy(sorted, series->recent_ns, sizeof sorted), count, sizeof *sorted,
+              int64s_ascending);
         int64_t median_ns = sorted[count / 2];
         if (length_ns - median_ns > pace->excess_ns &&
             (double)length_ns > (double)median_ns * pace->factor) {

@@ -1,5 +1,6 @@
 #include "timeline/job/clock_fit.h"
 
+#include "base/ascending.h"
 #include "base/macros.h"
 #include "base/memory.h"
 
@@ -19,11 +20,6 @@ struct evidence {
     double slack_ns; /* by which each bound is loosened */
 };
 
-static int compare_reals(const void *a, const void *b)
-{
-    return COMPARE(*(const double *)a, *(const double *)b);
-}
-
 static int compare_exits(const void *a, const void *b)
 {
     return COMPARE(((const struct meeting *)a)->own_exit, ((const struct meeting *)b)->own_exit);
@@ -31,7 +27,7 @@ static int compare_exits(const void *a, const void *b)
 
 static double median(double *values, size_t count)
 {
-    qsort(values, count, sizeof *values, compare_reals);
+    qsort(values, count, sizeof *values, doubles_ascending);
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
