@@ -1,7 +1,5 @@
 #include "analysis/costs.h"
 
-#include "base/macros.h"
-
 #include <math.h>
 
 /* A tape whose quickest launch is longer than this shows the driver's work, and not ours. */
@@ -12,6 +10,9 @@ struct costs costs_of(const struct timeline *timeline, const struct process *pro
     struct costs costs = {0};
     for (enum cost cost = 0; cost < COST_COUNT; cost++)
         costs.of[cost] = measured_cost_of(timeline, process, api, cost);
+    double longer_ns = costs.of[COST_RECORDED_COLD_LAUNCH].ns - costs.of[COST_RECORDED_LAUNCH].ns;
+    costs.coldness_a_ns =
+        costs.of[COST_RECORDED_LAUNCH].is_known && longer_ns > 0 ? 1 / longer_ns : 0;
     return costs;
 }
 

@@ -8,12 +8,7 @@ static void settle_costs(struct debtor *debtor)
     costs_estimate(costs, debtor->api, debtor->clues);
     debtor->is_measured = costs_are_measured(costs);
     debtor->launch_ns = (int64_t)(cost_ns(costs, COST_LAUNCH, 0) + cost_ns(costs, COST_STACK, 0));
-    debtor->warm_call_ns = (int64_t)cost_ns(costs, COST_RECORDED_LAUNCH, 0);
-    debtor->cold_call_ns = (int64_t)cost_ns(costs, COST_RECORDED_COLD_LAUNCH, 0);
-    double colder_ns =
-        cost_of_launch_ns(costs, debtor->cold_call_ns, 0) - cost_ns(costs, COST_LAUNCH, 0);
-    debtor->cold_slope =
-        GREATER(colder_ns, 0) / (double)GREATER(debtor->cold_call_ns - debtor->warm_call_ns, 1);
+    debtor->colder_ns = (int64_t)(cost_of_launch_ns(costs, 1, 0) - cost_of_launch_ns(costs, 0, 0));
     debtor->kernel_ns = (int64_t)cost_ns(costs, COST_KERNEL, 0);
     debtor->node_ns = (int64_t)cost_ns(costs, COST_NODE, 0);
 }
@@ -27,7 +22,8 @@ static struct debtor *debtor_of(struct tracing_cost *cost, const struct operatio
         (*found)->api = queue->api;
     }
     struct debtor *debtor = *found;
-    if (debtor->operations++ == 0 || !(debtor->operations % OPERATIONS_A_LOOK)) {
+    debtor->operations++;
+    if (debtor->operations == 1 || !(debtor->operations % OPERATIONS_A_LOOK)) {
         debtor->costs = costs_of(cost->timeline, queue->process, debtor->api);
         debtor->clues.is_light |= operation->error_ns != 0;
         settle_costs(debtor);

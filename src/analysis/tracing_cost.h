@@ -19,11 +19,8 @@ struct debtor {
     struct cost_clues clues;
     enum api api;
     bool is_measured;
-    /* From the costs, ready for use. A launch's rises with its call's length, from warm to cold. */
-    int64_t launch_ns, kernel_ns, node_ns;
-    int64_t warm_call_ns, cold_call_ns;
-    double cold_slope;
-    int64_t debt_ns, busy_until_ns;
+    int64_t launch_ns, colder_ns, kernel_ns, node_ns; /* from the costs, ready for use */
+    int64_t debt_ns, launched_ns, busy_until_ns;
     uint64_t operations;
     uint64_t launch_id;              /* the latest that may have many operations, */
     uint64_t first_node, node_count; /* and those so far */
@@ -46,11 +43,14 @@ struct tracing_part {
 struct tracing_part tracing_cost_work_out(struct tracing_cost *cost,
                                           const struct operation *operation, int64_t gap_ns);
 
-static inline int64_t debtor_launch_ns(const struct debtor *debtor, const struct call *launch)
+static inline int64_t debtor_launch_ns(struct debtor *debtor, const struct call *launch)
 {
-    int64_t call_ns = LESSER(launch->end_ns - launch->start_ns, debtor->cold_call_ns);
-    return debtor->launch_ns +
-           (int64_t)((double)GREATER(call_ns - debtor->warm_call_ns, 0) * debtor->cold_slope);
+    if (!debtor->colder_ns)
+        return debtor->launch_ns;
+    double coldness = launch_coldness(&debtor->costs, launch->end_ns - launch->start_ns,
+                                      launch->start_ns - debtor->launched_ns);
+    debtor->launched_ns = launch->end_ns;
+    return debtor->launch_ns + (int64_t)(coldness * (double)debtor->colder_ns);
 }
 
 static inline int64_t debtor_pay(struct debtor *debtor, const struct operation *operation,

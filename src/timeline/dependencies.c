@@ -36,16 +36,3 @@ struct measured_cost measured_cost_of(const struct timeline *timeline,
         return (struct measured_cost){0};
     return (struct measured_cost){true, ns, error_ns};
 }
-
-struct measured_cost measured_launch_cost(const struct measured_cost costs[COST_COUNT],
-                                          double call_ns)
-{
-    struct measured_cost warm = costs[COST_LAUNCH], cold = costs[COST_COLD_LAUNCH];
-    double from_ns = costs[COST_RECORDED_LAUNCH].ns, to_ns = costs[COST_RECORDED_COLD_LAUNCH].ns;
-    if (!warm.is_known || !cold.is_known || !costs[COST_RECORDED_LAUNCH].is_known ||
-        to_ns <= from_ns)
-        return warm;
-    double share = fmin(fmax((call_ns - from_ns) / (to_ns - from_ns), 0), 1);
-    return (struct measured_cost){true, warm.ns + share * (cold.ns - warm.ns),
-                                  warm.error_ns + share * (cold.error_ns - warm.error_ns)};
-}

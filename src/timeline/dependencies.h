@@ -24,11 +24,6 @@ struct measured_cost {
 struct measured_cost measured_cost_of(const struct timeline *timeline,
                                       const struct process *process, enum api api, enum cost cost);
 
-/* For a launch whose call is recorded as so long. A launch that finds the processor's caches cold
- * is slower, and so is tracing's part of it. */
-struct measured_cost measured_launch_cost(const struct measured_cost costs[COST_COUNT],
-                                          double call_ns);
-
 /* NULL if it is no graph's node, or the graph's edges are not known. */
 static inline const struct node_order *operation_order(const struct operation *operation)
 {

@@ -168,6 +168,19 @@ def test_work_that_one_thread_hands_to_another_moves_with_it(tape):
     assert_comes_true(tape, body, "--faster", "forward=4")
 
 
+def test_kernels_that_start_before_their_launch_returns_teach_no_gap(tape):
+    """Such a kernel follows an idle queue, so its gap is the host's and goes with the launches."""
+
+    def body(program, changed):
+        for number in range(1 if changed else 100):
+            program.pause(6 * US)
+            early = {"delay": -2 * US} if number % 10 == 5 else {}
+            program.kernel("scale", 100 * US if changed else US, line=3, **early)
+        program.wait(line=4)
+
+    assert_comes_true(tape, body, "--fuse", "scale")
+
+
 def test_a_run_with_no_steps_is_predicted_whole(tape):
     program = untraced()
     program.kernel("first", 30 * MS, line=1)
@@ -438,6 +451,25 @@ def test_what_tracing_cost_the_host_is_taken_out(tape):
     assert by_cause["tracing"] == pytest.approx(100 * 3000, rel=0.02)
     (ours,) = (row for row in result["idle"] if row["cause"] == "tracing")
     assert ours["total_ns"] == pytest.approx(12 * 100 * 3000, rel=0.02)
+
+
+@pytest.mark.parametrize(("since_us", "cost_us"), [(4, 1), (15, 2.5), (40, 4)])
+def test_a_launch_costs_more_after_other_work_has_cooled_the_caches(tape, since_us, cost_us):
+    def body(program):
+        for _ in range(50):
+            program.pause(since_us * US)
+            program.kernel("add", US, line=3)
+
+    step = usual_step(loop(tape, body, program=traced(launch=US, cold_launch=4 * US)))
+    assert step["median_ns"] - step["untraced_ns"] == pytest.approx(50 * cost_us * US, rel=0.01)
+
+
+def test_lengths_that_light_only_estimated_widen_the_bound(tape):
+    def body(program):
+        program.operate(program.launch(3), program.tape.work("gemm"), MS, error_ns=200 * US)
+        program.wait(line=4)
+
+    assert whatif(loop(tape, body), "--faster", "gemm=2")["error_ns"] >= 100 * US
 
 
 def test_what_tracing_cost_a_host_that_was_ahead_changes_nothing(tape):

@@ -1,8 +1,8 @@
 /* From the times of made-up trials, whose costs are known, to a tape's figures. */
+#include "analysis/costs.h"
 #include "base/macros.h"
 #include "collect/costs/calibration.h"
 #include "tapes.h"
-#include "timeline/dependencies.h"
 
 /* A machine whose speed drifts from round to round, and that is busy during one. */
 static struct cost_figures figures_with(double node_length_ns)
@@ -67,13 +67,13 @@ static void the_bound_holds_for_kernels_that_tracing_lengthens_and_those_it_does
 static void a_launch_costs_between_the_warm_and_the_cold(void **state)
 {
     (void)state;
-    struct measured_cost costs[COST_COUNT] = {[COST_LAUNCH] = {true, 1000, 100},
-                                              [COST_COLD_LAUNCH] = {true, 5000, 500},
-                                              [COST_RECORDED_LAUNCH] = {true, 5000, 1},
-                                              [COST_RECORDED_COLD_LAUNCH] = {true, 13000, 1}};
-    assert_float_equal(measured_launch_cost(costs, 3000).ns, 1000, 1);
-    assert_float_equal(measured_launch_cost(costs, 7000).ns, 2000, 1);
-    assert_float_equal(measured_launch_cost(costs, 1e6).ns, 5000, 1);
+    const struct costs costs = {{[COST_LAUNCH] = {true, 1000, 100},
+                                 [COST_COLD_LAUNCH] = {true, 5000, 500},
+                                 [COST_RECORDED_LAUNCH] = {true, 5000, 1}},
+                                .coldness_a_ns = 1.0 / (13000 - 5000)};
+    assert_float_equal(cost_of_launch_ns(&costs, launch_coldness(&costs, 3000, 0), 0), 1000, 1);
+    assert_float_equal(cost_of_launch_ns(&costs, launch_coldness(&costs, 7000, 0), 0), 2000, 1);
+    assert_float_equal(cost_of_launch_ns(&costs, launch_coldness(&costs, 1000000, 0), 0), 5000, 1);
 }
 
 int main(void)

@@ -136,6 +136,11 @@ static struct table *make_table(void *state, struct analysis *analysis)
             table_add_note(table, NOTE_INFO,
                            "The GPU would get less rest. If it then reaches its power limit, its "
                            "kernels slow down, and the step will be near the top of the bound.");
+        if (changed->drift_ns * 5 > changed->ns)
+            table_add_note(table, NOTE_INFO,
+                           "The host's part varied by %s from step to step, so the bound is wide. "
+                           "If other work slowed the host, record on a quiet one.",
+                           duration_text(changed->drift_ns).text);
         predictor_add_notes(predictor, table);
     }
     prediction_free(&prediction);

@@ -51,7 +51,17 @@ static struct path_part part_for_edge(const struct replay *replay, const struct 
                               call->stack};
 }
 
-/* Gives the part of it that the host's processor took. */
+static bool copies_host_memory(const struct replay *replay, const struct edge *edge)
+{
+    if (edge->kind != EDGE_RUN)
+        return false;
+    const struct work *work =
+        replay->stretch->operations.items[operation_at(replay, edge->to)].work;
+    return work->kind == OPERATION_COPY &&
+           (work->source != MEMORY_DEVICE || work->destination != MEMORY_DEVICE);
+}
+
+/* Gives the part of it that the host's processor or memory took. */
 static int64_t add_edge(struct critical_path *path, const struct replay *replay,
                         const struct host_sites *sites, const struct edge *edge, int64_t ns,
                         double weight)
@@ -59,7 +69,10 @@ static int64_t add_edge(struct critical_path *path, const struct replay *replay,
     if (edge->kind != EDGE_HOST) {
         if (path)
             part_at_stack(path, part_for_edge(replay, edge))->ns += weight * (double)ns;
-        return edge->kind == EDGE_CALL || edge->kind == EDGE_EARLY_LAUNCH ? ns : 0;
+        return edge->kind == EDGE_CALL || edge->kind == EDGE_EARLY_LAUNCH ||
+                       copies_host_memory(replay, edge)
+                   ? ns
+                   : 0;
     }
     uint32_t position = replay->calls[call_at(replay, edge->to)].site;
     const struct host_site *site = &sites->all.items[position];

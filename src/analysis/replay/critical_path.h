@@ -38,7 +38,7 @@ struct critical_path {
 };
 
 /* Adds a step's path, `weight` times. With no `path` it only gives its result: the time for which
- * the host's processor set the pace. */
+ * the host's processor or memory set the pace. */
 int64_t critical_path_add(struct critical_path *path, const struct replay *replay,
                           const struct host_sites *sites, const struct timing *timing,
                           const struct step_time *time, double weight);

@@ -122,7 +122,7 @@ static void keep_operation(struct draw *draw, const struct operation *operation)
                                   operation->stack,
                                   operation_order(operation),
                                   operation->flags,
-                                  .is_light = operation->error_ns};
+                                  .error_ns = operation->error_ns};
     struct communication found;
     if (communication_in_operation(&draw->finder, operation, &found))
         kept.part = keep_communication(draw->open, &found, operation->queue->process);

@@ -12,9 +12,10 @@ static uint32_t site_of(struct host_sites *sites, const struct kept_call *before
     int64_t length_ns = before ? GREATER(after->start_ns - before->end_ns, 0) : 0;
     uint64_t stacks = (uint64_t)(site.before ? site.before->index : 0) << 32 |
                       (site.after ? site.after->index : 0);
-    uint64_t length =
-        (uint64_t)__builtin_clzll((uint64_t)(length_ns / MILLISECOND_NS) << 1 | 1) / 2;
-    uint64_t key = hash_mix(hash_mix(stacks, length), site.scope ? site.scope->index : 0);
+    uint64_t length = (uint64_t)__builtin_clzll((uint64_t)(length_ns / MILLISECOND_NS) << 1 | 1);
+    uint64_t key =
+        hash_mix(hash_mix(stacks, length), (uint64_t)after->thread->process->index << 32 |
+                                               (site.scope ? site.scope->index : 0));
     uintptr_t number = (uintptr_t)map_get(&sites->by_key, key);
     if (!number) {
         VECTOR_PUSH(&sites->all, site);
@@ -86,10 +87,17 @@ void host_sites_add(struct host_sites *sites, struct replay *replay, const struc
         uint32_t strand = *VECTOR_AT(&strand_by_thread, sample->thread->index);
         uint32_t after = next_call_of_strand(replay, strand, sample->time_ns);
         uint32_t before = after == NONE ? NONE : replay->calls[after].previous;
-        if (before != NONE && sample->stack && sample->period_ns &&
-            tells_of_gap(sample, place_of_stack(places, sample->stack), &calls[before],
-                         &calls[after]))
-            add_sample(&sites->all.items[replay->calls[after].site], sample);
+        const struct place *place = place_of_stack(places, sample->stack);
+        if (before == NONE || !sample->period_ns ||
+            !tells_of_gap(sample, place, &calls[before], &calls[after]))
+            continue;
+        /* A framework's own thread works for the Python line that its launches are charged to. */
+        struct kept_sample seen = *sample;
+        if (!(place->traits & PLACE_PYTHON) &&
+            place_of_stack(places, calls[after].stack)->traits & PLACE_PYTHON)
+            seen.stack = calls[after].stack;
+        if (seen.stack)
+            add_sample(&sites->all.items[replay->calls[after].site], &seen);
     }
     VECTOR_FREE(&strand_by_thread);
 }

@@ -1,5 +1,6 @@
 /* What the host does between two calls. Most such gaps are too short to have a sample, so those
- * between the same two stacks, and of about the same length, pool theirs: they are a site. */
+ * of one process between the same two stacks, and of about the same length, pool theirs: they are a
+ * site. */
 #ifndef GPUTAPE_ANALYSIS_REPLAY_HOST_SITES_H
 #define GPUTAPE_ANALYSIS_REPLAY_HOST_SITES_H
 

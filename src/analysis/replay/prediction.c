@@ -7,7 +7,7 @@
 
 /* What a bound takes in besides the doubts about each weight, as shares of: */
 #define OF_A_STEP 0.015         /* the step, for the device's own drift */
-#define OF_HOST_TIME 0.08       /* the part that the host's processor sets, which drifts more */
+#define OF_HOST_TIME 0.08       /* the part that the host sets, which drifts more */
 #define OF_A_GAIN 0.02          /* what a change gains, for what else it changes */
 #define OF_A_DOUBTFUL_GAIN 0.15 /* the same, where edges are missing */
 /* A device that gets no rest reaches its power limit, and long kernels then run slower. This is of
@@ -224,7 +224,11 @@ static struct estimate estimate_step(const struct predicted_group *group, struct
         quantile_among(first->ns, count, 0.75) - quantile_among(first->ns, count, 0.25);
     double doubt_ns =
         fmax(fabs(ns[SLOWEST_RUN] - ns[LIKELY_RUN]), fabs(ns[LIKELY_RUN] - ns[QUICKEST_RUN]));
-    double drift_ns = OF_HOST_TIME * quantile_among(&first->host_ns, count, 0.5);
+    /* A host's pace drifts over seconds, so more steps do not make up for it. */
+    estimate.drift_ns = llround(quantile_among(&first->host_ns, count, 0.75) -
+                                quantile_among(&first->host_ns, count, 0.25));
+    double drift_ns = fmax(OF_HOST_TIME * quantile_among(&first->host_ns, count, 0.5),
+                           fmin((double)estimate.drift_ns, spread_ns));
     estimate.ns = llround(fmax(ns[LIKELY_RUN] + slope_of(outcomes) * missed_ns, 0));
     estimate.power_ns = llround(quantile_among(&first->power_ns, count, 0.5));
     estimate.error_ns = estimate.power_ns +
@@ -272,6 +276,7 @@ static struct estimate estimate_by_pieces(const struct predictor *predictor,
                              llround(ns),
                              llround(fmin(error_ns, 0x1p60)),
                              llround(fmin(scale * power_ns, 0x1p60)),
+                             0,
                              ns * (double)group->count,
                              outcomes->items->limits};
 }

@@ -191,6 +191,7 @@ void predictor_add_notes(const struct predictor *predictor, struct table *table)
         [UNKNOWN_LAUNCH] = "which call launched an operation",
         [UNKNOWN_HAND_OVER] = "what woke a helping thread",
         [UNKNOWN_RANKS] = "what the other ranks did in some communication",
+        [UNKNOWN_TURNS] = "how long a process waited for its turn on a shared device",
         [UNKNOWN_TIMES] = "exactly when an operation ran",
     };
     struct buffer missing = {0};

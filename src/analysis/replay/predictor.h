@@ -13,6 +13,7 @@ struct estimate {
     size_t steps; /* that were replayed; with none, nothing else is known */
     int64_t ns, error_ns;
     int64_t power_ns; /* the part of that for kernels that may slow down, once they get less rest */
+    int64_t drift_ns; /* between the quartiles of the host's part of a step */
     double total_ns;  /* of all the group's steps */
     const struct change *limits; /* if the work that it moved aside sets the pace */
 };

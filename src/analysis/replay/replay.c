@@ -127,6 +127,17 @@ static void find_launches(struct replay *replay)
     map_free(&by_id);
 }
 
+static void count_changes_of_process(struct replay *replay)
+{
+    VECTOR(const struct process *) last_by_device = {0};
+    VECTOR_EACH (operation, &replay->stretch->operations) {
+        const struct process **last = VECTOR_AT(&last_by_device, operation->queue->device->index);
+        replay->unknowns[UNKNOWN_TURNS] += *last && *last != operation->queue->process;
+        *last = operation->queue->process;
+    }
+    VECTOR_FREE(&last_by_device);
+}
+
 /* A node that nothing explains would stay at its recorded time, and hold all after it there. So it
  * follows what its process did last. */
 static void tie_loose_nodes(struct replay *replay)
@@ -153,6 +164,16 @@ static void tie_loose_nodes(struct replay *replay)
     free(is_tied);
 }
 
+/* Whether an operation's launch had not yet returned when the work before it ended. */
+static bool may_await_launch(const struct replay *replay, const struct edge *edge)
+{
+    if (edge->kind != EDGE_QUEUE && edge->kind != EDGE_CROSSING)
+        return false;
+    uint32_t launch = replay->operations[operation_at(replay, edge->to)].launch;
+    return launch != NONE && replay->stretch->calls.items[launch].end_ns >
+                                 replay->graph.recorded_ns.items[edge->from];
+}
+
 /* From the edges that bound their nodes, when no kind was given any head start. */
 static void learn_latencies(struct replay *replay)
 {
@@ -163,7 +184,8 @@ static void learn_latencies(struct replay *replay)
     struct histogram seen[EDGE_KIND_COUNT] = {0};
     int64_t *usual_ns = replay->usual_ns;
     VECTOR_EACH (edge, &replay->graph.edges)
-        if (edge->binds && is_latency[edge->kind] && edge->ns >= 0 && edge->ns < LONGEST_LATENCY_NS)
+        if (edge->binds && is_latency[edge->kind] && edge->ns >= 0 &&
+            edge->ns < LONGEST_LATENCY_NS && !may_await_launch(replay, edge))
             histogram_add(&seen[edge->kind], edge->ns);
     for (size_t kind = 0; kind < EDGE_KIND_COUNT; kind++)
         usual_ns[kind] = histogram_quantile(&seen[kind], 0.5);
@@ -182,6 +204,26 @@ static void learn_latencies(struct replay *replay)
         LESSER(usual_ns[EDGE_EARLY_LAUNCH], replay->launch_ns + usual_ns[EDGE_LAUNCH]);
     for (size_t kind = 0; kind < EDGE_KIND_COUNT; kind++)
         histogram_free(&seen[kind]);
+}
+
+/* Work that began inside a long launch, and well after the work before it, waited for that launch.
+ */
+static void fit_early_launches(struct replay *replay)
+{
+    struct edge *edges = replay->graph.edges.items, *end = edges + replay->graph.edges.count;
+    const int64_t *recorded_ns = replay->graph.recorded_ns.items;
+    for (struct edge *launch = edges; launch < end; launch++) {
+        struct edge *queue = launch + 1;
+        if (launch->kind != EDGE_EARLY_LAUNCH || queue == end || queue->to != launch->to ||
+            queue->kind != EDGE_QUEUE || !queue->binds ||
+            queue->ns <= 2 * replay->usual_ns[EDGE_QUEUE] ||
+            queue->ns <= recorded_ns[queue->from] - recorded_ns[launch->from])
+            continue;
+        launch->ns = recorded_ns[launch->to] - recorded_ns[launch->from];
+        queue->ns = replay->usual_ns[EDGE_QUEUE];
+        launch->binds = true;
+        queue->binds = false;
+    }
 }
 
 /* A launch that found its queue full takes what others do, and the rest of it is waiting. */
@@ -204,6 +246,7 @@ void replay_build(struct replay *replay, struct kept_stretch *stretch,
     order_calls(stretch);
     add_nodes(replay);
     find_launches(replay);
+    count_changes_of_process(replay);
     link_threads(replay);
     link_queues(replay);
     link_ranks(replay);
@@ -212,6 +255,7 @@ void replay_build(struct replay *replay, struct kept_stretch *stretch,
     graph_fit(&replay->graph, replay->usual_ns);
     learn_latencies(replay);
     graph_fit(&replay->graph, replay->usual_ns);
+    fit_early_launches(replay);
     fit_held_launches(replay);
 }
 

@@ -44,6 +44,7 @@ enum unknown {
     UNKNOWN_LAUNCH,     /* an operation's launch */
     UNKNOWN_HAND_OVER,  /* what a helping thread waits for */
     UNKNOWN_RANKS,      /* the other ranks' parts in a collective or a message */
+    UNKNOWN_TURNS,      /* how processes that share a device take turns on it */
     UNKNOWN_TIMES,      /* when untimed work ran */
     UNKNOWN_ORDER,      /* times contradict what waits for what */
     UNKNOWN_COUNT

@@ -33,8 +33,8 @@ struct kept_operation {
     const struct stack *stack;
     const struct node_order *order;
     uint32_t flags;
-    uint32_t part : 31; /* as a call's */
-    bool is_light : 1;
+    uint32_t part;     /* as a call's */
+    uint32_t error_ns; /* of its length, under --light */
 };
 
 struct kept_sample {

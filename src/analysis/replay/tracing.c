@@ -41,7 +41,7 @@ void tracing_find_costs(struct replay *replay)
         struct payer *payer =
             payer_of(&payers, replay, operation->queue->process, operation->queue->api);
         replay->operations[i].costs = payer->position - 1;
-        payer->clues.is_light |= operation->is_light;
+        payer->clues.is_light |= operation->error_ns != 0;
     }
     for (size_t i = 0; i < payers.by_process_and_api.count; i++) {
         const struct payer *payer = &payers.by_process_and_api.items[i];
@@ -73,12 +73,12 @@ static struct call_cost cost_of_call(const struct replay *replay, uint32_t posit
         return (struct call_cost){(int64_t)before_ns,
                                   cost_of_replay_ns(costs, facts->operation_count, held_ns, lean)};
     }
-    int64_t own_ns =
-        (int64_t)(call->launch_id ? cost_of_launch_ns(costs, call->end_ns - call->start_ns, lean)
-                                  : cost_ns(costs, COST_CALL, lean));
     int64_t room_ns = facts->previous == NONE
                           ? 0
                           : call->start_ns - replay->stretch->calls.items[facts->previous].end_ns;
+    double coldness = launch_coldness(costs, call->end_ns - call->start_ns, room_ns);
+    int64_t own_ns = (int64_t)(call->launch_id ? cost_of_launch_ns(costs, coldness, lean)
+                                               : cost_ns(costs, COST_CALL, lean));
     int64_t outside_ns =
         LESSER(own_ns - (call->end_ns - call->start_ns) / 2, room_ns - (int64_t)before_ns);
     outside_ns = GREATER(outside_ns, 0);
@@ -99,7 +99,8 @@ static struct operation_cost cost_of_operation(const struct replay *replay, uint
     int64_t ns = (int64_t)cost_ns(costs, is_node ? COST_NODE : COST_KERNEL, lean);
     int64_t gap_ns = LESSER(ns, replay->usual_ns[is_node ? EDGE_NODE : EDGE_QUEUE]);
     return (struct operation_cost){
-        gap_ns, LESSER(ns - gap_ns, (operation->end_ns - operation->start_ns) / 2)};
+        gap_ns,
+        LESSER(ns - gap_ns, cost_inside_limit_ns(operation->end_ns - operation->start_ns, lean))};
 }
 
 static int64_t cost_of_edge(const struct replay *replay, const struct edge *edge, double lean)
@@ -121,7 +122,8 @@ static int64_t cost_of_edge(const struct replay *replay, const struct edge *edge
     case EDGE_CROSSING:
         return cost_of_operation(replay, operation, lean).gap_ns;
     case EDGE_RUN:
-        return cost_of_operation(replay, operation, lean).inside_ns;
+        return cost_of_operation(replay, operation, lean).inside_ns +
+               (int64_t)(lean * replay->stretch->operations.items[operation].error_ns);
     default:
         return 0;
     }
