@@ -133,6 +133,11 @@ enum phase phase_within(enum phase outer, enum phase inner)
     return phases[outer].yields_to & PHASE_BIT(inner) ? inner : outer;
 }
 
+bool scope_name_is_fused(const char *name)
+{
+    return strncmp(name, "jit(", 4) == 0; /* JAX's */
+}
+
 bool scope_name_is_step(const char *name)
 {
     static const char step[] = "ProfilerStep#"; /* torch.profiler's */

@@ -41,6 +41,7 @@ enum role {
     ROLE_ASKS,     /* it waits for what its caller asked for, such as a future or a download */
     ROLE_INBOX,    /* it waits for work to be handed to its thread */
     ROLE_ENGINE,   /* as the innermost frame, it waits while other threads do its work */
+    ROLE_TRAINER,  /* it runs a whole training, and evaluates only by functions that we know */
     ROLE_MODEL,    /* it calls a model, or one of its layers */
     ROLE_COMPILED, /* it calls compiled code, which may be a model */
     ROLE_REQUEST,  /* it generates the tokens of one request, */
@@ -88,6 +89,8 @@ static inline enum phase phase_of_stack(const struct frameworks *frameworks,
 /* For the scopes that frameworks open themselves. It compares texts, so keep the answer. */
 enum phase phase_of_scope_name(const char *name);
 bool scope_name_is_step(const char *name);
+/* Whether it is a call of compiled code whose kernels mix the phases that they were traced from. */
+bool scope_name_is_fused(const char *name);
 
 enum kernel_sort {
     KERNEL_UNKNOWN,

@@ -62,7 +62,7 @@ def test_two_optimisers_make_one_step(tape, between):
             forward(program, line(20))
             backward(program, line(21))
         update(program, line(22))
-    assert counted(program, tape)[0] in ((30, 31) if between else (30,))
+    assert counted(program, tape) == (30, "optimiser", True)
 
 
 def test_two_optimisers_scopes_make_one_step(tape):
@@ -83,6 +83,26 @@ def test_an_optimiser_may_call_the_step_as_a_closure(tape):
         backward(program, [*step, ("closure", SCRIPT, 31)])
         update(program, line(5))
     assert counted(program, tape) == (12, "optimiser", True)
+
+
+def test_lightning_s_closure_may_add_up_gradients(tape):
+    def lightning(module, function):
+        return in_package(f"lightning/pytorch/{module}.py", function, 1)
+
+    program, fit = Program(), [*line(5), lightning("loops/fit_loop", "_FitLoop.run")]
+    step = in_package("torch/optim/optimizer.py", "wrapper", 500)
+    for number in range(1, 13):
+        for callers in fit, [*fit, step]:
+            closure = [*callers, lightning("loops/optimization/automatic", "Closure.closure")]
+            forward(program, closure)
+            program.kernel("divide", US, line=closure)
+            backward(program, closure)
+        update(program, fit)
+        if number % 6 == 0:
+            forward(program, [*fit, ("on_train_epoch_end", SCRIPT, 30)])
+    assert counted(program, tape) == (12, "optimiser", True)
+    counts = {row["phase"]: row["count"] for row in report(tape, "--view", "time")["time"]}
+    assert (counts["optimizer"], counts["backward"], "evaluation" in counts) == (12, 24, False)
 
 
 def test_a_copy_that_overtakes_on_another_queue_cuts_no_step(tape):
@@ -340,6 +360,21 @@ def test_generate_has_a_prefill_for_each_request(tape, prefill):
     assert by_name(rows(program, tape)) == {"prefill": 9, "decode": sum(lengths) - 9}
     time = {row["phase"]: row["count"] for row in report(tape, "--view", "time")["time"]}
     assert (time["prefill"], time["decode"]) == (9, sum(lengths) - 9)
+
+
+def test_a_compiler_s_trials_hide_no_token(tape):
+    program, utils = Program(), "transformers/generation/utils.py"
+    loop = [*line(5), in_package(utils, "generate", 2), in_package(utils, "_sample", 3)]
+    compiled = [*loop, in_package("torch/_dynamo/eval_frame.py", "compile_wrapper", 9)]
+    compiling = [*compiled, in_package("torch/_dynamo/convert_frame.py", "_compile", 9)]
+    program.kernel("prepare", US, line=loop[:2])
+    forward(program, loop)
+    for token in range(10):
+        program.kernel("argmax", US, line=loop)
+        if not token:
+            program.kernel("trial", MS, line=compiling)
+        program.replay([("fused", MS)] * 3, line=compiled)
+    assert by_name(rows(program, tape)) == {"prefill": 1, "decode": 10}
 
 
 def test_llama_cpp_s_tokens_are_told_by_their_kernels(tape):

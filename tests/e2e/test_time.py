@@ -8,7 +8,7 @@ import time
 import pytest
 from support.harness import DEPS, gputape, need, record, report
 from support.python_programs import IMPORTS, PROGRAMS
-from support.simulation import MS, SECOND, US, Program
+from support.simulation import MODULE, MS, SECOND, US, Program
 from support.training import backward, forward, in_package, line, train_step, update
 
 IMPORTING = [*line(1), ("_find_and_load", "<frozen importlib._bootstrap>", 1360)]
@@ -73,6 +73,39 @@ def test_loading_that_the_gpu_does_not_wait_for_takes_no_time(tape):
         train_step(program)
         program.profile(MS, LOADING)
     assert "data" not in phases(program.write(tape))
+
+
+@pytest.mark.parametrize("seen", ["before the gap", "late", "on another thread"])
+def test_a_save_is_known_though_no_sample_of_its_launcher_came_in_the_gap(tape, seen):
+    program = Program(pid=1)
+    main = program.thread = program.tape.thread(program.thread.process, tid=1)
+    helper = program.tape.thread(main.process, tid=2)
+    program.profile(MS, line(1))
+    for _ in range(6):
+        for _ in range(5):
+            program.kernel("step", 10 * MS, line=line(10))
+        if seen == "on another thread":
+            program.profile(150 * MS, SAVING, state="blocked")
+            program.operate(helper.launch(program.now, program.now + 1), program.tape.work("c"), US)
+        elif seen == "before the gap":
+            program.profile(30 * MS, SAVING, state="blocked")
+            program.pause(120 * MS)
+        else:
+            program.pause(150 * MS)
+        program.kernel("step", 10 * MS, line=line(10))
+        program.wait(line(11))
+        if seen == "late":
+            program.profile(140 * MS, SAVING, state="blocked", late=11 * MS)
+    found = phases(program.write(tape))["checkpoint"]
+    assert (found["count"], found["total_ns"]) == (6, pytest.approx(600 * MS, rel=0.02))
+
+
+def test_what_jax_fuses_has_no_phase_of_its_own(tape):
+    program = Program()
+    for _ in range(5):
+        with program.scope("jit(step)"), program.scope("Dense_0", MODULE):
+            program.kernel("fusion", MS, line=line(10))
+    assert "forward" not in phases(program.write(tape))
 
 
 def test_gaps_that_are_shorter_than_the_time_between_samples_keep_their_phase(tape):

@@ -71,7 +71,8 @@ static void label_training(struct course *course, struct phase_clock *clock,
         course->in_backward = clock->evaluates = false;
     } else if (launch->phase == PHASE_FORWARD && is_model_pass(launch) && !launch->is_borrowed) {
         course->in_backward = false;
-        clock->evaluates = is_evaluation(course, site->region);
+        clock->evaluates =
+            !(site->roles & ROLE_BIT(ROLE_TRAINER)) && is_evaluation(course, site->region);
         if (!clock->evaluates && course->first_model == site->region)
             phase_clock_begin_round(clock);
         if (!clock->evaluates && !course->first_model)
@@ -182,8 +183,11 @@ static bool ends_step(struct course *course, struct region *update)
     struct region **earlier = course->earlier_updates;
     if (update == earlier[0])
         update->ends_steps_in_a_row = true;
-    else if (update == earlier[1] && !update->ends_steps_in_a_row && !earlier[0]->ends_no_step)
+    else if (update == earlier[1] && !update->ends_steps_in_a_row && !earlier[0]->ends_no_step &&
+             !update->ends_no_step) {
         update->ends_no_step = true;
+        step_series_join_warm_up(&course->updates, 2);
+    }
     earlier[1] = earlier[0];
     earlier[0] = update;
     return !update->ends_no_step;
@@ -200,6 +204,9 @@ static void follow_updates(struct course *course, const struct step_meter *meter
             course->update_thread = launch->thread;
             course->update_ns = launch->time_ns;
         }
+    } else if (launch->phase == PHASE_BACKWARD && launch->site->roles & ROLE_BIT(ROLE_UPDATE)) {
+        course->update =
+            NULL; /* that was the optimiser's closure, and its own work is yet to come */
     } else if (course->update && launch->phase != PHASE_OPTIMIZER &&
                launch->thread == course->update_thread && launch->time_ns > course->update_ns) {
         if (ends_step(course, course->update))

@@ -25,6 +25,8 @@ static RARELY enum phase learn_phase_of_path(struct step_finder *finder,
         if (own == PHASE_OTHER && at->kind < SCOPE_KIND_COUNT)
             own = by_kind[at->kind];
         phase = phase_within(own, phase);
+        if (scope_name_is_fused(at->label->name->text) && phase != PHASE_COMPILATION)
+            phase = PHASE_OTHER;
     }
     *VECTOR_AT(&finder->phase_by_path, path->index) = (uint8_t)(phase + 1);
     return phase;
@@ -89,6 +91,7 @@ static APART void divide_gap(struct step_finder *finder, struct stepped_process 
                 own.cause == IDLE_NOT_RECORDED ||
                 (is_first && timeline_property_for(finder->timeline, timed->process, "range")),
             .loads_code = own.cause == IDLE_COMPILATION,
+            .rest_ns = own.between_requests_ns,
             .looks_like_rest = own.between_requests_ns || device_gap->cause == IDLE_NO_REQUESTS,
             .thread = wall_time_doings(&finder->wall_time, launch->thread),
             .usual_phase = launch->site ? &launch->site->gap_phase : &no_usual_phase,
@@ -203,6 +206,8 @@ static struct launch_view view_launch(struct step_finder *finder, struct stepped
     /* A borrowed stack may be that of the same layer under another caller. */
     bool stays = UNLIKELY(launch.is_borrowed) && trail && site->region->kind == REGION_MODEL &&
                  trail->prints[0].region && trail->prints[0].region->kind == REGION_MODEL;
+    /* A compiler's trials come before the call that they are for. */
+    stays |= launch.phase == PHASE_COMPILATION;
     if (trail && !stays && trail_enters(trail, site->region, launch.time_ns) &&
         /* Autograd's threads go on with the call that woke them. */
         (launch.phase != PHASE_BACKWARD || process->last_region != site->region)) {
@@ -301,6 +306,7 @@ static int64_t take_busy_time(struct phase_clock *clock, const struct operation 
 {
     int64_t busy_ns = GREATER(operation->end_ns - clock->until_ns, 0);
     clock->until_ns += busy_ns;
+    clock->launch_ns = operation->launch ? operation->launch->start_ns : operation->start_ns;
     clock->sums[clock->phase].ns += busy_ns;
     clock->sums[clock->phase].busy_ns += busy_ns;
     return busy_ns;

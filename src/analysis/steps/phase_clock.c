@@ -4,8 +4,8 @@
 
 enum { WAITING = PHASE_COUNT };
 
-/* A thread is looked at far more often than this, so its last sample stands for that long after. */
-#define LONGEST_TAIL_NS (100 * MILLISECOND_NS)
+/* A thread's last sample stands for this long after it, unless the thread launches something. */
+#define LONGEST_TAIL_NS (2 * (int64_t)SAMPLE_LONGEST_REST_NS)
 #define SHORT_GAP_NS (20 * MILLISECOND_NS)
 
 #define IN_STEPS                                                                                   \
@@ -17,6 +17,10 @@ enum { WAITING = PHASE_COUNT };
 #define INTERRUPTIONS                                                                              \
     (PHASE_BIT(PHASE_COMPILATION) | PHASE_BIT(PHASE_EVALUATION) | PHASE_BIT(PHASE_CHECKPOINT) |    \
      PHASE_BIT(PHASE_NO_REQUESTS) | PHASE_BIT(PHASE_NOT_RECORDED))
+
+#define ON_THE_HOST                                                                                \
+    (PHASE_BIT(PHASE_IMPORT) | PHASE_BIT(PHASE_COMPILATION) | PHASE_BIT(PHASE_DATA) |              \
+     PHASE_BIT(PHASE_CHECKPOINT) | PHASE_BIT(PHASE_LOGGING))
 
 static int64_t idle_part(const struct phase_clock *clock, int64_t start_ns, int64_t end_ns)
 {
@@ -30,15 +34,41 @@ static bool only_waits(const struct meaning *meaning, uint32_t flags)
             meaning->role == ROLE_INBOX || flags & (SAMPLE_AWAITS_INPUT | SAMPLE_AWAITS_LOCK));
 }
 
+static void explain_late(struct phase_clock *clock, const struct thread_doings *thread,
+                         const struct host_span *span, enum phase phase)
+{
+    for (size_t i = 0; i < COUNT_OF(clock->unexplained); i++) {
+        struct unexplained_gap *gap = &clock->unexplained[i];
+        int64_t ns = LESSER(span->end_ns - GREATER(span->start_ns, gap->from_ns), gap->left_ns);
+        /* A stack from after the gap tells of it only where no look came in all that time. */
+        bool tells = span->end_ns <= gap->to_ns || span->start_ns <= gap->from_ns;
+        if (gap->thread != thread || !tells || ns <= 0)
+            continue;
+        gap->left_ns -= ns;
+        clock->sums[PHASE_OTHER].ns -= ns;
+        clock->sums[phase].ns += ns;
+        clock->sums[phase].count += !(gap->counted & PHASE_BIT(phase));
+        gap->counted |= PHASE_BIT(phase);
+    }
+}
+
 void phase_clock_note_sample(struct phase_clock *clock, struct thread_doings *thread,
                              const struct host_sample_record *sample, const struct meaning *meaning)
 {
     struct host_span span = host_span_of(sample);
     int64_t ns = idle_part(clock, span.start_ns, span.end_ns);
-    if (!ns)
+    thread->until_ns = span.end_ns;
+    thread->is_profiled = sample->flags & SAMPLE_PROFILED;
+    if (!ns) {
+        bool is_telling = PHASE_BIT(meaning->phase) & ON_THE_HOST;
+        thread->last = is_telling ? meaning->phase : PHASE_OTHER;
+        if (is_telling)
+            explain_late(clock, thread, &span, meaning->phase);
         return;
+    }
     if (thread->gap_number != clock->gap_number + 1)
-        *thread = (struct thread_doings){clock->gap_number + 1};
+        memset(thread->of_ns, 0, sizeof thread->of_ns);
+    thread->gap_number = clock->gap_number + 1;
     /* The stack is that of the span's end, so a thread that waits there did its running first. */
     bool is_server = meaning->phase == PHASE_NO_REQUESTS;
     int64_t waited_ns =
@@ -48,8 +78,6 @@ void phase_clock_note_sample(struct phase_clock *clock, struct thread_doings *th
     thread->of_ns[wait] += waited_ns;
     thread->of_ns[work] += ns - waited_ns;
     thread->last = waited_ns * 2 >= ns ? wait : work;
-    thread->until_ns = span.end_ns;
-    thread->is_profiled = sample->flags & SAMPLE_PROFILED;
     clock->has_clues = true;
 }
 
@@ -103,8 +131,9 @@ static void give(struct sharing *sharing, enum phase phase, int64_t ns, bool is_
         return;
     sharing->left_ns -= ns;
     sharing->clock->sums[phase].ns += ns;
-    /* Drivers load a little code all the time. */
-    if (phase != PHASE_COMPILATION || ns >= MILLISECOND_NS)
+    /* A step's own phases are counted by their launches, and drivers load a little code all the
+     * time. */
+    if (!(PHASE_BIT(phase) & IN_STEPS) && (phase != PHASE_COMPILATION || ns >= MILLISECOND_NS))
         count(sharing->clock, phase);
     if (phase == PHASE_NO_REQUESTS)
         *(is_guess ? &gap->likely_wait_ns : &gap->between_requests_ns) += ns;
@@ -186,10 +215,45 @@ static void give_doings(struct sharing *sharing, const struct thread_doings *thr
     give_doing(sharing, PHASE_OTHER, of_ns[PHASE_OTHER]);
 }
 
-static void give_by_clues(struct sharing *sharing)
+/* In a Python program, a framework's own threads launch for the main one. */
+static const struct thread_doings *thread_behind(const struct phase_clock *clock,
+                                                 const struct thread_doings *launcher)
+{
+    const struct thread_doings *main_thread = clock->main_thread;
+    bool is_hired = main_thread && main_thread->is_profiled && main_thread->runs_python &&
+                    main_thread->last != PHASE_NO_REQUESTS && !(launcher && launcher->runs_python);
+    return is_hired ? main_thread : launcher;
+}
+
+/* The host may be far ahead of the device, and so have been seen only before the gap. */
+static void give_by_last_sight(struct sharing *sharing, const struct thread_doings *thread)
+{
+    int64_t since_ns = thread ? sharing->end->launch_ns - thread->until_ns : 0;
+    if (since_ns > 0 && since_ns <= LONGEST_TAIL_NS && thread->is_profiled &&
+        thread->until_ns > sharing->clock->launch_ns && PHASE_BIT(thread->last) & ON_THE_HOST &&
+        sharing->left_ns >= SHORT_GAP_NS)
+        give_doing(sharing, thread->last, sharing->left_ns);
+}
+
+static void give_the_rest(struct sharing *sharing, const struct thread_doings *thread,
+                          bool is_short)
 {
     struct phase_clock *clock = sharing->clock;
-    const struct thread_doings *thread = sharing->end->thread, *main_thread = clock->main_thread;
+    int64_t other_ns = clock->sums[PHASE_OTHER].ns;
+    give_doing(sharing, is_short ? *sharing->end->usual_phase : PHASE_OTHER, sharing->left_ns);
+    if (clock->sums[PHASE_OTHER].ns - other_ns < SHORT_GAP_NS)
+        return;
+    memmove(clock->unexplained + 1, clock->unexplained,
+            sizeof clock->unexplained - sizeof *clock->unexplained);
+    clock->unexplained[0] = (struct unexplained_gap){sharing->gap->from_ns, sharing->gap->to_ns,
+                                                     clock->sums[PHASE_OTHER].ns - other_ns, thread,
+                                                     clock->current & INTERRUPTIONS};
+}
+
+static void give_by_clues(struct sharing *sharing, const struct thread_doings *thread)
+{
+    struct phase_clock *clock = sharing->clock;
+    const struct thread_doings *main_thread = clock->main_thread;
     bool is_short = sharing->left_ns < SHORT_GAP_NS;
     give(sharing, PHASE_COMPILATION, clock->compiling.ns, false);
     give_doing(sharing, PHASE_DATA, clock->loading.ns);
@@ -219,9 +283,13 @@ void phase_clock_add_gap(struct phase_clock *clock, const struct gap_end *end,
         give(&sharing, PHASE_COMPILATION, latency_ns, false);
     latency_ns = end->loads_code ? 0 : LESSER(GREATER(latency_ns, 0), sharing.left_ns);
     sharing.left_ns -= latency_ns;
+    const struct thread_doings *thread = thread_behind(clock, end->thread);
+    if (!is_fresh(clock, thread) && !clock->compiling.ns && !clock->loading.ns)
+        give_by_last_sight(&sharing, thread);
     if (clock->has_clues)
-        give_by_clues(&sharing);
-    give_doing(&sharing, is_short ? *end->usual_phase : PHASE_OTHER, sharing.left_ns);
+        give_by_clues(&sharing, thread);
+    give_doing(&sharing, WAITING, end->rest_ns - gap->between_requests_ns - gap->likely_wait_ns);
+    give_the_rest(&sharing, thread, is_short);
     phase_clock_enter(clock, end->phase);
     sharing.left_ns = latency_ns;
     give(&sharing, end->phase, latency_ns, false);

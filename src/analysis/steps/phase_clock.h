@@ -21,13 +21,20 @@ struct divided_gap {
     bool is_divided;                                       /* else those three are not set */
 };
 
-/* What samples found one thread doing in its process's present gap. */
+/* What samples found one thread doing: last of all, and in its process's present gap. */
 struct thread_doings {
     uint64_t gap_number;
     int64_t of_ns[PHASE_COUNT + 1]; /* the last is for a wait that may be a server's */
     int64_t until_ns;
     uint8_t last; /* among those */
-    bool is_profiled;
+    bool is_profiled, runs_python;
+};
+
+/* The part of a long gap of which nothing was known when it ended. */
+struct unexplained_gap {
+    int64_t from_ns, to_ns, left_ns;
+    const struct thread_doings *thread;
+    uint32_t counted; /* PHASE_BITs */
 };
 
 struct phase_clock {
@@ -47,6 +54,10 @@ struct phase_clock {
     } compiling, loading;
     int64_t paused_ns;
     const struct thread_doings *main_thread;
+    int64_t launch_ns; /* of the latest operation */
+
+    /* The latest first. A busy machine may hand on samples after the gap that they are of. */
+    struct unexplained_gap unexplained[4];
 };
 
 /* What is known of a gap once an operation has ended it. */
@@ -54,8 +65,9 @@ struct gap_end {
     int64_t launch_ns, start_ns;
     enum phase phase; /* of the operation */
     bool goes_on;     /* with the call that launched the one before it */
-    bool is_unrecorded, loads_code, looks_like_rest; /* as gaps_fold has it */
-    const struct thread_doings *thread;              /* or NULL */
+    bool is_unrecorded, loads_code, looks_like_rest; /* as gaps_fold has it, */
+    int64_t rest_ns; /* and how much of it a server waited, which it may know with no sample */
+    const struct thread_doings *thread; /* or NULL */
     /* What samples last found in a short gap at this place. Most such gaps have none. */
     uint8_t *usual_phase;
     enum phase unknown; /* for the time of which nothing is known */

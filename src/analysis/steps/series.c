@@ -150,6 +150,18 @@ void step_series_close_many(struct step_series *series, const struct step_figure
     series->begun_phases |= PHASE_BIT(series->name.phase);
 }
 
+void step_series_join_warm_up(struct step_series *series, uint64_t count)
+{
+    struct step_group *group = series->warm_up.items;
+    if (series->count != count || !group || group->walls.count != count)
+        return;
+    group->slowest = (struct step){group->sums, series->start.time_ns - group->walls.total,
+                                   group->walls.total, 1};
+    histogram_free(&group->walls);
+    histogram_add(&group->walls, group->slowest.wall_ns);
+    series->count = 1;
+}
+
 void step_series_open(struct step_series *series, const struct step_mark *start)
 {
     if (!series->count)

@@ -102,6 +102,9 @@ void step_series_close_last(struct step_series *series, const struct step_meter 
 void step_series_close_many(struct step_series *series, const struct step_figures *end,
                             uint64_t count);
 
+/* If it has had just so many steps, and all were warm-up, they turn out to have been one. */
+void step_series_join_warm_up(struct step_series *series, uint64_t count);
+
 void step_series_merge(struct step_series *into, const struct step_series *from);
 /* Puts rare shapes with the nearest common one, and the longest group first. */
 void step_series_settle(struct step_series *series);

@@ -155,8 +155,9 @@ static void add_sample(struct wall_time *wall_time, const struct batch_event *ev
         *doings = ARENA_NEW(&wall_time->arena, struct thread_doings);
     if (thread->tid == thread->process->pid)
         timed->clock.main_thread = *doings;
-    const struct meaning *meaning =
-        meaning_of(wall_time->frameworks, timeline_stack(timeline, sample->stack));
+    const struct stack *stack = timeline_stack(timeline, sample->stack);
+    const struct meaning *meaning = meaning_of(wall_time->frameworks, stack);
+    (*doings)->runs_python |= stack && stack->frame->language == LANGUAGE_PYTHON;
     phase_clock_note_sample(&timed->clock, *doings, sample, meaning);
 }
 
@@ -214,6 +215,10 @@ void wall_time_note_startup(const struct wall_time *wall_time, struct timed_proc
     struct phase_sum *sums = timed->clock.sums;
     if (timed->began_earlier || wall_time->options->matched)
         return;
+    /* Late samples may since have explained some of it. */
+    unnamed.ns =
+        LESSER(unnamed.ns - unnamed.busy_ns, sums[PHASE_OTHER].ns - sums[PHASE_OTHER].busy_ns) +
+        unnamed.busy_ns;
     sums[PHASE_OTHER].ns -= unnamed.ns;
     sums[PHASE_OTHER].busy_ns -= unnamed.busy_ns;
     sums[PHASE_STARTUP].ns += unnamed.ns;
