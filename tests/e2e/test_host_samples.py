@@ -181,7 +181,8 @@ def test_a_busy_loop_on_a_loaded_processor_waits_for_it(tape):
 def test_a_crowd_of_threads_is_looked_at_less_often_than_the_one_that_launches(tape):
     body = """
         touch()
-        def helper(depth): return helper(depth - 1) if depth else [time.sleep(0.01) for _ in range(200)]
+        def helper(depth):
+            return helper(depth - 1) if depth else [time.sleep(0.01) for _ in range(200)]
         def launcher(): spin(1.5)
         sys.setswitchinterval(1)
         for _ in range(100): threading.Thread(target=helper, args=[30], daemon=True).start()

@@ -8,7 +8,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-__attribute__((visibility("default"))) int open(const char *path, int flags, ...)
+__attribute__((visibility("default"))) int refusing_open(const char *path, int flags,
+                                                         ...) __asm__("open");
+
+int refusing_open(const char *path, int flags, ...)
 {
     va_list rest;
     va_start(rest, flags);
