@@ -32,7 +32,8 @@ struct division {
     unsigned traits;
     const struct watched_device *device;
     const struct watched_process *process;
-    const struct host_activity *launcher; /* never NULL */
+    const struct thread *thread; /* that the launch is for */
+ const struct host_activity *launcher; /* that thread's; never NULL */
     struct call_clue wait;                /* for the device */
     struct gap_shares *shares;
     size_t first;
@@ -148,7 +149,7 @@ static int64_t draw_from(const struct division *division, struct draw *draw,
  * launched before it, and then of the main thread. */
 static void draw_samples(const struct division *division, struct draw *draw)
 {
-    const struct thread *thread = division->operation->launch->thread;
+    const struct thread *thread = division->thread;
     const struct host_activity *fellows[2] = {0};
     int64_t awaiting_ns = draw_from(division, draw, division->launcher, INT64_MAX);
     if (!host_watch_has_launched(division->sharing->watch, thread)) /* its rests were not kept */
@@ -173,7 +174,7 @@ static void draw_open_rest(const struct division *division, struct draw *draw)
     const struct call *launch = division->operation->launch;
     int64_t ns =
         LESSER(launch->start_ns - device->sampled_until_ns, division->left_ns - draw->sampled_ns);
-    if (launch->thread != device->launcher || !device->own_rest.place ||
+    if (division->thread != device->launcher || !device->own_rest.place ||
         awaits_fellow(division, &device->own_rest) || !division->process->look_ns ||
         ns < 2 * division->process->look_ns)
         return;
@@ -223,7 +224,7 @@ static void judge_wait(struct division *division, struct gap_share *share, uint3
 {
     /* A lock that we cannot name may be a library's, whose own threads are at work. */
     struct helpers helpers = helpers_find(
-        division->sharing->watch, division->device, division->operation->launch->thread,
+        division->sharing->watch, division->device, division->thread,
         !division->process->runs_python ||
             (traits & PLACE_AWAITS_JOB && !(share->place->traits & PLACE_WAITS)));
     bool is_quiet = helpers.working_ns < division->gap->ns / 4 &&
@@ -420,7 +421,8 @@ void gap_share_out(struct gap_sharing *sharing, struct gap *gap, const struct op
     static const struct host_activity no_activity;
     const struct call *launch = operation->launch;
     struct watched_device *device = host_watch_device(sharing->watch, operation->queue);
-    struct host_activity *launcher = host_activity_find(device, launch->thread);
+    const struct thread *thread = host_watch_principal(sharing->watch, device, launch);
+ struct host_activity *launcher = host_activity_find(device, thread);
     VECTOR_RESERVE(shares, shares->count + 1);
     struct division division = {
         .sharing = sharing,
@@ -429,13 +431,14 @@ void gap_share_out(struct gap_sharing *sharing, struct gap *gap, const struct op
         .traits = traits,
         .device = device,
         .process = &sharing->watch->processes.items[operation->queue->process->index],
-        .launcher = launcher ? launcher : &no_activity,
+        .thread = thread,
+ .launcher = launcher ? launcher : &no_activity,
         .shares = shares,
         .first = shares->count,
         .left_ns = gap->ns,
     };
     division.wait = division.launcher->calls[IDLE_HOST_WAIT];
-    if (!division.wait.blocked_ns && device->hidden_wait && launch->thread == device->launcher)
+    if (!division.wait.blocked_ns && device->hidden_wait && thread == device->launcher)
         division.wait = (struct call_clue){
             .blocked_ns = GREATER(device->busy_until_ns - device->launched_ns, 0),
             .path = gap->path,

@@ -51,6 +51,15 @@ static bool is_loading_code(const struct operation *operation, int64_t latency_n
            (launch->api == API_OPENCL || launch->end_ns >= operation->start_ns - latency_ns / 2);
 }
 
+/* A framework's own frames say nothing of the Python program that it launches for. */
+static APART const struct place *place_of_principal(struct gap_finder *finder, const struct operation *operation, const struct place *own)
+{
+    const struct watched_device *device = host_watch_device(&finder->watch, operation->queue);
+    if (host_watch_principal(&finder->watch, device, operation->launch) == operation->launch->thread)
+        return own;
+    return device->python_place ? device->python_place->like : place_of_stack(finder->watch.places, NULL);
+}
+
 static void explain(struct gap_finder *finder, struct gap *gap, const struct operation *operation,
                     unsigned traits, bool queue_waited)
 {
@@ -62,7 +71,9 @@ static void explain(struct gap_finder *finder, struct gap *gap, const struct ope
     bool on_host = host_ns || (launch->flags & CALL_GRAPH && launch->end_ns > from_ns);
     gap->path = scope_path_of(on_host ? launch->scope : operation->scope);
     gap->place = place_of_stack(finder->watch.places, on_host ? launch->stack : operation->stack);
-    gap->cause = queue_waited ? IDLE_QUEUE_WAIT : IDLE_LAUNCH_LATENCY;
+    if (finder->watch.has_python && UNLIKELY(place_is_in_native_library(gap->place)))
+ gap->place = place_of_principal(finder, operation, gap->place);
+ gap->cause = queue_waited ? IDLE_QUEUE_WAIT : IDLE_LAUNCH_LATENCY;
     if (UNLIKELY(traits & TRAIT_FIRST_OF_WORK) && !queue_waited &&
         is_loading_code(operation, latency_ns))
         gap->cause = IDLE_COMPILATION;
@@ -92,11 +103,13 @@ static APART void charge_tracing(struct gap *gap, struct gap_share *shares, int6
         }
 }
 
+/* While another process has the device, a worker's wait for its next job is in no gap. */
 static void note_rest(struct gap_finder *finder, const struct host_sample_record *sample)
 {
     const struct stack *stack = timeline_stack(finder->watch.timeline, sample->stack);
+    const struct place *place = place_of_stack(finder->watch.places, stack);
     if (sample->thread && sample->late_ns < SECOND_NS && sample->cpu_ns < sample->period_ns / 2 &&
-        place_of_stack(finder->watch.places, stack)->phase == PHASE_NO_REQUESTS) {
+        (place->phase == PHASE_NO_REQUESTS || (place->traits & PLACE_AWAITS_JOB && !finder->watch.trains))) {
         int64_t *rested_ns = VECTOR_AT(&finder->rested_ns_by_thread, sample->thread);
         *rested_ns = sum_bounded(*rested_ns, sample->period_ns);
     }

@@ -7,6 +7,9 @@
 /* By the device's clock, a wait may seem to end just before the work that it waited for. */
 #define CLOCK_SLACK_NS (10 * MICROSECOND_NS)
 
+/* Release 0.1 began to sample a thread this long after its last call. */
+#define OLD_SAMPLER_DELAY_NS (2 * MILLISECOND_NS)
+
 enum { MOST_THREADS = 64, MOST_QUEUE_WAITS = 4096 };
 
 bool host_watch_has_launched(const struct host_watch *watch, const struct thread *thread)
@@ -198,6 +201,7 @@ static void note_launcher(const struct host_watch *watch, struct watched_device 
     const struct place *place = new->place;
     bool rests = span->blocked_ns == new->states.sampled_ns;
     device->sampled_until_ns = span->end_ns;
+ device->python_place = place->traits & PLACE_PYTHON ? place : device->python_place;
     if (span->start_ns < device->busy_until_ns &&
         (rests ||
          (span->end_ns <= device->busy_until_ns && !host_watch_launches_from(watch, place)))) {
@@ -237,6 +241,8 @@ static void note_sample(struct host_watch *watch, struct watched_device *device,
     if (!activity)
         return;
     int64_t look_ns = watch->processes.items[thread->process->index].look_ns;
+    if (!(sample->flags & SAMPLE_PROFILED) && !activity->sample_count)
+        idle_ns = idle_part(device, span.start_ns - OLD_SAMPLER_DELAY_NS, span.end_ns);
     host_states_scale(&new.states, weight_of(sample, idle_ns, look_ns));
     stack = timeline_stack(watch->timeline, sample->holder_stack);
     if (span.gil_ns && sample->holder)
@@ -286,7 +292,10 @@ static void add_sample(struct host_watch *watch, const struct host_sample_record
     struct watched_process *process = &watch->processes.items[thread->process->index];
     const struct stack *stack = timeline_stack(watch->timeline, sample->stack);
     process->runs_python |= place_of_stack(watch->places, stack)->traits & PLACE_PYTHON;
-    process->is_profiled |= sample->flags & SAMPLE_PROFILED;
+    if (process->runs_python && thread->tid == thread->process->pid)
+ process->main_thread = thread;
+ watch->has_python |= process->runs_python;
+ process->is_profiled |= sample->flags & SAMPLE_PROFILED;
     if (sample->cpu_ns || sample->queued_ns || sample->gil_ns)
         process->look_ns = sample->period_ns;
     process = process->owner ? &watch->processes.items[process->owner] : process;
@@ -329,10 +338,23 @@ void host_watch_meet_launch(struct host_watch *watch, const struct operation *op
     watch->trains |= place->traits & PLACE_TRAINS;
 }
 
-void host_watch_meet_thread(struct host_watch *watch, struct watched_device *device,
-                            const struct thread *thread)
+const struct thread *host_watch_principal(const struct host_watch *watch,
+                                          const struct watched_device *device, const struct call *launch)
 {
-    device->launcher = thread;
+    const struct process *process = launch->thread->process;
+    const struct thread *main = process->index < watch->processes.count ? watch->processes.items[process->index].main_thread : NULL;
+    if (!main || !place_is_in_native_library(place_of_stack(watch->places, launch->stack)))
+        return launch->thread;
+    return device->launcher && device->launcher->process == process ? device->launcher : main;
+}
+
+void host_watch_meet_thread(struct host_watch *watch, struct watched_device *device, const struct call *launch)
+{
+    const struct thread *thread = host_watch_principal(watch, device, launch);
+    if (thread == device->launcher)
+        return;
+    device->python_place = NULL;
+device->launcher = thread;
     device->hidden_wait = NULL;
     device->own_rest.place = NULL;
     *VECTOR_AT(&watch->launchers, thread->index) = true;

@@ -51,11 +51,12 @@ struct watched_device {
     bool began, has_calls;
     int64_t busy_until_ns;
     int64_t elsewhere_ns;          /* of its processes' work on other devices since then */
-    const struct thread *launcher; /* of its latest operation */
+    const struct thread *launcher; /* of its latest operation, or the one that it was for */
     /* A rest is told when it ends, so one that outlasts a gap is known only by the one before. */
     struct sample_clue latest_rest; /* of another thread, and in no mere wait */
     struct sample_clue own_rest;    /* of the launcher, and not where it waits for the device */
     const struct place *wait_place;
+ const struct place *python_place; /* where the launcher last was, by samples; or NULL */
     /* XLA waits for its device on a lock of its own, which no call shows: where the latest sample
      * of the launcher found it so while the device was busy, or NULL. */
     const struct place *hidden_wait;
@@ -68,7 +69,8 @@ struct watched_process {
     VECTOR(uint32_t) devices;
     uint32_t owner;  /* the process that it works for, if it is a worker */
     int64_t look_ns; /* between the sampler's latest looks at it */
-    bool runs_python, is_profiled;
+    const struct thread *main_thread; /* once sampled in Python */
+ bool runs_python, is_profiled;
 };
 
 /* When a queue was told to wait for another. Those before `first` are spent. */
@@ -85,7 +87,8 @@ struct host_watch {
     VECTOR(struct watched_queue) queues;
     VECTOR(bool) launchers;       /* by thread */
     VECTOR(bool) launching_lines; /* by inner line */
-    bool trains;                  /* one of those is in a backward pass or an optimiser */
+    bool has_python; /* in some process */
+ bool trains;                  /* one of those is in a backward pass or an optimiser */
     struct map owner_by_pid;
     const struct queue *last_queue;
     struct watched_device *last_device; /* its own */
@@ -101,14 +104,18 @@ bool host_watch_has_launched(const struct host_watch *watch, const struct thread
 
 bool host_watch_launches_from(const struct host_watch *watch, const struct place *place);
 
+/* The thread that a launch is for. A framework's own threads launch for a Python thread: the one
+ * that launched last, or else the main one. */
+const struct thread *host_watch_principal(const struct host_watch *watch,
+                                          const struct watched_device *device, const struct call *launch);
+
 /* NULL if nothing is known of the thread. */
 struct host_activity *host_activity_find(const struct watched_device *device,
                                          const struct thread *thread);
 void host_activity_forget_samples(struct host_activity *activity, int64_t since_ns);
 
 /* For the inline functions below. */
-void host_watch_meet_thread(struct host_watch *watch, struct watched_device *device,
-                            const struct thread *thread);
+void host_watch_meet_thread(struct host_watch *watch, struct watched_device *device, const struct call *launch);
 void host_watch_note_work_elsewhere(struct host_watch *watch, const struct operation *operation);
 struct watched_device *host_watch_meet_queue(struct host_watch *watch, const struct queue *queue);
 bool host_watch_pass_queue_waits(struct host_watch *watch, const struct operation *operation);
@@ -141,7 +148,7 @@ static inline void host_watch_restart(struct host_watch *watch, const struct ope
     if (LIKELY(operation->launch)) {
         device->launched_ns = operation->launch->start_ns;
         if (UNLIKELY(operation->launch->thread != device->launcher))
-            host_watch_meet_thread(watch, device, operation->launch->thread);
+            host_watch_meet_thread(watch, device, operation->launch);
     }
     if (UNLIKELY(watch->last_has_others))
         host_watch_note_work_elsewhere(watch, operation);

@@ -47,6 +47,12 @@ struct places {
 
 extern const struct fold places_fold;
 
+/* In a Python process, a thread that launches from such a place is a framework's own. */
+static inline bool place_is_in_native_library(const struct place *place)
+{
+    return place->index && (place->traits & (PLACE_PYTHON | PLACE_IN_LIBRARY)) == PLACE_IN_LIBRARY;
+}
+
 static inline const struct place *place_of_stack(const struct places *places,
                                                  const struct stack *stack)
 {

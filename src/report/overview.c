@@ -1,13 +1,14 @@
 #include "report/overview.h"
 
 #include "print/table_print.h"
+#include "print/units.h"
 
 #include <string.h>
 
 enum showing {
     IF_ANY,
     IF_SEVERAL,  /* rows */
-    IF_SIZEABLE, /* beside the kernels' time */
+    IF_SIZEABLE, /* beside the kernels' time, and with no advice to read first */
 };
 
 static const struct section {
@@ -74,8 +75,9 @@ static bool is_shown(const struct reading *reading, const struct section *sectio
     const struct table *table = reading_table(reading, section->view);
     if (table->rows.count <= (section->showing == IF_SEVERAL))
         return false;
-    return section->showing != IF_SIZEABLE ||
-           total_ns(table) * 4 >= total_ns(reading_table(reading, "kernels"));
+    const struct table *kernels = reading_table(reading, "kernels");
+    return section->showing != IF_SIZEABLE || !kernels->rows.count ||
+           (total_ns(table) * 4 >= total_ns(kernels) && !reading_table(reading, "advice")->rows.count);
 }
 
 static void print_sentence(const struct terminal *terminal, const char *lead, enum style style,
@@ -83,6 +85,18 @@ static void print_sentence(const struct terminal *terminal, const char *lead, en
 {
     size_t indent = terminal_print(terminal, STYLE_TITLE, "%s", lead);
     terminal_print_wrapped(terminal, style, indent, text);
+}
+
+/* Health's own span is from the first record to the last, and would contradict `time` below. */
+static char *describe_recording(const struct reading *reading, const char *summary)
+{
+    const char *span = strstr(summary, " in "), *rest = summary + strcspn(summary, ";");
+    double wall_ns = total_ns(reading_table(reading, "time"));
+    if (!span || span > rest || !(wall_ns > 0 && wall_ns < 0x1p62))
+        return text_format("Recorded %s.", summary);
+    const char *next = strstr(span, ", ");
+    return text_format("Recorded %.*s in %s%s.", (int)(span - summary), summary,
+                       duration_text((int64_t)wall_ns).text, next && next < rest ? next : rest);
 }
 
 /* A loss or a death bears on every answer, so it comes before them. */
@@ -97,7 +111,7 @@ static void print_head(const struct reading *reading, const struct terminal *ter
                     !row_find(facts->rows.items[0], "failed_allocations")->integer;
     struct terminal for_notes = *terminal;
     for_notes.brief = style->only_warnings;
-    char *recorded = text_format("Recorded %s.", summary);
+    char *recorded = describe_recording(reading, summary);
     if (is_sound)
         print_sentence(terminal, style->lead, STYLE_TITLE, answer);
     print_sentence(terminal, is_sound ? "" : style->lead, is_sound ? STYLE_FAINT : STYLE_PLAIN,

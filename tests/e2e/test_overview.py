@@ -2,7 +2,7 @@
 
 import pytest
 from support.harness import gputape, report
-from support.simulation import DEVICE, GARBAGE_COLLECTION, MS, PAGEABLE, US, Program
+from support.simulation import DEVICE, GARBAGE_COLLECTION, MS, PAGEABLE, SECOND, US, Program
 
 COLUMNS, ROWS = 100, 45
 
@@ -69,6 +69,23 @@ def test_a_shared_gpu_is_not_the_program_s_fault(tape):
 )
 def test_the_rest_is_one_flag_away(tape, flags, title):
     assert title not in shown(write(tape, all_faults)) and title in shown(tape, *flags)
+
+
+def test_a_run_that_is_mostly_start_up_is_told_so_with_one_wall_time(tape):
+    program = Program()
+    program.started(0)
+    program.call("compile", 9 * SECOND, line=1)
+    for _ in range(100):
+        program.kernel("model", 10 * MS, line=2)
+    program.wait(line=3)
+    text = " ".join(shown(program.write(tape)).split())
+    assert "But 90% of the whole run was outside the loop, mostly compiling (9.00 s)" in text
+    assert "launches in 10.0 s, nothing lost" in text
+
+
+def test_findings_that_do_not_fit_are_counted(tape):
+    count = len(report(write(tape, all_faults))["advice"])
+    assert f"and {count - 2} more (--view advice)" in shown(tape)
 
 
 def test_a_loss_comes_before_the_answer(tape):

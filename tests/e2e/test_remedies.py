@@ -282,6 +282,32 @@ def test_jax_s_wait_for_its_device_is_known_though_no_call_shows_it(tape, packag
     assert (finding["cause"], finding["line"]) == (cause, at(2 if cause == "wait" else 3))
 
 
+def test_a_framework_s_own_threads_launch_for_the_python_thread(tape):
+    program = Program()
+    program.set("package.jax", "1")
+    main, helper = program.thread, program.tape.thread(program.thread.process, tid=2)
+    for _ in range(100):
+        program.profile(MS, 9, tick=MS // 2)
+        program.thread = helper
+        program.copy(PINNED, DEVICE, 128, US, line=[("RemoteInvoker", "/v/libxla.so", 0)])
+        program.thread = main
+        program.replay([("fusion", US)] * 8, line=9)
+    result = report(program.write(tape))
+    assert {row["line"] for row in result["idle"]} <= {at(9), None}
+    finding = only(result)
+    assert (finding["cause"], finding["line"]) == ("host_code", at(9))
+    assert "lax.scan" in finding["remedy"]
+
+
+def test_a_kernel_s_second_version_is_warm_up(tape):
+    def between(program, step):
+        if step == 5:
+            compile_again(program, 1, compiler="cupy.compile", changed="source", reason="why")
+
+    result = run(tape, between)
+    assert (result["advice"], result["limit"]["limit"]) == ([], "gpu")
+
+
 def test_graphs_that_are_made_again_and_again_are_named(tape):
     def between(program, step):
         program.thread.call("cuGraphInstantiate", "compile", program.now, program.now + 5 * MS)

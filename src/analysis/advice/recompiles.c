@@ -76,8 +76,15 @@ static bool is_called_by_loop(const struct recompile *recompile, const struct st
            steady->in_loop_by_stack.items[stack->index];
 }
 
+bool recompile_is_late(const struct recompile *recompile)
+{
+    const char *changed = recompile->changed ? recompile->changed->text : "";
+    bool is_version = !strcmp(changed, "source") || !strcmp(changed, "type") || !strcmp(changed, "alignment");
+    return recompile->steady.count > (is_version ? USUAL_RECOMPILES : 0);
+}
+
 bool recompile_is_a_fault(const struct recompile *recompile, const struct steady_state *steady)
 {
-    return recompile->steady.count || recompile->gave_up ||
+    return recompile_is_late(recompile) || recompile->gave_up ||
            (recompile->count > USUAL_RECOMPILES && is_called_by_loop(recompile, steady));
 }

@@ -35,6 +35,10 @@ void recompiles_add(struct recompiles *recompiles, const struct call *call,
 void recompiles_end_part(struct recompiles *recompiles, const struct phases *phases);
 void recompiles_free(struct recompiles *recompiles);
 
+/* Once its part has ended: whether it came inside the loop, and is not just one more of the few
+ * versions of a kernel that any program needs. */
+bool recompile_is_late(const struct recompile *recompile);
+
 /* Once finished: whether it is more than the warm-up that any compiled program needs. */
 bool recompile_is_a_fault(const struct recompile *recompile, const struct steady_state *steady);
 

@@ -2,13 +2,14 @@
 #include "analysis/advice/wording.h"
 #include "analysis/replay/path_table.h"
 #include "analysis/replay/predictor.h"
+#include "analysis/steps/steps.h"
 #include "print/table_print.h"
 #include "print/units.h"
 
 /* Any less, and its kernels alone do not decide how long the program takes. */
 #define GPU_BOUND_SHARE 0.75
-/* A short trial is mostly imports, and its user knows that. */
-#define LONG_STARTUP_NS (30 * SECOND_NS)
+/* Nobody minds where less than this went. */
+#define LEAST_OUTSIDE_NS (2 * SECOND_NS)
 
 enum { LIMIT, BUSY, LOOP, STARTUP, SENTENCE };
 
@@ -119,6 +120,34 @@ static const char *describe_loop(struct buffer *text, const struct findings *fin
     return "mixed";
 }
 
+/* Where the loop is the lesser part of the run, mending it gains the lesser part. */
+static void append_outside(struct buffer *text, const struct findings *findings)
+{
+    static const enum phase phases[] = {PHASE_STARTUP, PHASE_IMPORT, PHASE_COMPILATION, PHASE_SHUTDOWN};
+    const struct wall_account *time = findings->steps->time;
+    struct spent { enum phase phase; int64_t ns; } first = {0}, second = {0};
+    double outside_ns = 0;
+    for (size_t i = 0; i < COUNT_OF(phases); i++) {
+        int64_t ns = time->sums[phases[i]].ns;
+        if (phases[i] == PHASE_COMPILATION)
+            ns -= LESSER(findings->by_fault[FAULT_COMPILATION].ns, ns);
+        outside_ns += (double)ns;
+        if (ns > second.ns)
+            second = (struct spent){phases[i], ns};
+        if (ns > first.ns) {
+            second = first;
+            first = (struct spent){phases[i], ns};
+        }
+    }
+    if (outside_ns < LEAST_OUTSIDE_NS || outside_ns < (double)time->total_ns / 2)
+        return;
+    buffer_printf(text, " But %.0f%% of the whole run was outside the loop, mostly %s (%s)",
+                  100 * outside_ns / (double)time->total_ns, phase_phrase(first.phase), duration_text(first.ns).text);
+    if (second.ns > first.ns / 2)
+        buffer_printf(text, " and %s (%s)", phase_phrase(second.phase), duration_text(second.ns).text);
+    buffer_append_text(text, ".");
+}
+
 static struct table *make_table(void *state, struct analysis *analysis)
 {
     const struct findings *findings = state;
@@ -141,15 +170,10 @@ static struct table *make_table(void *state, struct analysis *analysis)
         row_set_real(row, BUSY, busy);
         row_set_integer(row, LOOP, findings->steady_ns);
         row_set_integer(row, STARTUP, waste->steady_state->from_ns);
-        int64_t from_ns = waste->steady_state->from_ns;
-        double after_ns =
-            (double)waste->steady_ns + (double)waste->no_requests_ns + (double)waste->once_ns;
-        if (from_ns > LONG_STARTUP_NS && (double)from_ns > 2 * after_ns &&
-            !analysis->options.sliced)
-            buffer_printf(&text, " But most of this run was start-up: the loop began after %s.",
-                          duration_text(from_ns).text);
-    }
-    row_set_text(row, LIMIT, limit);
+        }
+    if (timeline_health(analysis->timeline)->operations && !analysis->options.matched)
+ append_outside(&text, findings);
+ row_set_text(row, LIMIT, limit);
     row_set_text(row, SENTENCE, buffer_text(&text));
     VECTOR_FREE(&text);
     return table;
