@@ -32,8 +32,8 @@ struct division {
     unsigned traits;
     const struct watched_device *device;
     const struct watched_process *process;
-    const struct thread *thread; /* that the launch is for */
- const struct host_activity *launcher; /* that thread's; never NULL */
+    const struct thread *thread;          /* that the launch is for */
+    const struct host_activity *launcher; /* that thread's; never NULL */
     struct call_clue wait;                /* for the device */
     struct gap_shares *shares;
     size_t first;
@@ -223,10 +223,10 @@ static uint32_t traits_of_wait(const struct sample_clue *clue, const struct gap_
 static void judge_wait(struct division *division, struct gap_share *share, uint32_t traits)
 {
     /* A lock that we cannot name may be a library's, whose own threads are at work. */
-    struct helpers helpers = helpers_find(
-        division->sharing->watch, division->device, division->thread,
-        !division->process->runs_python ||
-            (traits & PLACE_AWAITS_JOB && !(share->place->traits & PLACE_WAITS)));
+    struct helpers helpers =
+        helpers_find(division->sharing->watch, division->device, division->thread,
+                     !division->process->runs_python ||
+                         (traits & PLACE_AWAITS_JOB && !(share->place->traits & PLACE_WAITS)));
     bool is_quiet = helpers.working_ns < division->gap->ns / 4 &&
                     !division->sharing->watch->trains && !(division->traits & TRAIT_NEW);
     share->meanwhile = helpers.busiest;
@@ -422,7 +422,7 @@ void gap_share_out(struct gap_sharing *sharing, struct gap *gap, const struct op
     const struct call *launch = operation->launch;
     struct watched_device *device = host_watch_device(sharing->watch, operation->queue);
     const struct thread *thread = host_watch_principal(sharing->watch, device, launch);
- struct host_activity *launcher = host_activity_find(device, thread);
+    struct host_activity *launcher = host_activity_find(device, thread);
     VECTOR_RESERVE(shares, shares->count + 1);
     struct division division = {
         .sharing = sharing,
@@ -432,7 +432,7 @@ void gap_share_out(struct gap_sharing *sharing, struct gap *gap, const struct op
         .device = device,
         .process = &sharing->watch->processes.items[operation->queue->process->index],
         .thread = thread,
- .launcher = launcher ? launcher : &no_activity,
+        .launcher = launcher ? launcher : &no_activity,
         .shares = shares,
         .first = shares->count,
         .left_ns = gap->ns,

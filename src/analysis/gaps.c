@@ -52,12 +52,16 @@ static bool is_loading_code(const struct operation *operation, int64_t latency_n
 }
 
 /* A framework's own frames say nothing of the Python program that it launches for. */
-static APART const struct place *place_of_principal(struct gap_finder *finder, const struct operation *operation, const struct place *own)
+static APART const struct place *place_of_principal(struct gap_finder *finder,
+                                                    const struct operation *operation,
+                                                    const struct place *own)
 {
     const struct watched_device *device = host_watch_device(&finder->watch, operation->queue);
-    if (host_watch_principal(&finder->watch, device, operation->launch) == operation->launch->thread)
+    if (host_watch_principal(&finder->watch, device, operation->launch) ==
+        operation->launch->thread)
         return own;
-    return device->python_place ? device->python_place->like : place_of_stack(finder->watch.places, NULL);
+    return device->python_place ? device->python_place->like
+                                : place_of_stack(finder->watch.places, NULL);
 }
 
 static void explain(struct gap_finder *finder, struct gap *gap, const struct operation *operation,
@@ -72,8 +76,8 @@ static void explain(struct gap_finder *finder, struct gap *gap, const struct ope
     gap->path = scope_path_of(on_host ? launch->scope : operation->scope);
     gap->place = place_of_stack(finder->watch.places, on_host ? launch->stack : operation->stack);
     if (finder->watch.has_python && UNLIKELY(place_is_in_native_library(gap->place)))
- gap->place = place_of_principal(finder, operation, gap->place);
- gap->cause = queue_waited ? IDLE_QUEUE_WAIT : IDLE_LAUNCH_LATENCY;
+        gap->place = place_of_principal(finder, operation, gap->place);
+    gap->cause = queue_waited ? IDLE_QUEUE_WAIT : IDLE_LAUNCH_LATENCY;
     if (UNLIKELY(traits & TRAIT_FIRST_OF_WORK) && !queue_waited &&
         is_loading_code(operation, latency_ns))
         gap->cause = IDLE_COMPILATION;
@@ -109,7 +113,8 @@ static void note_rest(struct gap_finder *finder, const struct host_sample_record
     const struct stack *stack = timeline_stack(finder->watch.timeline, sample->stack);
     const struct place *place = place_of_stack(finder->watch.places, stack);
     if (sample->thread && sample->late_ns < SECOND_NS && sample->cpu_ns < sample->period_ns / 2 &&
-        (place->phase == PHASE_NO_REQUESTS || (place->traits & PLACE_AWAITS_JOB && !finder->watch.trains))) {
+        (place->phase == PHASE_NO_REQUESTS ||
+         (place->traits & PLACE_AWAITS_JOB && !finder->watch.trains))) {
         int64_t *rested_ns = VECTOR_AT(&finder->rested_ns_by_thread, sample->thread);
         *rested_ns = sum_bounded(*rested_ns, sample->period_ns);
     }

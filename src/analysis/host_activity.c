@@ -201,7 +201,7 @@ static void note_launcher(const struct host_watch *watch, struct watched_device 
     const struct place *place = new->place;
     bool rests = span->blocked_ns == new->states.sampled_ns;
     device->sampled_until_ns = span->end_ns;
- device->python_place = place->traits & PLACE_PYTHON ? place : device->python_place;
+    device->python_place = place->traits & PLACE_PYTHON ? place : device->python_place;
     if (span->start_ns < device->busy_until_ns &&
         (rests ||
          (span->end_ns <= device->busy_until_ns && !host_watch_launches_from(watch, place)))) {
@@ -293,9 +293,9 @@ static void add_sample(struct host_watch *watch, const struct host_sample_record
     const struct stack *stack = timeline_stack(watch->timeline, sample->stack);
     process->runs_python |= place_of_stack(watch->places, stack)->traits & PLACE_PYTHON;
     if (process->runs_python && thread->tid == thread->process->pid)
- process->main_thread = thread;
- watch->has_python |= process->runs_python;
- process->is_profiled |= sample->flags & SAMPLE_PROFILED;
+        process->main_thread = thread;
+    watch->has_python |= process->runs_python;
+    process->is_profiled |= sample->flags & SAMPLE_PROFILED;
     if (sample->cpu_ns || sample->queued_ns || sample->gil_ns)
         process->look_ns = sample->period_ns;
     process = process->owner ? &watch->processes.items[process->owner] : process;
@@ -339,22 +339,26 @@ void host_watch_meet_launch(struct host_watch *watch, const struct operation *op
 }
 
 const struct thread *host_watch_principal(const struct host_watch *watch,
-                                          const struct watched_device *device, const struct call *launch)
+                                          const struct watched_device *device,
+                                          const struct call *launch)
 {
     const struct process *process = launch->thread->process;
-    const struct thread *main = process->index < watch->processes.count ? watch->processes.items[process->index].main_thread : NULL;
+    const struct thread *main = process->index < watch->processes.count
+                                    ? watch->processes.items[process->index].main_thread
+                                    : NULL;
     if (!main || !place_is_in_native_library(place_of_stack(watch->places, launch->stack)))
         return launch->thread;
     return device->launcher && device->launcher->process == process ? device->launcher : main;
 }
 
-void host_watch_meet_thread(struct host_watch *watch, struct watched_device *device, const struct call *launch)
+void host_watch_meet_thread(struct host_watch *watch, struct watched_device *device,
+                            const struct call *launch)
 {
     const struct thread *thread = host_watch_principal(watch, device, launch);
     if (thread == device->launcher)
         return;
     device->python_place = NULL;
-device->launcher = thread;
+    device->launcher = thread;
     device->hidden_wait = NULL;
     device->own_rest.place = NULL;
     *VECTOR_AT(&watch->launchers, thread->index) = true;

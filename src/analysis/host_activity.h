@@ -56,7 +56,7 @@ struct watched_device {
     struct sample_clue latest_rest; /* of another thread, and in no mere wait */
     struct sample_clue own_rest;    /* of the launcher, and not where it waits for the device */
     const struct place *wait_place;
- const struct place *python_place; /* where the launcher last was, by samples; or NULL */
+    const struct place *python_place; /* where the launcher last was, by samples; or NULL */
     /* XLA waits for its device on a lock of its own, which no call shows: where the latest sample
      * of the launcher found it so while the device was busy, or NULL. */
     const struct place *hidden_wait;
@@ -67,10 +67,10 @@ struct watched_device {
 
 struct watched_process {
     VECTOR(uint32_t) devices;
-    uint32_t owner;  /* the process that it works for, if it is a worker */
-    int64_t look_ns; /* between the sampler's latest looks at it */
+    uint32_t owner;                   /* the process that it works for, if it is a worker */
+    int64_t look_ns;                  /* between the sampler's latest looks at it */
     const struct thread *main_thread; /* once sampled in Python */
- bool runs_python, is_profiled;
+    bool runs_python, is_profiled;
 };
 
 /* When a queue was told to wait for another. Those before `first` are spent. */
@@ -87,8 +87,8 @@ struct host_watch {
     VECTOR(struct watched_queue) queues;
     VECTOR(bool) launchers;       /* by thread */
     VECTOR(bool) launching_lines; /* by inner line */
-    bool has_python; /* in some process */
- bool trains;                  /* one of those is in a backward pass or an optimiser */
+    bool has_python;              /* in some process */
+    bool trains;                  /* one of those is in a backward pass or an optimiser */
     struct map owner_by_pid;
     const struct queue *last_queue;
     struct watched_device *last_device; /* its own */
@@ -107,7 +107,8 @@ bool host_watch_launches_from(const struct host_watch *watch, const struct place
 /* The thread that a launch is for. A framework's own threads launch for a Python thread: the one
  * that launched last, or else the main one. */
 const struct thread *host_watch_principal(const struct host_watch *watch,
-                                          const struct watched_device *device, const struct call *launch);
+                                          const struct watched_device *device,
+                                          const struct call *launch);
 
 /* NULL if nothing is known of the thread. */
 struct host_activity *host_activity_find(const struct watched_device *device,
@@ -115,7 +116,8 @@ struct host_activity *host_activity_find(const struct watched_device *device,
 void host_activity_forget_samples(struct host_activity *activity, int64_t since_ns);
 
 /* For the inline functions below. */
-void host_watch_meet_thread(struct host_watch *watch, struct watched_device *device, const struct call *launch);
+void host_watch_meet_thread(struct host_watch *watch, struct watched_device *device,
+                            const struct call *launch);
 void host_watch_note_work_elsewhere(struct host_watch *watch, const struct operation *operation);
 struct watched_device *host_watch_meet_queue(struct host_watch *watch, const struct queue *queue);
 bool host_watch_pass_queue_waits(struct host_watch *watch, const struct operation *operation);

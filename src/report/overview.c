@@ -77,7 +77,8 @@ static bool is_shown(const struct reading *reading, const struct section *sectio
         return false;
     const struct table *kernels = reading_table(reading, "kernels");
     return section->showing != IF_SIZEABLE || !kernels->rows.count ||
-           (total_ns(table) * 4 >= total_ns(kernels) && !reading_table(reading, "advice")->rows.count);
+           (total_ns(table) * 4 >= total_ns(kernels) &&
+            !reading_table(reading, "advice")->rows.count);
 }
 
 static void print_sentence(const struct terminal *terminal, const char *lead, enum style style,

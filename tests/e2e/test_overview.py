@@ -73,14 +73,14 @@ def test_the_rest_is_one_flag_away(tape, flags, title):
 
 def test_a_run_that_is_mostly_start_up_is_told_so_with_one_wall_time(tape):
     program = Program()
-    program.started(0)
+    program.started(SECOND)
     program.call("compile", 9 * SECOND, line=1)
     for _ in range(100):
         program.kernel("model", 10 * MS, line=2)
     program.wait(line=3)
     text = " ".join(shown(program.write(tape)).split())
-    assert "But 90% of the whole run was outside the loop, mostly compiling (9.00 s)" in text
-    assert "launches in 10.0 s, nothing lost" in text
+    assert "But 91% of the whole run was outside the loop, mostly compiling (9.00 s)" in text
+    assert "launches in 11.0 s, nothing lost" in text
 
 
 def test_findings_that_do_not_fit_are_counted(tape):

@@ -289,7 +289,8 @@ def test_a_framework_s_own_threads_launch_for_the_python_thread(tape):
     for _ in range(100):
         program.profile(MS, 9, tick=MS // 2)
         program.thread = helper
-        program.copy(PINNED, DEVICE, 128, US, line=[("RemoteInvoker", "/v/libxla.so", 0)])
+        for _ in range(2):
+            program.copy(PINNED, DEVICE, 128, US, line=[("RemoteInvoker", "/v/libxla.so", 0)])
         program.thread = main
         program.replay([("fusion", US)] * 8, line=9)
     result = report(program.write(tape))

@@ -90,7 +90,12 @@ class Tape:
         stack = 0
         for function, file, line, *source in frames:
             frame = self.define(
-                "frame", function=function, file=file, line=line, source="".join(source), language=1
+                "frame",
+                function=function,
+                file=file,
+                line=line,
+                source="".join(source),
+                language=int(not file.endswith(".so")),
             )
             stack = self.define("stack", parent=stack, frame=frame)
         return stack

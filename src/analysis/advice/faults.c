@@ -27,7 +27,8 @@ static enum fault fault_of_code(const struct gap *gap, const struct gap_share *s
     /* No graph or larger copy would spare the host its time before a graph or a small copy. */
     const struct work *work = operation->work;
     bool crosses = work->kind == OPERATION_COPY && work->source != work->destination;
-    if ((crosses || operation->flags & OPERATION_REPLAYED) && share->flags & SHARE_SEEN && share->ns < FRAMEWORK_GAP_NS)
+    if ((crosses || operation->flags & OPERATION_REPLAYED) && share->flags & SHARE_SEEN &&
+        share->ns < FRAMEWORK_GAP_NS)
         return FAULT_HOST_CODE;
     if (gap->ns < LAUNCH_GAP_NS)
         return FAULT_LAUNCH_BOUND;

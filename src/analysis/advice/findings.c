@@ -1,8 +1,8 @@
 #include "analysis/advice/findings.h"
 
 #include "analysis/advice/gains.h"
-#include "analysis/steps/steps.h"
 #include "analysis/replay/predictor.h"
+#include "analysis/steps/steps.h"
 
 /* What happens less often than this at one place is an accident, not a habit. */
 enum { LEAST_REPEATS = 3 };
@@ -77,7 +77,8 @@ static void add_sighted(struct sighted *sum, const struct sighted *added, int64_
     host_states_scale(&states, scaled(states.sampled_ns, factor));
     sighted_add(sum, &(struct sighted){ns, scaled(added->seen_ns, factor),
                                        scaled(added->autotuning_ns, factor),
-                                       scaled(added->fed_back_ns, factor), states, scaled(added->launching_ns, factor)});
+                                       scaled(added->fed_back_ns, factor), states,
+                                       scaled(added->launching_ns, factor)});
 }
 
 static void add_part(struct finding *finding, const struct part *part)
@@ -322,7 +323,7 @@ static void open_findings(void *state, struct analysis *analysis)
     findings->analysis = analysis;
     findings->waste = analysis_require(analysis, &waste_fold);
     findings->ranks = analysis_require(analysis, &ranks_fold);
- findings->steps = analysis_require(analysis, &steps_fold);
+    findings->steps = analysis_require(analysis, &steps_fold);
     findings->predictor = analysis_require(analysis, &predictor_fold);
 }
 

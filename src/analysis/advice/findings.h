@@ -43,7 +43,7 @@ struct findings {
     const struct analysis *analysis;
     const struct waste *waste;
     const struct ranks *ranks;
- const struct steps *steps;
+    const struct steps *steps;
     const struct predictor *predictor;
     /* Once finished: */
     int64_t steady_ns; /* what shares are of; 0 if there can be no advice */

@@ -41,7 +41,8 @@ static void add_remedy(struct changes *changes, const struct finding *finding,
     case FAULT_DATA:
         there.kind = CHANGE_OVERLAP;
         /* A call that launches cannot overlap its own work; it must be made less often. */
- if (has_lines && finding->sighted.seen_ns >= finding->ns / 10 * 9 && finding->sighted.launching_ns < finding->ns / 2)
+        if (has_lines && finding->sighted.seen_ns >= finding->ns / 10 * 9 &&
+            finding->sighted.launching_ns < finding->ns / 2)
             changes_add(changes, there);
         break;
     case FAULT_PAGEABLE:

@@ -79,7 +79,8 @@ static bool is_called_by_loop(const struct recompile *recompile, const struct st
 bool recompile_is_late(const struct recompile *recompile)
 {
     const char *changed = recompile->changed ? recompile->changed->text : "";
-    bool is_version = !strcmp(changed, "source") || !strcmp(changed, "type") || !strcmp(changed, "alignment");
+    bool is_version =
+        !strcmp(changed, "source") || !strcmp(changed, "type") || !strcmp(changed, "alignment");
     return recompile->steady.count > (is_version ? USUAL_RECOMPILES : 0);
 }
 

@@ -229,7 +229,8 @@ static void append_for_launches(struct buffer *text, const struct facts *facts)
     if (skipped) {
         buffer_printf(text, "CUDA graphs were asked for, but PyTorch said: %s. ", skipped);
         remedy = "Remove that obstacle, or use larger batches.";
-    } else if ((waste->replayed_kernels > waste->kernels / 10 && facts->framework != FRAMEWORK_JAX) ||
+    } else if ((waste->replayed_kernels > waste->kernels / 10 &&
+                facts->framework != FRAMEWORK_JAX) ||
                findings_property(facts->findings, "torch.graphs")) {
         remedy =
             generates
@@ -315,11 +316,15 @@ static const char *remedy_of(const struct facts *facts)
     const struct finding *finding = facts->finding;
     switch (finding->fault) {
     case FAULT_HOST_CODE:
-        if (!finding_is_unexplained(finding) && finding->sighted.launching_ns > finding->sighted.ns / 2 &&
+        if (!finding_is_unexplained(finding) &&
+            finding->sighted.launching_ns > finding->sighted.ns / 2 &&
             finding->sighted.states.running_ns > finding->sighted.ns / 2)
             return facts->framework == FRAMEWORK_JAX
-                ? "This is mostly what it costs to call a jitted function. Do more in each call: a larger batch, or several steps with lax.scan; and pass it fewer arrays."
-                : "This is mostly the host's cost of each call that launches. Do more in each, as with a larger batch.";
+                       ? "This is mostly what it costs to call a jitted function. Do more in each "
+                         "call: a larger batch, or several steps with lax.scan; and pass it fewer "
+                         "arrays."
+                       : "This is mostly the host's cost of each call that launches. Do more in "
+                         "each, as with a larger batch.";
         return finding_is_unexplained(finding)
                    ? what_would_tell(facts)
                    : remedy_for_states(&finding->sighted.states, finding->lines[0].waste->place);

@@ -22,7 +22,8 @@ struct device_state {
     struct amounts unsettled; /* a tiny read, until we know whether the host waited for it */
     int64_t swept_ns, computing_until_ns, communicating_until_ns;
     struct site communication_site;
- const struct place *python_place; /* of its latest gap in Python, for a framework's own copies */
+    const struct place
+        *python_place; /* of its latest gap in Python, for a framework's own copies */
 };
 
 struct waste_finder {
@@ -49,7 +50,7 @@ void sighted_add(struct sighted *sum, const struct sighted *added)
     sum->autotuning_ns = sum_bounded(sum->autotuning_ns, added->autotuning_ns);
     sum->fed_back_ns = sum_bounded(sum->fed_back_ns, added->fed_back_ns);
     host_states_add(&sum->states, &added->states);
- sum->launching_ns = sum_bounded(sum->launching_ns, added->launching_ns);
+    sum->launching_ns = sum_bounded(sum->launching_ns, added->launching_ns);
 }
 
 /* ---- Charging ---- */
@@ -203,7 +204,8 @@ static void note_sighting(struct waste_place *charged, const struct gap_share *s
     bool uploads = work->kind == OPERATION_COPY && is_host_memory(work->source);
     sighted_add(&charged->sighted,
                 &(struct sighted){share->ns, share->flags & SHARE_SEEN ? share->ns : 0,
-                                  .fed_back_ns = uploads ? share->ns : 0, share->states, share->flags & SHARE_LAUNCHING ? share->ns : 0});
+                                  .fed_back_ns = uploads ? share->ns : 0, share->states,
+                                  share->flags & SHARE_LAUNCHING ? share->ns : 0});
     if (share->meanwhile)
         majority_vote(&charged->meanwhile, share->meanwhile, share->ns);
     majority_vote(&charged->next_name, work->name, share->ns);
@@ -318,8 +320,8 @@ static APART void add_copy(struct waste_finder *finder, struct device_state *dev
     device->copy_fault = tiny ? FAULT_TINY_COPIES : FAULT_PAGEABLE;
     device->copy_reads = is_host_memory(work->destination);
     device->copy_site = site_of(finder, operation);
- if (place_is_in_native_library(device->copy_site.place) && device->python_place)
- device->copy_site.place = device->python_place;
+    if (place_is_in_native_library(device->copy_site.place) && device->python_place)
+        device->copy_site.place = device->python_place;
     if (tiny && device->copy_reads) {
         device->unsettled = amounts;
         return;
@@ -379,8 +381,8 @@ static void add_operation(struct waste_finder *finder, const struct annotated_ba
     bool is_plain = !gap->share_count && gap->ns < LAUNCH_GAP_NS && pause == FAULT_COUNT &&
                     (gap->cause == IDLE_NO_LAUNCH || gap->cause == IDLE_LAUNCH_LATENCY);
     if (gap->place->traits & PLACE_PYTHON)
- device->python_place = gap->place;
- if (!is_plain && gap->ns)
+        device->python_place = gap->place;
+    if (!is_plain && gap->ns)
         launching = add_shares(finder, device, annotated, position, &counted);
     if (device->unsettled.count)
         charge(finder, FAULT_TINY_COPIES, device->copy_site, device->unsettled);

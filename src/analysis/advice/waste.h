@@ -14,7 +14,7 @@ struct sighted {
     int64_t autotuning_ns;
     int64_t fed_back_ns; /* of copies to the device, and of waits that such a copy ended */
     struct host_states states;
- int64_t launching_ns; /* at lines that launch */
+    int64_t launching_ns; /* at lines that launch */
 };
 
 void sighted_add(struct sighted *sum, const struct sighted *added);

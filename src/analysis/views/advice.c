@@ -185,13 +185,15 @@ static void print(const struct table *table, const struct terminal *terminal)
 {
     terminal_print(terminal, STYLE_TITLE, "%s", table->title);
     fputc('\n', terminal->stream);
-    size_t count = terminal->row_limit ? LESSER(terminal->row_limit, table->rows.count) : table->rows.count;
-    for (size_t i = 0; i < count; i++) { const struct cell *cells = table->rows.items[i]->cells;
+    size_t count =
+        terminal->row_limit ? LESSER(terminal->row_limit, table->rows.count) : table->rows.count;
+    for (size_t i = 0; i < count; i++) {
+        const struct cell *cells = table->rows.items[i]->cells;
         char *heading = text_format("%s. Mended: %s.", cells[TITLE].text, cells[GAIN].text);
         terminal_print(terminal, STYLE_PLAIN, "  %zu. ", i + 1);
         terminal_print_wrapped(terminal, STYLE_WARNING, INDENT, heading);
         free(heading);
-        
+
         print_where(cells, terminal);
         terminal_pad(terminal, INDENT);
         terminal_print_wrapped(terminal, STYLE_FAINT, INDENT, cells[EVIDENCE].text);
@@ -199,7 +201,8 @@ static void print(const struct table *table, const struct terminal *terminal)
         terminal_print_wrapped(terminal, STYLE_PLAIN, INDENT, cells[REMEDY].text);
     }
     if (count < table->rows.count) {
-        terminal_print(terminal, STYLE_FAINT, "  and %zu more (--view advice)", table->rows.count - count);
+        terminal_print(terminal, STYLE_FAINT, "  and %zu more (--view advice)",
+                       table->rows.count - count);
         fputc('\n', terminal->stream);
     }
     table_print_notes(table, terminal);

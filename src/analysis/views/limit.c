@@ -123,9 +123,13 @@ static const char *describe_loop(struct buffer *text, const struct findings *fin
 /* Where the loop is the lesser part of the run, mending it gains the lesser part. */
 static void append_outside(struct buffer *text, const struct findings *findings)
 {
-    static const enum phase phases[] = {PHASE_STARTUP, PHASE_IMPORT, PHASE_COMPILATION, PHASE_SHUTDOWN};
+    static const enum phase phases[] = {PHASE_STARTUP, PHASE_IMPORT, PHASE_COMPILATION,
+                                        PHASE_SHUTDOWN};
     const struct wall_account *time = findings->steps->time;
-    struct spent { enum phase phase; int64_t ns; } first = {0}, second = {0};
+    struct spent {
+        enum phase phase;
+        int64_t ns;
+    } first = {0}, second = {0};
     double outside_ns = 0;
     for (size_t i = 0; i < COUNT_OF(phases); i++) {
         int64_t ns = time->sums[phases[i]].ns;
@@ -142,9 +146,11 @@ static void append_outside(struct buffer *text, const struct findings *findings)
     if (outside_ns < LEAST_OUTSIDE_NS || outside_ns < (double)time->total_ns / 2)
         return;
     buffer_printf(text, " But %.0f%% of the whole run was outside the loop, mostly %s (%s)",
-                  100 * outside_ns / (double)time->total_ns, phase_phrase(first.phase), duration_text(first.ns).text);
+                  100 * outside_ns / (double)time->total_ns, phase_phrase(first.phase),
+                  duration_text(first.ns).text);
     if (second.ns > first.ns / 2)
-        buffer_printf(text, " and %s (%s)", phase_phrase(second.phase), duration_text(second.ns).text);
+        buffer_printf(text, " and %s (%s)", phase_phrase(second.phase),
+                      duration_text(second.ns).text);
     buffer_append_text(text, ".");
 }
 
@@ -170,10 +176,10 @@ static struct table *make_table(void *state, struct analysis *analysis)
         row_set_real(row, BUSY, busy);
         row_set_integer(row, LOOP, findings->steady_ns);
         row_set_integer(row, STARTUP, waste->steady_state->from_ns);
-        }
+    }
     if (timeline_health(analysis->timeline)->operations && !analysis->options.matched)
- append_outside(&text, findings);
- row_set_text(row, LIMIT, limit);
+        append_outside(&text, findings);
+    row_set_text(row, LIMIT, limit);
     row_set_text(row, SENTENCE, buffer_text(&text));
     VECTOR_FREE(&text);
     return table;
