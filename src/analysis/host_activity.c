@@ -287,9 +287,9 @@ static void note_start(struct host_watch *watch, const struct process_start_reco
 static void add_sample(struct host_watch *watch, const struct host_sample_record *sample)
 {
     const struct thread *thread = timeline_thread(watch->timeline, sample->thread);
-    if (!thread || !sample->period_ns || thread->process->index >= watch->processes.count)
+    if (!thread || !sample->period_ns)
         return;
-    struct watched_process *process = &watch->processes.items[thread->process->index];
+    struct watched_process *process = VECTOR_AT(&watch->processes, thread->process->index);
     const struct stack *stack = timeline_stack(watch->timeline, sample->stack);
     process->runs_python |= place_of_stack(watch->places, stack)->traits & PLACE_PYTHON;
     if (process->runs_python && thread->tid == thread->process->pid)

@@ -51,7 +51,7 @@ def kernel_rows(browser):
 def test_summary_and_advice_come_first_and_only_what_has_data_follows(browser, show, tape):
     show(model_tape(tape))
     sections = browser.evaluate(SECTIONS)
-    assert sections[:5] == ["summary", "advice", "timeline", "flame", "kernels"]
+    assert sections[:6] == ["summary", "time", "advice", "timeline", "flame", "kernels"]
     assert {"idle", "lines", "copies", "memory", "frames"} <= set(sections)
     assert "roofline" not in sections
     assert report(tape)["health"]["summary"] in words(browser, "#summary")

@@ -95,7 +95,7 @@ class Tape:
                 file=file,
                 line=line,
                 source="".join(source),
-                language=int(not file.endswith(".so")),
+                language=int(file[-3:] != ".so"),
             )
             stack = self.define("stack", parent=stack, frame=frame)
         return stack
