@@ -23,7 +23,8 @@ struct binary {
     const char *path;
     char *reachable; /* a path by which we can open it */
     bool is_c_library, opened;
-    Elf *elf; /* NULL if it cannot be read */
+    Elf *elf;      /* NULL if it cannot be read */
+    Elf *segments; /* the same with no sections */
     Dwarf_CFI *unwinding;
     struct python_symbols python;
     bool searched;
@@ -66,6 +67,7 @@ void binaries_close(struct binaries *binaries)
         symbols_close(binary->lines);
         if (binary->unwinding)
             dwarf_cfi_end(binary->unwinding);
+        elf_end(binary->segments);
         elf_end(binary->elf);
         map_free(&binary->instructions);
         free(binary->reachable);
@@ -148,7 +150,7 @@ static Elf *elf_of(struct binary *binary)
                    : -1;
     if (file < 0)
         return NULL;
-    binary->elf = elf_begin(file, ELF_C_READ_MMAP, NULL);
+    binary->elf = elf_begin(file, ELF_C_READ_MMAP_PRIVATE, NULL);
     elf_cntl(binary->elf, ELF_C_FDDONE);
     close(file);
     return binary->elf;
@@ -271,14 +273,30 @@ static int64_t frame_bytes_at(struct binary *binary, Dwarf_Frame *frame, uint64_
     return -1;
 }
 
+/* Given sections, libdw misses the index of the unwind tables where a linker has put that after
+ * them, and reads all of a large library's instead. So it is shown a file that has only segments.
+ */
+static void open_unwinding(struct binary *binary)
+{
+    size_t size;
+    Elf64_Ehdr *header = (void *)elf_rawfile(binary->elf, &size);
+    if (!header || gelf_getclass(binary->elf) != ELFCLASS64 || size < sizeof *header)
+        return;
+    Elf64_Ehdr whole = *header;
+    header->e_shoff = header->e_shnum = header->e_shstrndx = 0;
+    binary->segments = elf_memory((char *)header, size);
+    binary->unwinding = dwarf_getcfi_elf(binary->segments);
+    *header = whole;
+}
+
 static struct unwind_rule rule_at(struct binary *binary, uint64_t address)
 {
     struct unwind_rule rule = {0};
     Dwarf_Frame *frame;
     Dwarf_Op *operations;
     size_t count;
-    if (!binary->unwinding && elf_of(binary))
-        binary->unwinding = dwarf_getcfi_elf(binary->elf);
+    if (!binary->segments && elf_of(binary))
+        open_unwinding(binary);
     if (!binary->unwinding || dwarf_cfi_addrframe(binary->unwinding, address, &frame) != 0)
         return rule;
     if (dwarf_frame_cfa(frame, &operations, &count) == 0 && count == 1 &&

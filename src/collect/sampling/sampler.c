@@ -12,6 +12,8 @@
 #define PACE_FOLLOWS_IN_NS (200 * MILLISECOND_NS)
 #define LONGEST_WAIT_FOR_LINES_NS (2 * SECOND_NS)
 #define MOST_FOR_THE_CROWD 0.4
+/* All is new and costly at first, and a short program has few samples to spare. */
+#define FIRST_CREDIT_NS SECOND_NS
 #define LONGEST_HELD_PERIOD_NS (2 * SECOND_NS)
 /* While processes start, surveys may run this far ahead of their budget. */
 #define SURVEY_CREDIT_NS SECOND_NS
@@ -64,7 +66,7 @@ struct sampler {
     int64_t on_since_ns, surveyed_ns, survey_due_ns, period_ns, crowd_period_ns;
     /* The time between looks that each sort would need, if it had the budgets to itself. */
     double needed_ns, crowd_needs_ns;
-    double crowd_turn;
+    double crowd_turn, credit_ns;
 };
 
 static int64_t now_of(const struct sampler *sampler)
@@ -204,6 +206,9 @@ static void set_periods(struct sampler *sampler, const struct look_cost *cost)
     double for_tape_ns = (double)sampler->sampling.cost_bytes * SECOND_NS / TAPE_BYTES_A_SECOND;
     double whole_ns = (double)GREATER(cost->look_ns + cost->waking_ns, 1);
     double needed_ns = GREATER(whole_ns * pace->look_rest, for_tape_ns);
+    double excused_ns = LESSER(GREATER(needed_ns - (double)pace->look_ns, 0), sampler->credit_ns);
+    sampler->credit_ns -= excused_ns;
+    needed_ns -= excused_ns;
     double for_crowd_ns = needed_ns * cost->crowd_share * (double)cost->look_ns / whole_ns;
     sampler->sampling.cost_bytes = 0;
     follow(&sampler->needed_ns, needed_ns - for_crowd_ns, sampler->period_ns);
@@ -235,8 +240,8 @@ static void publish(struct sampler *sampler, int64_t looked_ns)
 static bool rest(struct sampler *sampler, int64_t now_ns)
 {
     int64_t period_ns = sampler->period_ns;
-    int64_t jitter_ns = (int64_t)(hash_mix(0, (uint64_t)now_ns) % (uint64_t)period_ns);
-    struct timespec then = clock_timespec(clock_monotonic_ns() + period_ns / 2 + jitter_ns);
+    int64_t jitter_ns = (int64_t)(hash_mix(0, (uint64_t)now_ns) % (uint64_t)(period_ns / 2));
+    struct timespec then = clock_timespec(clock_monotonic_ns() + period_ns * 3 / 4 + jitter_ns);
     if (!sampler->stopping && sampler->wishes.on)
         pthread_cond_timedwait(&sampler->wake, &sampler->lock, &then);
     publish(sampler, now_ns);
@@ -303,6 +308,7 @@ struct sampler *sampler_open(struct tick_scale system_clock, bool own_children,
     sampler->sampling.binaries = binaries_open();
     sampler->surveyed_ns = sampler->on_since_ns = now_of(sampler);
     sampler->survey_due_ns = INT64_MIN;
+    sampler->credit_ns = FIRST_CREDIT_NS;
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
