@@ -34,7 +34,8 @@ def advise(tape, name, *flags):
     record(tape, sys.executable, EXAMPLES / f"{name}.py", *flags, flags=["-q"])
     result = report(tape)
     assert sum(row["total_ns"] for row in result["idle"]) == result["devices"][0]["idle_ns"]
-    return result["advice"]
+    # A busy machine is a fault too, but not the planted one.
+    return [finding for finding in result["advice"] if finding["cause"] != "processor"]
 
 
 @pytest.mark.parametrize("name", FINDINGS)

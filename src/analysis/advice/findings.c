@@ -268,7 +268,9 @@ static bool is_doubtful(const struct finding *finding)
 
 static bool is_worth_telling(const struct findings *findings, const struct finding *finding)
 {
-    double share = (double)finding->ns / (double)findings->steady_ns;
+    /* Other programs' turns on the device would hide the program's own faults. */
+    int64_t own_ns = findings->steady_ns - findings->by_fault[FAULT_DEVICE_TAKEN].ns;
+    double share = (double)finding->ns / (double)GREATER(own_ns, findings->steady_ns / 4 + 1);
     if (finding->count < least[finding->fault].count || share < least[finding->fault].share)
         return false;
     /* A server that mostly rests must wait for its results, and is in no hurry. */

@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+#define DEVICE_GAP_NS (2 * MICROSECOND_NS)
+
 /* Below this, a copy costs the same whatever its size or its kind of memory. */
 enum { TINY_COPY_BYTES = 32 << 10 };
 
@@ -340,6 +342,13 @@ static APART void add_work_of_pause(struct waste_finder *finder, enum fault faul
                 &(struct sighted){ns, ns, traits & TRAIT_AUTOTUNING ? ns : 0});
 }
 
+/* A device pauses between two kernels even when the host is far ahead. */
+static bool is_blameless(const struct gap *gap)
+{
+    return gap->ns == gap->tracing_ns ||
+           (gap->cause == IDLE_LAUNCH_LATENCY && gap->ns <= DEVICE_GAP_NS);
+}
+
 static void add_work(struct waste_finder *finder, struct device_state *device,
                      const struct gap *gap, const struct operation *operation, int64_t busy_ns,
                      struct amounts launching)
@@ -351,7 +360,8 @@ static void add_work(struct waste_finder *finder, struct device_state *device,
     if (kind == OPERATION_COPY && is_alone && !is_within) {
         launching.ns += busy_ns;
         add_copy(finder, device, operation, launching);
-    } else if ((is_kernel || is_within) && is_alone && launching.ns > launching.tracing_ns) {
+    } else if ((is_kernel || is_within) && is_alone && launching.ns > launching.tracing_ns &&
+               !is_blameless(gap)) {
         struct amounts amounts = {launching.ns, 1, launching.tracing_ns,
                                   operation_duration_ns(operation)};
         charge(finder, FAULT_LAUNCH_BOUND,
@@ -418,19 +428,20 @@ static size_t add_plain_kernels(struct waste_finder *finder,
     struct device_state *device = VECTOR_AT(&finder->devices, queue->device->index);
     if (device->copied || device->communicating_until_ns > device->swept_ns)
         return first;
-    int64_t busy_ns = 0, tracing_ns = 0, replayed = 0;
+    int64_t busy_ns = 0, gaps_ns = 0, tracing_ns = 0, replayed = 0;
     size_t i = first;
     for (; i < end; i++) {
         const struct operation *operation = batch_operation(annotated->batch, i);
         const struct gap *gap = &annotated->gaps[i];
-        if (annotated->traits[i] || gap->ns != gap->tracing_ns || gap->share_count ||
+        if (annotated->traits[i] || !is_blameless(gap) || gap->share_count ||
             operation->queue != queue || !operation_is_busy(operation) ||
             operation->work->kind != OPERATION_KERNEL ||
             !communication_is_ruled_out(&finder->communication, operation) ||
             fault_of_phase(place_of_stack(finder->places, operation->stack)->phase) != FAULT_COUNT)
             break;
         busy_ns += annotated->busy[i].added_ns;
-        tracing_ns += gap->ns;
+        gaps_ns += gap->ns;
+        tracing_ns += gap->tracing_ns;
         replayed += !is_launched_alone(operation);
         device->computing_until_ns = GREATER(device->computing_until_ns, operation->end_ns);
     }
@@ -439,9 +450,9 @@ static size_t add_plain_kernels(struct waste_finder *finder,
     int64_t count = (int64_t)(i - first);
     phases_follow(&finder->phases, 0);
     finder->position += i - first;
-    finder->all_ns = sum_bounded(finder->all_ns, busy_ns + tracing_ns);
+    finder->all_ns = sum_bounded(finder->all_ns, busy_ns + gaps_ns);
     phased_add(&finder->phases, &finder->all,
-               (struct amounts){busy_ns + tracing_ns, count, tracing_ns});
+               (struct amounts){busy_ns + gaps_ns, count, tracing_ns});
     phased_add(&finder->phases, &finder->work, (struct amounts){busy_ns, count, 0, replayed});
     return i;
 }
@@ -450,7 +461,7 @@ static void add_operations(struct waste_finder *finder, const struct annotated_b
                            size_t first, size_t end)
 {
     for (size_t i = first; i < end; i++) {
-        if (annotated->gaps[i].ns == annotated->gaps[i].tracing_ns)
+        if (is_blameless(&annotated->gaps[i]))
             i = add_plain_kernels(finder, annotated, i, end);
         if (i < end && operation_is_busy(batch_operation(annotated->batch, i))) {
             follow_phases(finder, annotated->traits[i]);
