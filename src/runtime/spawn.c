@@ -2,11 +2,13 @@
  * of the program's descriptors and is outside its session. */
 #include "base/hash.h"
 #include "format/costs.h"
+#include "format/gpu_libraries.h"
 #include "runtime/state.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <link.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -76,6 +78,18 @@ static int orphan_collector(void *argument)
     _exit(0);
 }
 
+/* These let every process read this one, for their messages. Naming the collector would undo that.
+ */
+static int admits_peers(struct dl_phdr_info *library, size_t size, void *unused)
+{
+    static const char *const beginnings[] = {"libmpi", "libuct", "libfabric", "libpsm"};
+    (void)size, (void)unused;
+    for (size_t i = 0; i < COUNT_OF(beginnings); i++)
+        if (library_name_begins(library->dlpi_name, beginnings[i]))
+            return true;
+    return false;
+}
+
 static int run_detached(struct spawning *spawning)
 {
     char *stacks = mmap(NULL, 2 * STACK_BYTES, PROT_READ | PROT_WRITE,
@@ -95,7 +109,7 @@ static int run_detached(struct spawning *spawning)
         waitpid(middle, NULL, __WCLONE);
     pthread_sigmask(SIG_SETMASK, &old, NULL);
     /* Under Yama only an ancestor may read our stacks, unless we name another. */
-    if (!spawning->failure)
+    if (!spawning->failure && !dl_iterate_phdr(admits_peers, NULL))
         prctl(PR_SET_PTRACER, spawning->collector, 0, 0, 0);
     munmap(stacks, 2 * STACK_BYTES);
     return spawning->failure;
@@ -106,11 +120,11 @@ static int run_detached(struct spawning *spawning)
  */
 static void choose_variables(char **chosen)
 {
-    static const char *const prefixes[] = {"LD_LIBRARY_PATH=", "TZ=",      "WORLD_SIZE=",
-                                           "SLURM_",           "PMI",      "OMPI_COMM_",
-                                           "TORCHELASTIC_",    "HOME=",    "XDG_CACHE_HOME=",
-                                           COSTS_VARIABLE "=", "OCL_ICD_", "VK_ICD_FILENAMES=",
-                                           "VK_DRIVER_FILES="};
+    static const char costs[] = COSTS_VARIABLE "=";
+    static const char *const prefixes[] = {
+        "LD_LIBRARY_PATH=", "TZ=",   "WORLD_SIZE=",     "SLURM_", "PMI",      "OMPI_COMM_",
+        "TORCHELASTIC_",    "HOME=", "XDG_CACHE_HOME=", costs,    "OCL_ICD_", "VK_ICD_FILENAMES=",
+        "VK_DRIVER_FILES="};
     size_t count = 0;
     for (char **entry = environ; entry && *entry; entry++)
         for (size_t i = 0; i < COUNT_OF(prefixes) && count < MAX_VARIABLES; i++)

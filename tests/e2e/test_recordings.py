@@ -97,3 +97,17 @@ def test_misuse_is_refused_and_a_later_recording_works(tmp_path, steps, words):
     assert words in said[-2]
     assert said[-1] == "0 "
     assert kernels(tmp_path / "later.tape") == {"k": 1}
+
+
+TELLS_OF_PTRACERS = """
+#include <unistd.h>
+int prctl(int option) { return option == 0x59616d61 && write(1, "ptracer\\n", 8) < 0; }
+"""
+
+
+@pytest.mark.parametrize(("library", "named"), [("libplain.so", True), ("libmpi.so.40", False)])
+def test_the_collector_never_takes_the_place_of_mpi_s_peers_under_yama(tmp_path, library, named):
+    run("cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / library, input=TELLS_OF_PTRACERS)
+    env = {"LD_PRELOAD": tmp_path / library}
+    said = run(SCENES, "start", "a.tape", "stop", 0, -1, cwd=tmp_path, env=env).stdout
+    assert ("ptracer" in said) == named
