@@ -52,7 +52,7 @@ def test_summary_and_advice_come_first_and_only_what_has_data_follows(browser, s
     show(model_tape(tape))
     sections = browser.evaluate(SECTIONS)
     assert sections[:6] == ["summary", "time", "advice", "timeline", "flame", "kernels"]
-    assert {"idle", "lines", "copies", "memory", "frames"} <= set(sections)
+    assert {"idle", "lines", "copies", "memory", "frames", "critical"} <= set(sections)
     assert "roofline" not in sections
     assert report(tape)["health"]["summary"] in words(browser, "#summary")
     assert report(tape)["limit"]["sentence"] in words(browser, "#summary")

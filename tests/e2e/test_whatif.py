@@ -21,7 +21,7 @@ from support.simulation import (
     Streams,
     at,
 )
-from support.tapes import Tape
+from support.tapes import CUDA, Tape
 
 
 def whatif(*words, **options):
@@ -422,6 +422,31 @@ def test_cycles_are_broken_and_counted(tape):
     assert answer["replayed_ns"] == pytest.approx(answer["recorded_ns"], rel=0.01)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_dependencies_that_make_no_sense_still_replay_as_recorded(tape, seed):
+    choose, program = random.Random(seed), untraced()
+    begun = [SECOND]
+
+    def body(program):
+        for _ in range(30):
+            with program.on(choose.choice("abc")):
+                begun.append(program.now)
+                if choose.random() < 0.2:
+                    program.wait(line=4)
+                else:
+                    program.kernel("gemm", choose.randrange(100 * US), line=3)
+            queue, source = choose.choices([0, *program.queues.values()], k=2)
+            until = choose.choice([choose.choice(begun), program.now + MS, 0, 2**62])
+            since = choose.choice(begun[-3:])
+            kinds = {"waiter": choose.randrange(4), "awaits": choose.randrange(7)}
+            times = {"time": program.now, "since": since, "until": until}
+            program.thread.emit("dependency", queue=queue, source=source, **kinds, **times)
+
+    answer = whatif(loop(tape, body, program=program), "--graphs", "--no-wait", "train.py:4")
+    assert answer["replayed_ns"] == pytest.approx(answer["recorded_ns"], rel=0.01)
+    assert answer["broken_cycles"] > 0
+
+
 # ---- Tracing's cost ----
 
 
@@ -494,7 +519,8 @@ def test_a_graph_s_launch_under_tracing_is_not_blamed_on_the_user_s_wait(tape, m
         program.replay([("small", 2 * US)] * 300, line=3, takes=LAUNCH_NS + 300 * US, gap=100)
         program.wait(line=4)
 
-    result = report(loop(tape, body, 20, program), "--view", "steps,idle,advice")
+    result = report(loop(tape, body, 20, program), "--view", "steps,idle,advice,limit")
+    assert "That is without tracing, which made a step of about 6" in result["limit"]["sentence"]
     step, true_ns = result["steps"][0], 300 * 2 * US + LAUNCH_NS + 2 * US
     assert step["untraced_ns"] == pytest.approx(true_ns, rel=0.002 if measured else 0.03)
     assert abs(step["untraced_ns"] - true_ns) <= step["untraced_error_ns"]
@@ -569,6 +595,19 @@ def test_launches_that_a_graph_would_not_speed_up_are_no_finding(tape):
             program.wait(line=4)
 
     assert "launch_bound" not in [finding["kind"] for finding in advice_on(loop(tape, body))]
+
+
+@pytest.mark.parametrize("api", [CUDA, CUDA + 1], ids=["cuda", "opencl"])
+def test_steps_of_one_small_kernel_each_gain_by_being_launched_together(tape, api):
+    def body(program):
+        program.pause(10 * US)
+        program.operate(program.launch(3, api=api), program.tape.work("small"), 2 * US)
+
+    program = untraced()
+    program.set("cost.opencl.launch", "0 0")
+    (finding,) = advice_on(loop(tape, body, 500, program))
+    assert finding["kind"] == "launch_bound"
+    assert finding["saves_ns"] == pytest.approx(12 * US, rel=0.02)
 
 
 def test_nobody_is_sent_to_kernels_that_a_copy_hides(tape):

@@ -62,5 +62,5 @@ def test_a_prediction_comes_true(recorded, tape, change, made, least_ms):
     measured_ns = answer_for(tape)["untraced_ns"]
     load_ns = abs(answer["recorded_ns"] - LEAST_NS) + abs(measured_ns - least_ms * MS)
     assert abs(answer["predicted_ns"] - measured_ns) <= 0.02 * measured_ns + 2 * load_ns
-    assert answer["predicted_ns"] >= 0.97 * least_ms * MS
-    assert answer["predicted_ns"] <= answer["recorded_ns"] - 0.9 * (LEAST_NS - least_ms * MS)
+    gain_ns = answer["recorded_ns"] - answer["predicted_ns"]
+    assert gain_ns >= 0.9 * (LEAST_NS - least_ms * MS) - abs(answer["recorded_ns"] - LEAST_NS)

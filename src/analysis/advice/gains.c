@@ -24,6 +24,12 @@ static bool is_at_finding(const void *context, const struct stack *stack)
     return map_get(&found->likes, place_of_stack(found->places, stack)->like->index) != NULL;
 }
 
+static bool is_any(const struct work *work)
+{
+    (void)work;
+    return true;
+}
+
 static bool is_pageable(const struct work *work)
 {
     return work->source == MEMORY_PAGEABLE || work->destination == MEMORY_PAGEABLE;
@@ -32,7 +38,7 @@ static bool is_pageable(const struct work *work)
 /* No change is added where a replay cannot show the remedy. The GPU then stands idle for all that
  * the finding costs, and that is the gain. */
 static void add_remedy(struct changes *changes, const struct finding *finding,
-                       const struct finding_places *places)
+                       const struct finding_places *places, enum api api)
 {
     struct change there = {.picks_stack = is_at_finding, .context = places, .factor = INFINITY};
     bool has_lines = finding->place && finding->place->index;
@@ -54,8 +60,9 @@ static void add_remedy(struct changes *changes, const struct finding *finding,
         if (has_lines)
             changes_add(changes, there);
         break;
-    case FAULT_LAUNCH_BOUND:
-        changes_add(changes, (struct change){CHANGE_GRAPHS});
+    case FAULT_LAUNCH_BOUND: /* without graphs, the remedy is fewer and larger kernels */
+        changes_add(changes, api == API_CUDA ? (struct change){CHANGE_GRAPHS}
+                                             : (struct change){CHANGE_FUSE, .picks_work = is_any});
         break;
     case FAULT_COMMUNICATION:
         changes_add(changes, (struct change){CHANGE_OVERLAP_COMMUNICATION});
@@ -93,7 +100,7 @@ static bool replay_gain(const struct findings *findings, const struct finding *f
     VECTOR_EACH (place, &findings->waste->places)
         if ((*place)->fault == finding->fault && (*place)->steady.ns && (*place)->place->index)
             map_put(&places.likes, (*place)->place->like->index, *place);
-    add_remedy(&changes, finding, &places);
+    add_remedy(&changes, finding, &places, findings->waste->api);
     struct prediction prediction = {0};
     if (changes.count)
         prediction = predict(predictor, &changes, 0);

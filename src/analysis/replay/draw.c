@@ -233,6 +233,17 @@ static void pass_over(struct draw *draw, const struct batch_event *event)
         communication_in_call(&draw->finder, event->call, &found);
 }
 
+static HOT_LOOP void pass_over_batch(struct draw *draw, const struct batch *batch)
+{
+    struct communication found;
+    for (struct batch_walk walk = {batch}; batch_walk_on(&walk);) {
+        for (size_t i = walk.first; i < walk.end; i++)
+            communication_in_operation(&draw->finder, batch->operations[i], &found);
+        if (walk.aside && walk.aside->kind == EVENT_CALL)
+            communication_in_call(&draw->finder, walk.aside->call, &found);
+    }
+}
+
 static void keep_event(struct draw *draw, const struct batch_event *event)
 {
     struct kept_stretch *stretch = draw->open;
@@ -300,8 +311,10 @@ void draw_add_batch(struct draw *draw, const struct batch *batch)
     }
     note_span(draw, batch);
     bool counts = has_ranks(draw);
-    if (!draw->open && !counts && draw->operations + batch->operation_count <= draw->next_cut) {
+    if (!draw->open && draw->operations + batch->operation_count <= draw->next_cut) {
         draw->operations += batch->operation_count;
+        if (counts)
+            pass_over_batch(draw, batch);
         return;
     }
     for (const struct batch_event *event = batch->events;

@@ -181,6 +181,16 @@ bool only_launches_before(const struct changer *changer, uint32_t call)
     return ns < (changer->lean < 0 || rests ? SURELY_LAUNCHING_NS : LAUNCHING_NS);
 }
 
+/* Nobody makes a graph of a step of only a few launches, but rather one of many such steps. */
+static bool begins_step(const struct replay *replay, const struct call_facts *call,
+                        const struct call_facts *earlier)
+{
+    enum { LEAST_GRAPH_OPERATIONS = 8 };
+    return call->step != earlier->step &&
+           (call->step == NONE ||
+            replay->steps.items[call->step].operations >= LEAST_GRAPH_OPERATIONS);
+}
+
 /* A run of launches ends with its step, and wherever the host waits or has work of its own. */
 static void decide_merging(struct changer *changer)
 {
@@ -199,7 +209,7 @@ static void decide_merging(struct changer *changer)
             *run = (struct run){0};
             continue;
         }
-        bool goes_on = run->first && replay->calls[run->first - 1].step == facts->step &&
+        bool goes_on = run->first && !begins_step(replay, facts, &replay->calls[run->first - 1]) &&
                        only_launches_before(changer, i);
         uint32_t fusings =
             facts->operation_count ? fusings_of(changer, facts->first_operation) : run->fusings;

@@ -8,6 +8,8 @@
 
 /* Any less, and its kernels alone do not decide how long the program takes. */
 #define GPU_BOUND_SHARE 0.75
+/* A step that tracing made this much longer is worth a sentence. */
+#define SLOWED_RATIO 1.05
 /* Nobody minds where less than this went. */
 #define LEAST_OUTSIDE_NS (2 * SECOND_NS)
 
@@ -154,6 +156,19 @@ static void append_outside(struct buffer *text, const struct findings *findings)
     buffer_append_text(text, ".");
 }
 
+/* Only where tracing made it notably longer, and the tape shows or has measured that. */
+static void append_untraced(struct buffer *text, const struct predictor *predictor)
+{
+    const struct estimate *untraced = untraced_estimate(predictor, predictor->usual);
+    if (!predictor->has_steps || !untraced)
+        return;
+    int64_t recorded_ns = predictor->groups.items[predictor->usual].median_ns;
+    bool is_known = predictor->steps->rows.items[predictor->usual].sums.of[IDLE_TRACING];
+    if (is_known && (double)recorded_ns > SLOWED_RATIO * (double)untraced->ns)
+        buffer_printf(text, " That is without tracing, which made a step of about %s take %s.",
+                      duration_text(untraced->ns).text, duration_text(recorded_ns).text);
+}
+
 static struct table *make_table(void *state, struct analysis *analysis)
 {
     const struct findings *findings = state;
@@ -173,6 +188,7 @@ static struct table *make_table(void *state, struct analysis *analysis)
     } else {
         double busy = (double)waste->busy_ns / (double)findings->steady_ns;
         limit = describe_loop(&text, findings, busy);
+        append_untraced(&text, findings->predictor);
         row_set_real(row, BUSY, busy);
         row_set_integer(row, LOOP, findings->steady_ns);
         row_set_integer(row, STARTUP, waste->steady_state->from_ns);
