@@ -47,6 +47,7 @@ def test_a_size_bounds_the_folder_and_totals_cover_the_whole_run(folder):
     assert set(kept) <= {"main/gemm", "gemm"}
     assert 10_000 < kept["main/gemm"] < 400_000
     assert totals(folder) == {"early": (1, 1000), "gemm": (400_000, 400_000_000)}
+    assert "startup" not in {row["phase"] for row in report(folder)["time"]}
     assert report(folder)["health"]["clean"]
 
 

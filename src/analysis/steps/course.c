@@ -86,11 +86,6 @@ static void label_training(struct course *course, struct phase_clock *clock,
 
 /* ---- Tokens ---- */
 
-static bool generates(enum phase phase)
-{
-    return phase == PHASE_GENERATION || phase == PHASE_PREFILL || phase == PHASE_DECODE;
-}
-
 static void begin_token(struct course *course, struct phase_clock *clock,
                         struct launch_view *launch, enum phase phase)
 {
@@ -162,7 +157,7 @@ void course_label(struct course *course, struct phase_clock *clock, struct launc
 {
     if (launch->is_borrowed)
         launch->phase = phase_if_borrowed(clock, launch);
-    if (!generates(launch->phase)) {
+    if (!phase_generates(launch->phase)) {
         label_training(course, clock, launch);
         return;
     }

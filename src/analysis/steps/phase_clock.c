@@ -143,18 +143,13 @@ static void give(struct sharing *sharing, enum phase phase, int64_t ns, bool is_
         gap->idle_ns += ns;
 }
 
-static bool generates(enum phase phase)
-{
-    return phase == PHASE_GENERATION || phase == PHASE_PREFILL || phase == PHASE_DECODE;
-}
-
 /* A stack may say less than the work on both sides of it: autograd's threads have none of their
  * caller's frames, and only its launches show that a function evaluates. */
 static enum phase phase_in_gap(const struct sharing *sharing, enum phase seen)
 {
     enum phase before = sharing->clock->phase, after = sharing->end->phase;
-    if (seen == PHASE_GENERATION && (generates(after) || generates(before)))
-        return generates(after) ? after : before;
+    if (seen == PHASE_GENERATION && (phase_generates(after) || phase_generates(before)))
+        return phase_generates(after) ? after : before;
     if (before == PHASE_EVALUATION && after == PHASE_EVALUATION)
         return phase_within(PHASE_EVALUATION, seen);
     if (seen != PHASE_OTHER)

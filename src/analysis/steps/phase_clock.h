@@ -97,6 +97,11 @@ void phase_clock_enter(struct phase_clock *clock, enum phase phase);
 /* Gives the time that a phase has had since its sum read `since` to another. */
 void phase_sums_move(struct phase_sum *from, struct phase_sum since, struct phase_sum *to);
 
+static inline bool phase_generates(enum phase phase)
+{
+    return phase == PHASE_GENERATION || phase == PHASE_PREFILL || phase == PHASE_DECODE;
+}
+
 static inline bool phase_is_between_steps(const struct phase_clock *clock, enum phase phase)
 {
     return phase == PHASE_CHECKPOINT || (phase == PHASE_EVALUATION && clock->trains);

@@ -74,7 +74,7 @@ struct timed_process *wall_time_meet(struct wall_time *wall_time, const struct o
                           ? LESSER(launch->start_ns, operation->start_ns)
                           : operation->start_ns;
     struct timed_process *timed = timed_of(wall_time, operation->queue->process, seen_ns);
-    timed->has_launched = wall_time->has_operations = true;
+    timed->has_launched = true;
     timed->launcher = launch ? launch->thread : NULL;
     timed->clock.has_clues = true;
     return timed;
@@ -82,6 +82,8 @@ struct timed_process *wall_time_meet(struct wall_time *wall_time, const struct o
 
 void wall_time_begin_batch(struct wall_time *wall_time, const struct batch *batch)
 {
+    wall_time->operations += wall_time->batch_operations;
+    wall_time->batch_operations = batch->operation_count;
     /* A scope that reaches into a slice begins before it, and a launch is known to be unfinished
      * only long after. */
     for (size_t i = 0; !wall_time->part_began && i < batch->event_count; i++) {
@@ -179,6 +181,29 @@ static void add_span(struct wall_time *wall_time, const struct thread *thread, e
         phase_clock_note_span(&timed->clock, phase, start_ns, end_ns);
 }
 
+/* A flight recorder's totals that count more than has been read show that the start is gone. */
+static void add_total(struct wall_time *wall_time, const struct batch_event *event)
+{
+    const struct total_record *total = RECORD_AS(total, event->moment->record);
+    if (wall_time->is_stretch ||
+        total->count <= 2 * (wall_time->operations + event->operations_before))
+        return;
+    wall_time->is_stretch = wall_time->has_stretch = true;
+    VECTOR_EACH (timed, &wall_time->timed) {
+        struct phase_clock *clock = &(*timed)->clock;
+        struct phase_sum *other = &clock->sums[PHASE_OTHER];
+        int64_t gone_ns = GREATER(wall_time->part_start_ns - clock->start_ns, 0);
+        if ((*timed)->has_launched) {
+            gone_ns = LESSER(gone_ns, other->ns - other->busy_ns);
+            other->ns -= gone_ns;
+        } else {
+            clock->until_ns += gone_ns;
+        }
+        clock->start_ns += gone_ns;
+        (*timed)->began_earlier = true;
+    }
+}
+
 static void add_moment(struct wall_time *wall_time, const struct batch_event *event)
 {
     const struct record *record = event->moment->record;
@@ -189,7 +214,7 @@ static void add_moment(struct wall_time *wall_time, const struct batch_event *ev
     else if (record->kind == RECORD_process_start)
         add_start(wall_time, RECORD_AS(process_start, record));
     else if (record->kind == RECORD_total)
-        wall_time->is_stretch |= !wall_time->has_operations;
+        add_total(wall_time, event);
 }
 
 void wall_time_add_aside(struct wall_time *wall_time, const struct batch_event *aside)
@@ -301,7 +326,8 @@ void wall_time_end_part(struct wall_time *wall_time)
         }
     }
     wall_time->timed.count = wall_time->by_process.count = wall_time->by_thread.count = 0;
-    wall_time->part_began = wall_time->has_operations = false;
+    wall_time->part_began = wall_time->is_stretch = false;
+    wall_time->operations = wall_time->batch_operations = 0;
     map_free(&wall_time->recordings);
     arena_free(&wall_time->arena);
 }
@@ -348,7 +374,7 @@ void wall_time_finish(struct wall_time *wall_time)
     scale_account(account, covered_ns);
     /* Between another profiler's windows, nothing was recorded. */
     bool imported = timeline_property(wall_time->timeline, "imported_from");
-    bool whole = !imported && !is_partial(wall_time);
+    bool whole = !imported && !is_partial(wall_time) && !wall_time->has_stretch;
     struct phase_sum *between = &account->sums[imported ? PHASE_NOT_RECORDED : PHASE_OTHER];
     between->ns += until_ns - first_ns - covered_ns;
     between->count += holes;

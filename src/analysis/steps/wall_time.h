@@ -45,8 +45,9 @@ struct wall_time {
     VECTOR(uint8_t) phase_by_scope_name; /* plus one */
     VECTOR(struct life) lives;
     struct map recordings;
-    struct arena arena; /* of this part */
-    bool part_began, has_operations, is_stretch;
+    struct arena arena;                       /* of this part */
+    bool part_began, is_stretch, has_stretch; /* the last is for all parts */
+    uint64_t operations, batch_operations; /* of this part: before the present batch, and in it */
     int64_t part_start_ns, part_end_ns;
     struct life span;
     struct wall_account idle_account; /* of a process that launched nothing */
