@@ -96,7 +96,8 @@ class Bench:
         """1,024 ranks of 4,000 operations, each on a host of its own"""
         tapes = [self.tape(RANK_OPERATIONS, rank) for rank in range(RANKS)]
         one = partial(cost_of, GPUTAPE, "report", self.tape(RANKS * RANK_OPERATIONS))
-        return {"one tape": one} | self.both(tapes[0].parent)
+        whatif = partial(cost_of, GPUTAPE, "whatif", tapes[0].parent, "--graphs")
+        return {"one tape": one} | self.both(tapes[0].parent) | {"whatif": whatif}
 
     def scaling(self) -> Contenders:
         """ten times the operations"""

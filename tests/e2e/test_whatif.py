@@ -392,7 +392,7 @@ def test_a_missing_rank_is_named(tmp_path):
 
 
 def exchange(tape, receives_first):
-    """Rank 1 computes and sends to rank 0, which answers. If both receive first, no clock is right."""
+    """Rank 1 computes and sends, and rank 0 answers. If both receive first, a clock is wrong."""
     shared = Tape()
     first, second = (untraced(Streams(shared, pid=100 + n, rank=n)) for n in range(2))
     for sequence in range(1, 13):

@@ -11,7 +11,7 @@
 enum {
     /* In operations: */
     LEAST_ROOM = 4096,
-    MOST_ROOM = 1 << 19,
+    MOST_ROOM = 1 << 18,
     ROOM_IN_ALL = 10 * LEAST_ROOM,
 
     STEPS_IN_ROOM = 3,
@@ -49,16 +49,21 @@ static size_t room_taken(const struct draw *draw)
     return taken;
 }
 
+static void drop(struct draw *draw, size_t position)
+{
+    struct kept_stretch **place = &draw->kept.items[position];
+    stretch_free(*place);
+    memmove(place, place + 1, (--draw->kept.count - position) * sizeof *place);
+}
+
 /* Drops stretches with worse lots than the new one's, if that makes room for it. */
 static bool make_room(struct draw *draw, uint64_t lot)
 {
     while (room_taken(draw) + draw->room > GREATER(ROOM_IN_ALL, 2 * draw->room)) {
         size_t worst = position_of_worst(draw);
-        struct kept_stretch **place = &draw->kept.items[worst];
-        if (rank_of(draw, *place) < lot)
+        if (rank_of(draw, draw->kept.items[worst]) < lot)
             return false;
-        stretch_free(*place);
-        memmove(place, place + 1, (--draw->kept.count - worst) * sizeof *place);
+        drop(draw, worst);
     }
     return true;
 }
@@ -370,9 +375,22 @@ void draw_end_part(struct draw *draw)
     draw->part++;
 }
 
+/* A graph takes three times its stretch's memory, so of two huge ones only the fuller is replayed.
+ */
+static void drop_emptiest(struct draw *draw)
+{
+    size_t emptiest = 0;
+    for (size_t i = 1; i < draw->kept.count; i++)
+        if (draw->kept.items[i]->operations.count <= draw->kept.items[emptiest]->operations.count)
+            emptiest = i;
+    drop(draw, emptiest);
+}
+
 void draw_finish(struct draw *draw)
 {
     size_t count = 0;
+    while (draw->kept.count > 1 && room_taken(draw) > MOST_ROOM)
+        drop_emptiest(draw);
     VECTOR_EACH (each, &draw->kept) {
         struct kept_stretch *last = count ? draw->kept.items[count - 1] : NULL;
         if (last && last->number + 1 == (*each)->number && last->part == (*each)->part &&

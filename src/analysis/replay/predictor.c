@@ -5,6 +5,9 @@
 
 #include <math.h>
 
+/* More take several times as long so, and their step seldom fits in one graph. */
+enum { MOST_INPUTS_SIDE_BY_SIDE = 64 };
+
 static bool wants_scope(const void *context, const char *name)
 {
     const struct changes *changes = context;
@@ -167,12 +170,19 @@ const struct fold predictor_fold = {
 
 static void open_job_predictor(void *state, struct analysis *analysis)
 {
+    static const struct fold side_by_side = {0}; /* since it takes no parts */
+    const struct changes *changes = analysis->options.changes;
     *(struct predictor **)state = analysis_require(analysis, &predictor_fold);
+    if (timeline_input_count(analysis->timeline) <= MOST_INPUTS_SIDE_BY_SIDE ||
+        (changes && changes_of_kind(changes, CHANGE_PUNCTUAL) |
+                        changes_of_kind(changes, CHANGE_OVERLAP_COMMUNICATION)))
+        analysis_require(analysis, &side_by_side);
 }
 
 const struct fold job_predictor_fold = {
     .size = sizeof(struct predictor *),
     .open = open_job_predictor,
+    .takes_parts = true,
 };
 
 const struct estimate *untraced_estimate(const struct predictor *predictor, size_t group)

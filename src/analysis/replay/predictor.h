@@ -44,8 +44,8 @@ struct predictor {
 
 /* Its state is a struct predictor. */
 extern const struct fold predictor_fold;
-/* The same with all hosts' ranks read side by side, so that they meet in one graph. Its state is a
- * pointer to the predictor. */
+/* The same with all hosts' ranks read side by side, so that they meet in one graph; unless they are
+ * very many, and no change is about them. Its state is a pointer to the predictor. */
 extern const struct fold job_predictor_fold;
 
 enum prediction_wish {

@@ -23,6 +23,7 @@ struct step_finder {
     VECTOR(struct usual) by_work;
     VECTOR(uint8_t) phase_by_path; /* plus one */
     struct step_series results[STEP_KIND_COUNT];
+    uint64_t step_size;           /* the sum of the processes' */
     struct map results_by_number; /* of the series that each process chose */
 };
 

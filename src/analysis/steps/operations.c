@@ -427,17 +427,17 @@ static void blame_tracing(struct step_finder *finder, struct step_meter *meter,
         step_figures_blame_tracing(&finder->steps.run, gap->cause, gap->tracing_ns);
 }
 
-/* Of all the processes that run side by side, as far as their steps are known by now. */
-static RARELY void tell_step_size(struct step_finder *finder, size_t position)
+/* The draw needs that of all the processes that run side by side. */
+static RARELY void tell_step_size(struct step_finder *finder, struct stepped_process *process,
+                                  size_t position)
 {
     struct draw *draw = finder->steps.draw;
-    uint64_t operations = 0;
-    VECTOR_EACH (process, &finder->by_process) {
-        const struct step_series *best = *process ? stepped_process_choose(*process) : NULL;
-        operations += best && best->count ? best->operations / best->count : 0;
-    }
+    const struct step_series *best = stepped_process_choose(process);
+    finder->step_size -= process->step_size;
+    process->step_size = best && best->count ? best->operations / best->count : 0;
+    finder->step_size += process->step_size;
     draw->has_large_step = false;
-    draw_set_step_size(draw, (struct step_size){draw->operations + position, operations});
+    draw_set_step_size(draw, (struct step_size){draw->operations + position, finder->step_size});
 }
 
 HOT_LOOP void step_finder_add_operations(struct step_finder *finder,
@@ -460,6 +460,6 @@ HOT_LOOP void step_finder_add_operations(struct step_finder *finder,
         if (gap_known_tracing_ns(&annotated->gaps[position]))
             blame_tracing(finder, &process->meter, &annotated->gaps[position]);
         if (finder->steps.draw && UNLIKELY(finder->steps.draw->has_large_step))
-            tell_step_size(finder, position);
+            tell_step_size(finder, process, position);
     }
 }

@@ -28,6 +28,7 @@ struct stepped_process {
     uint64_t unlinked;  /* operations whose launch came before the recording */
     bool is_settled;    /* so that no loop is looked for */
     uint64_t review_at; /* a count of operations */
+    uint64_t step_size; /* in operations, as the draw was last told */
     struct course course;
     struct loops loops;
     struct marked marked;

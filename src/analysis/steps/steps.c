@@ -97,6 +97,7 @@ static void end_part(void *state)
         free_process(*process);
     }
     finder->by_process.count = finder->by_thread.count = 0;
+    finder->step_size = 0;
     wall_time_end_part(&finder->wall_time);
     if (finder->steps.draw)
         draw_end_part(finder->steps.draw);
