@@ -20,7 +20,7 @@ require_library(lz4 lz4.h lz4)
 require_library(yajl yajl/yajl_parse.h yajl)
 require_library(sqlite sqlite3.h sqlite3)
 require_library(libdw elfutils/libdwfl.h dw)
-require_library(libelf gelf.h elf)
+require_library(libelf gelf.h elf) # it comes with libdw
 # The C++ library's demangler gives up on names over 1,024 bytes, which CUTLASS kernels exceed.
 require_library(demangler demangle.h iberty_pic iberty)
 

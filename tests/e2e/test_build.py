@@ -12,6 +12,7 @@ HEADERS = {
     "yajl": "yajl/yajl_parse.h",
     "sqlite": "sqlite3.h",
     "libdw": "elfutils/libdwfl.h",
+    "libelf": "gelf.h",
     "demangler": "libiberty/demangle.h",
 }
 
@@ -37,7 +38,7 @@ def test_a_missing_library_stops_it_with_the_line_that_installs_all(tmp_path, mi
     errors = make("all", tmp_path / "build", *only_there, status=2).stderr
     assert f"without {', '.join(missing)}." in " ".join(errors.split())
     (line,) = re.findall(r"sudo (?:apt-get|dnf) install .*", errors)
-    assert len(line.split()[3:]) == len(HEADERS)
+    assert len(line.split()[3:]) == len(HEADERS) - 1, "libelf comes with libdw"
     if "apt-get" in line:
         assert line in (ROOT / "docs/installing.md").read_text()
         assert set(line.split()[3:]) <= set((ROOT / "deps/apt/build.txt").read_text().split())

@@ -70,7 +70,7 @@ def test_the_demo_shows_a_real_report(tmp_path):
     (tmp_path / "nvidia-smi").symlink_to(need("false"))
     without_gpu = ["sh", "-c", 'PATH=$0:$PATH exec "$@"', tmp_path]
     shown = run(*without_gpu, ROOT / "scripts" / "demo", env={"GPUTAPE_BUILD": tmp_path}).stdout
-    assert "Mean temperature" in shown and "diffuse" in shown and "relax" in shown
+    assert "Mean temperature" in shown and "diffuse" in shown and "heat.c:" in shown
     counts = {
         kernel["name"]: kernel["count"] for kernel in report(tmp_path / "demo.tape")["kernels"]
     }

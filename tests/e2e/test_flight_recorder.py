@@ -168,7 +168,9 @@ def test_one_rank_saves_them_all(folder):
         meet(loud)
         go_on(loud)
         eventually(lambda: len(saved(folder)) == 2)
-    assert {reason(tape) for tape in saved(folder)} == {"fault: fake_wait failed"}
+    assert {reason(tape).partition(" at ")[0] for tape in saved(folder)} == {
+        "fault: fake_wait failed"
+    }
     assert kernels(folder / "saved" / "001") == {"quiet": 1, "loud": 1}
 
 
@@ -177,7 +179,8 @@ def test_a_stall_is_named_once_and_the_program_goes_on(folder):
     result = record(folder, SCENES, *steps.split(), flags=["-q", "--stall", "1s", "--keep", "9s"])
     stalls = [line for line in result.stderr.splitlines() if line.startswith("gputape: stall")]
     assert len(stalls) == 1
-    assert stalls[0].endswith("on device 0, queue 7 the oldest is spin in scope step")
+    assert "on device 0, queue 7 the oldest is spin in scope step, launched at " in stalls[0]
+    assert "scenes.c:" in stalls[0]
     assert [reason(tape)[:6] for tape in saved(folder)] == ["stall:"]
     assert kernels(folder) == {"ok": 1, "step/spin": 1, "after": 1}
 

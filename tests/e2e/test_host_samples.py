@@ -289,7 +289,7 @@ def test_frames_and_threads_that_vanish_give_no_false_stack(tape, version):
             for i in range(20):
                 scope = {}
                 exec("def made(n): return n and sum(made(n - 1) for _ in [0])", scope)
-                scope["made"](i)
+                scope["made"](i * 5)
         def deep(n): return deep(n - 1) if n else spin(0.15)
         end = time.perf_counter() + 0.7
         while time.perf_counter() < end:

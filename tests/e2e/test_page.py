@@ -192,7 +192,7 @@ def test_a_long_tape_is_summarised_and_says_so(browser, show, tape):
     assert show(tape).stat().st_size < TEN_MEGABYTES
     assert "This long tape is summarised" in words(browser, "#timeline")
     assert "300,000 operations" in words(browser, "#summary")
-    assert "Mended: from about" in words(browser, "#advice")
+    assert "If mended: from about" in words(browser, "#advice")
     show(tape, "--from", "5s", "--to", "6s")
     assert "summarised" not in words(browser, "#timeline")
 

@@ -163,12 +163,13 @@ def test_step_numbers_fold_and_layer_numbers_stay(tape):
             with gputape.scope(f"step {step}"):
                 for layer in range(3):
                     with gputape.scope(f"layer {layer}"):
-                        kernels.launch("fast", 1)
+                        for _ in range(4**layer):  # equal layers would be one row
+                            kernels.launch("fast", 1)
         kernels.wait()
     """
     record_python(tape, source)
     rows = [row for row in report(tape, "--view", "tree")["tree"] if row["calls"]]
-    assert [row["operations"] for row in rows if row["name"].startswith("step")] == [900]
+    assert [row["operations"] for row in rows if row["name"].startswith("step")] == [6300]
     layers = {row["name"]: row["calls"] for row in rows if row["name"].startswith("layer")}
     assert layers == {"layer 0": 300, "layer 1": 300, "layer 2": 300}
 

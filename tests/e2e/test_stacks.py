@@ -102,7 +102,7 @@ def test_the_tape_holds_each_lines_text(tape, tmp_path, newline):
     program.write_bytes(newline.join(lines).encode())
     record(tape, sys.executable, program, env=WITH_KERNELS)
     program.unlink()
-    texts = sources(tape)
+    texts = sources(tape, "saved.py")
     assert texts["<module>", 1] == "import kernels; kernels.launch('fast', 0)"
     assert texts["<module>", 3] == "kernels.launch('fast', 0)  # é"
     assert texts["<module>", 4] == "kernels.launch('fast', 0)  #" + "é" * 186 + "..."

@@ -191,7 +191,7 @@ class OnAnyDriver:
 
     def test_a_wait_for_another_stream_does_not_clear_a_stall(self, tape):
         steps = ("spin=700000", "scope=step", "spin=5000000", "scope")
-        steps += ("sleep=100000", "sync-elsewhere") * 30
+        steps += ("repeat=300", "sleep=10000", "sync-elsewhere", "repeat")
         result = self.record(tape, *steps, "sync", flags=["-q", "--stall", "1s"])
         assert result.stderr.count("the oldest is spin in scope step") == 1
 

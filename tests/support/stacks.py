@@ -47,8 +47,9 @@ def line_with(path, text):
     return number
 
 
-def sources(tape):
-    return {(frame["function"], frame["line"]): frame["source"] for frame in dump(tape, "frame")}
+def sources(tape, file=""):
+    frames = [frame for frame in dump(tape, "frame") if (frame["file"] or "").endswith(file)]
+    return {(frame["function"], frame["line"]): frame["source"] for frame in frames}
 
 
 def properties(tape):

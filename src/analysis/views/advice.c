@@ -189,7 +189,7 @@ static void print(const struct table *table, const struct terminal *terminal)
         terminal->row_limit ? LESSER(terminal->row_limit, table->rows.count) : table->rows.count;
     for (size_t i = 0; i < count; i++) {
         const struct cell *cells = table->rows.items[i]->cells;
-        char *heading = text_format("%s. Mended: %s.", cells[TITLE].text, cells[GAIN].text);
+        char *heading = text_format("%s. If mended: %s.", cells[TITLE].text, cells[GAIN].text);
         terminal_print(terminal, STYLE_PLAIN, "  %zu. ", i + 1);
         terminal_print_wrapped(terminal, STYLE_WARNING, INDENT, heading);
         free(heading);

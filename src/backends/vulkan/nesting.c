@@ -294,7 +294,8 @@ static void define_work(struct tree *tree, uint32_t position)
         span->traits |= SPAN_MAY_BE_INSTANT;
 }
 
-/* A label is where the first work in it is, which spares taking a stack for it. */
+/* A label is where the first work in it is, which spares taking a stack for it. With none in it,
+ * it is where its parent is. */
 static void place_labels(struct tree *tree)
 {
     struct span *spans = tree->room.spans.items;
@@ -303,6 +304,9 @@ static void place_labels(struct tree *tree)
         if (parent && spans[position].stack && !tree->room.origins.items[parent - 1].mark)
             spans[parent - 1].stack = spans[position].stack;
     }
+    for (uint32_t position = 0; position < tree->room.spans.count; position++)
+        if (spans[position].parent && !spans[position].stack)
+            spans[position].stack = spans[spans[position].parent - 1].stack;
 }
 
 static struct tree tree_of(const struct submission *submission, struct tree_room room,

@@ -25,7 +25,7 @@ struct progress {
     int64_t moved_ns, asked_ns, tell_at_ns;
     /* Since it was asked: */
     bool revived;
-    uint64_t awaited_queues; /* the queue_bits of the waits that have returned */
+    VECTOR(uint32_t) awaited_queues; /* of the waits that have returned, until they are judged */
     uint64_t finished, given_up;
     double finished_ns;
     VECTOR(struct suspect) suspects; /* the oldest on each queue */
@@ -40,16 +40,12 @@ static struct progress *progress_of(struct stalls *stalls, uint32_t process)
 }
 
 /* A wait with no queue, as for an event or a whole device, may have been for any. */
-static uint64_t queue_bits(uint32_t queue)
+static bool shows_life(struct progress *progress)
 {
-    return queue ? UINT64_C(1) << queue % 64 : UINT64_MAX;
-}
-
-static bool shows_life(const struct progress *progress)
-{
-    VECTOR_EACH (suspect, &progress->suspects)
-        if (progress->awaited_queues & queue_bits(suspect->queue))
-            return true;
+    VECTOR_EACH (queue, &progress->awaited_queues)
+        VECTOR_EACH (suspect, &progress->suspects)
+            progress->revived |= !*queue || *queue == suspect->queue;
+    progress->awaited_queues.count = 0;
     return progress->revived;
 }
 
@@ -58,6 +54,7 @@ static void forget_suspects(struct progress *progress)
     VECTOR_EACH (suspect, &progress->suspects)
         VECTOR_FREE(&suspect->text);
     VECTOR_FREE(&progress->suspects);
+    VECTOR_FREE(&progress->awaited_queues);
 }
 
 static void describe(struct buffer *text, const struct definitions *definitions,
@@ -151,7 +148,8 @@ void stalls_take_record(struct stalls *stalls, uint32_t thread, const struct rec
         forget_suspects(progress);
         free(map_remove(&stalls->by_process, process));
     } else if (ends_wait) {
-        progress->awaited_queues |= queue_bits(call->queue);
+        if (progress->phase == ASKED || progress->phase == SUSPECTED)
+            VECTOR_PUSH(&progress->awaited_queues, call->queue);
     } else if (progress->phase == MOVING) {
         progress->moved_ns = stalls->now_ns;
     } else {
@@ -199,7 +197,7 @@ static void suspect_the_unfinished(struct stalls *stalls, const struct split_tap
     if (progress->tell_at_ns <= progress->asked_ns) {
         /* It has stalled, whatever came of it since. */
         progress->revived = false;
-        progress->awaited_queues = 0;
+        progress->awaited_queues.count = 0;
     } else if (progress->finished) {
         double at_its_pace_ns =
             progress->finished_ns / (double)progress->finished * (double)progress->given_up;

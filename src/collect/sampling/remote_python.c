@@ -246,6 +246,15 @@ static bool bytecode_offset(const struct remote_python *python, const struct pyt
     return distance >= -2 && distance / 2 <= (int64_t)number_in(code_head, layout->object_type + 8);
 }
 
+/* Frames that were freed and used again meanwhile can make a ring. */
+static bool is_listed(const struct python_frames *frames, uint64_t address)
+{
+    VECTOR_EACH (frame, frames)
+        if (frame->address == address)
+            return true;
+    return false;
+}
+
 /* Lists them innermost first. `is_cut` is set if the outer ones are left out. */
 static bool list_frames(const struct remote_python *python, uint64_t address,
                         struct python_scratch *scratch, bool *is_cut)
@@ -260,6 +269,8 @@ static bool list_frames(const struct remote_python *python, uint64_t address,
     for (int step = 0; address; step++) {
         if (step == MOST_STEPS || !remote_windows_read(&scratch->windows, address, head, size))
             return false;
+        if (python->minor == 10 && !word_in(head, 0)) /* an object that nothing refers to */
+            return false;
         struct python_frame frame = {
             address, word_in(head, layout->frame_code) & ~(uint64_t)PYTHON_CODE_TAG_BITS,
             python->minor == 10 ? number_in(head, layout->frame_instruction)
@@ -271,7 +282,7 @@ static bool list_frames(const struct remote_python *python, uint64_t address,
         if (is_shim || !frame.code)
             continue;
         if ((*is_cut = frames->count == LIMIT_STACK_DEPTH - 1))
-            return true;
+            return !is_listed(frames, frame.address);
         VECTOR_PUSH(frames, frame);
     }
     /* From 3.12 the outermost is always a shim, so this chain was cut by a frame that returned. */
@@ -315,9 +326,8 @@ static bool is_same_frame(const struct python_frame *a, const struct python_fram
     return a->address == b->address && a->code == b->code && a->instruction == b->instruction;
 }
 
-enum python_reading remote_python_read(const struct remote_python *python, uint64_t state,
-                                       uint32_t tid, struct stack_tree *tree,
-                                       struct python_frames *frames, struct python_scratch *scratch)
+static enum python_reading list_thread(const struct remote_python *python, uint64_t state,
+                                       uint32_t tid, struct python_scratch *scratch, bool *is_cut)
 {
     const struct python_layout *layout = &python->layout;
     char head[STATE_HEAD_BYTES];
@@ -327,8 +337,30 @@ enum python_reading remote_python_read(const struct remote_python *python, uint6
         layout->thread_cframe
             ? remote_word(python->pid, word_in(head, layout->thread_cframe) + layout->current_frame)
             : word_in(head, layout->current_frame);
-    bool is_cut = false;
-    if (!list_frames(python, innermost, scratch, &is_cut))
+    *is_cut = false;
+    return list_frames(python, innermost, scratch, is_cut) ? PYTHON_READ : PYTHON_TORN;
+}
+
+static uint64_t outermost_listed(const struct python_scratch *scratch)
+{
+    return scratch->frames.count ? scratch->frames.items[scratch->frames.count - 1].address : 0;
+}
+
+enum python_reading remote_python_read(const struct remote_python *python, uint64_t state,
+                                       uint32_t tid, struct stack_tree *tree,
+                                       struct python_frames *frames, struct python_scratch *scratch)
+{
+    bool is_cut;
+    enum python_reading reading = list_thread(python, state, tid, scratch, &is_cut);
+    if (reading != PYTHON_READ)
+        return reading;
+    /* Before 3.12 nothing marks the outermost frame, and a generator that yields meanwhile looks
+     * like one. So a new one has to be found twice. */
+    uint64_t outermost = outermost_listed(scratch);
+    if (python->minor < 12 && !is_cut && outermost &&
+        !(frames->count && frames->items[0].address == outermost) &&
+        (list_thread(python, state, tid, scratch, &is_cut) != PYTHON_READ ||
+         outermost_listed(scratch) != outermost))
         return PYTHON_TORN;
     /* The innermost is always read: code that is made and dropped in a loop comes back alike. */
     const struct python_frames *fresh = &scratch->frames;

@@ -27,7 +27,7 @@ function findingView(row, position) {
   return element(
     "li",
     {},
-    element("h3", {}, `${position + 1}. ${shown("title")}. Mended: ${shown("gain")}.`),
+    element("h3", {}, `${position + 1}. ${shown("title")}. If mended: ${shown("gain")}.`),
     element("p", { class: "note", title: row.get("line")?.value }, place.filter(Boolean).join(" ")),
     shown("source") && element("p", {}, element("code", {}, shown("source"))),
     inner && element("p", { class: "note", title: row.get("inner_line").value }, `inside ${inner}`),
