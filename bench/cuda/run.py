@@ -28,6 +28,7 @@ PYTORCH = [sys.executable, Path(__file__).with_name("pytorch.py")]
 FLOOR = ["env", f"CUDA_INJECTION64_PATH={BUILD / 'bench' / 'libcuda_floor.so'}"]
 TAPE = "run.tape"
 LOOP = "training loop"
+DEFAULTS = "untraced", "floor", "gputape", LOOP
 
 
 def recorded(*options: str | Path) -> Command:
@@ -90,6 +91,10 @@ def pytorch_contenders(copies: int) -> dict[str, Command]:
     }
 
 
+def chosen(contenders: dict[str, Command], few: bool) -> dict[str, Command]:
+    return {k: v for k, v in contenders.items() if not few or k.partition("#")[0] in DEFAULTS}
+
+
 def take_turn(name: str, worker: Worker) -> Figures:
     """A peer that dies is named, and leaves the others their run."""
     try:
@@ -129,10 +134,10 @@ def print_added(samples: Samples, figure: str) -> None:
     print_samples({f"added to {figure}": added}, "floor")
 
 
-def run_launches(folder: Path, processes: int, rounds: int) -> None:
+def run_launches(folder: Path, processes: int, rounds: int, few: bool) -> None:
     samples: Samples = defaultdict(dict)
     for generation in range(processes):
-        with started(launch_contenders(), folder / f"launches{generation}") as workers:
+        with started(chosen(launch_contenders(), few), folder / f"launches{generation}") as workers:
             take_rounds(samples, workers, rounds)
     print_losses(workers)
     print_samples(samples, "floor")
@@ -157,9 +162,9 @@ def run_training_loop(worker: Worker) -> None:
         print(f"  {figure:<32}{value:>12.6g}")
 
 
-def run_pytorch(folder: Path, processes: int, rounds: int, keep: Path | None) -> None:
+def run_pytorch(folder: Path, processes: int, rounds: int, few: bool, keep: Path | None) -> None:
     samples: Samples = defaultdict(dict)
-    with started(pytorch_contenders(processes), folder / "pytorch") as workers:
+    with started(chosen(pytorch_contenders(processes), few), folder / "pytorch") as workers:
         take_rounds(samples, {name: w for name, w in workers.items() if name != LOOP}, rounds)
         print_samples(samples, "floor")
         run_training_loop(workers[LOOP])
@@ -174,9 +179,11 @@ def main() -> None:
     parser.add_argument("--processes", type=int, default=3, help="for each contender")
     parser.add_argument("--rounds", type=int, default=7, help="for each process")
     parser.add_argument("--keep", type=Path, help="where to copy the training loop's tape")
+    parser.add_argument("--few", action="store_true", help="only untraced, the floor and defaults")
     arguments = parser.parse_args()
+    amounts = arguments.processes, arguments.rounds, arguments.few
     with tempfile.TemporaryDirectory() as folder:
         if arguments.only != "pytorch":
-            run_launches(Path(folder), arguments.processes, arguments.rounds)
+            run_launches(Path(folder), *amounts)
         if arguments.only != "launches" and importlib.util.find_spec("torch"):
-            run_pytorch(Path(folder), arguments.processes, arguments.rounds, arguments.keep)
+            run_pytorch(Path(folder), *amounts, arguments.keep)
