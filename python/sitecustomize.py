@@ -10,17 +10,11 @@ import sys
 folder = os.path.dirname(__file__)
 parent = "GPUTAPE_COLLECTOR" not in os.environ and os.environ.get("GPUTAPE_PARENT")
 wants_torch = "\x1fGPUTAPE_TORCH=" in parent if parent else "GPUTAPE_TORCH" in os.environ
-
-
-def runtime():
-    import ctypes
-
-    return ctypes.CDLL(os.path.join(folder, "..", "..", "libgputape.so"))
-
+runtime = os.path.join(folder, "..", "..", "libgputape.so")
 
 try:
     if parent:
-        runtime().gtrt_join_parent()
+        __import__("ctypes").CDLL(runtime).gtrt_join_parent()
     # Our extension needs the stable ABI of 3.10, which a free-threaded build lacks.
     is_recent = sys.hexversion >= 0x030A0000
     if is_recent and sys.implementation.name == "cpython" and "t" not in sys.abiflags:
@@ -29,7 +23,7 @@ try:
         gputape_hooks.recording_started(torch=wants_torch)
     elif wants_torch:
         NOTE_WARNING = 1
-        runtime().gtrt_note(
+        __import__("ctypes").CDLL(runtime).gtrt_note(
             NOTE_WARNING,
             b"--torch did nothing in one interpreter: use CPython 3.10 or later, with the GIL.",
         )

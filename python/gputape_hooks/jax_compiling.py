@@ -81,7 +81,8 @@ def describe_compiling(*_: Any) -> tuple[str, dict[str, Any]]:
 
 def watch_jit(pjit: Any) -> None:
     """Older releases trace elsewhere, and so give no reasons."""
-    mlir, compiler = sys.modules["jax._src.interpreters.mlir"], sys.modules["jax._src.compiler"]
+    mlir: Any = sys.modules["jax._src.interpreters.mlir"]
+    compiler: Any = sys.modules["jax._src.compiler"]
     mlir.lower_jaxpr_to_module = Traced(mlir.lower_jaxpr_to_module, COMPILATION, describe_lowering)
     build = compiler.compile_or_get_cached
     compiler.compile_or_get_cached = Traced(build, COMPILATION, describe_compiling)

@@ -39,7 +39,7 @@ class Trials:
         self.before = self.take_times()
 
     def run_operators(self) -> None:
-        """Like most, some call others in turn, and PyTorch does an observer's work for those too."""
+        """Like most, some call others, and PyTorch does an observer's work for those too."""
         tensor = self.tensor
         tensor.add(tensor).t().reshape(8).double().sum().neg()
 

@@ -19,6 +19,13 @@ static inline bool file_write_all(int descriptor, const void *bytes, size_t size
     return true;
 }
 
+/* Unlike a pipe, which gives each byte to only one of its readers. */
+static inline bool file_can_be_followed(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode));
+}
+
 static inline bool file_is_at(int descriptor, const char *path)
 {
     struct stat opened, named;

@@ -101,8 +101,9 @@ bool thread_next_chunk(struct thread *thread, enum lane_kind lane, size_t size)
         HOST_APPEND(thread, scope_end, .depth = thread->unsent_end, .time = ticks_now());
         thread->unsent_end = 0;
     }
+    thread->host_chunks += lane == LANE_HOST;
     if (lane == LANE_HOST &&
-        (++thread->host_chunks < TIMED_CHUNKS || !(thread->host_chunks % TIMED_CHUNKS)))
+        (thread->host_chunks < TIMED_CHUNKS || !(thread->host_chunks % TIMED_CHUNKS)))
         stacks_time_next();
     /* Attributes of an operation that was then dropped must not pass to the next. */
     if (lane == LANE_DEVICE && after_drops)

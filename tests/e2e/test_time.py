@@ -236,7 +236,8 @@ def test_diff_does_not_pass_a_run_whose_start_up_grew_greatly(tmp_path):
 
 
 def test_a_real_run_adds_up_to_its_wall_time(tape):
-    script = "import kernels, time; time.sleep(0.5)\nfor _ in range(9): kernels.launch('k', 500)\ntime.sleep(0.3)"
+    script = "import kernels, time; time.sleep(0.5)\n"
+    script += "for _ in range(9): kernels.launch('k', 500)\ntime.sleep(0.3)"
     began = time.monotonic_ns()
     record(tape, sys.executable, "-c", script, env=IMPORTS)
     took_ns = time.monotonic_ns() - began

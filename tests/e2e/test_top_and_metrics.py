@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import os
 import re
 import shlex
 import socket
@@ -80,6 +81,22 @@ def test_top_finds_running_recordings(tape, flags):
     with recording(tape, *flags):
         eventually(kernel_runs)
     assert not kernel_runs()
+
+
+def test_nothing_follows_a_tape_that_goes_into_a_pipe(tmp_path, tape):
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        refusal = gputape("record", "-o", pipe, "--metrics", 0, "--", "true", status=125)
+        assert "must be no pipe" in refusal.stderr
+        reader.read()
+        with scenes.recording(pipe, "launch", "gemm", 3, "wait", "meet") as process:
+            scenes.meet(process)
+            assert "cannot be read" in gputape("top", timeout=30).stdout
+            scenes.go_on(process)
+            assert process.wait() == 0
+        tape.write_bytes(reader.read())
+    assert scenes.kernels(tape) == {"gemm": 3} and report(tape)["health"]["clean"]
 
 
 def test_totals_and_metrics_outlast_what_is_kept(tape):

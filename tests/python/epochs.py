@@ -1,4 +1,4 @@
-"""A hand-written loop on PoCL: 3 epochs of 3 steps of 2 batches, each with a test and a checkpoint."""
+"""A plain loop on PoCL: 3 epochs of 3 steps of 2 batches, each with a test and a checkpoint."""
 
 import io
 

@@ -1,4 +1,4 @@
-"""The stacks and launches of PyTorch's training, for a simulated Program. Each launch takes 100 us."""
+"""The stacks and launches of PyTorch's training, for a simulated Program. A launch takes 100 us."""
 
 from support.simulation import SCRIPT, US
 

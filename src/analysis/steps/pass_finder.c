@@ -64,7 +64,8 @@ static double evidence_for(const struct pass_finder *finder, size_t stride, size
             took_ns[i] = end->launch_ns - end[-1].launch_ns;
         }
         qsort(took_ns, period - 1, sizeof *took_ns, compare_times);
-        slower += (double)took_ns[period - 1] > LEAST_SLOWING * (double)took_ns[(period - 1) / 2];
+        int64_t usual_ns = took_ns[(period - 1) / 2];
+        slower += (double)took_ns[period - 1] > LEAST_SLOWING * (double)usual_ns;
     }
     if ((double)slower < LEAST_SLOWER_SHARE * (double)passes || !passes)
         return 0;

@@ -110,7 +110,9 @@ static void add_switch(struct wall_time *wall_time, const struct batch_event *ev
         recording_of(wall_time, event->moment->input, gap->recording);
     if (!gap->closes && !recording->pauses++)
         recording->paused_since_ns = event->time_ns;
-    if (!gap->closes || !recording->pauses || --recording->pauses)
+    if (!gap->closes || !recording->pauses)
+        return;
+    if (--recording->pauses)
         return;
     recording->last_pause = (struct life){recording->paused_since_ns, event->time_ns};
     recording->paused_ns += event->time_ns - recording->paused_since_ns;

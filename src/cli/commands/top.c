@@ -1,4 +1,5 @@
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/options.h"
 #include "base/quantity.h"
 #include "cli/command.h"
@@ -68,7 +69,7 @@ static void find_recordings(struct top *top)
     VECTOR_EACH (recording, &recordings.found) {
         if (is_shown(top, recording->path))
             continue;
-        if (add_panel(top, recording->path, &error))
+        if (file_can_be_followed(recording->path) && add_panel(top, recording->path, &error))
             drop_ended(top);
         else
             top->unreadable++;

@@ -28,7 +28,7 @@ struct pace {
 /* Both append the reason to `alarm` if this was a slow one. `call` is the record's, or NULL. */
 void pace_take_scope(struct pace *pace, const struct scope *scope, struct buffer *alarm);
 void pace_take_record(struct pace *pace, uint32_t thread, const struct record *record,
-                      const struct open_call *call, struct buffer *alarm);
+                      const struct open_call *launch, struct buffer *alarm);
 
 /* After a sweep of the definitions. It also makes room, by dropping names that never repeated. */
 void pace_forget_ids(struct pace *pace);

@@ -1,4 +1,5 @@
 /* `record --metrics`: a thread of the recorder follows the tape, and answers Prometheus. */
+#include "base/files.h"
 #include "base/memory.h"
 #include "inject/injection.h"
 #include "live/metrics/server.h"
@@ -43,6 +44,8 @@ static bool tape_opened(const struct environment *environment, const char *path,
     (void)environment;
     if (!metrics.server)
         return true;
+    if (!file_can_be_followed(path))
+        return error_set(error, "--metrics reads the tape as it grows, so that must be no pipe");
     metrics.path = text_copy(path);
     sigset_t all, old;
     sigfillset(&all);
