@@ -14,6 +14,7 @@ import torch
 from torch.nn import functional
 
 TURN_SECONDS = float(os.environ.get("TURN_SECONDS", "0.25"))
+EXACT_SECONDS = 2  # the mean of a shorter turn is at the mercy of one slow kernel
 REPLAYS_A_WAIT = 16
 HEAD = 128
 Step = Callable[[], object]
@@ -84,7 +85,8 @@ def training(width: int, batch: int, length: int) -> dict[str, Step]:
         ]
         tokens = torch.randn(batch, length, width).bfloat16()
     model = torch.nn.Sequential(*layers).bfloat16()
-    optimiser = torch.optim.AdamW(model.parameters(), 1e-5)
+    # Were it to learn, its gradients would get so small that the optimiser's division slows down.
+    optimiser = torch.optim.AdamW(model.parameters(), 0.0)
 
     def step() -> None:
         optimiser.zero_grad()
@@ -139,7 +141,9 @@ def main(workload: str, mode: str = "") -> None:
             recording = gputape.record("exact.tape")
         figures: dict[str, float] = {}
         for name, step in steps.items():
-            figures |= take_turn(name, step, TURN_SECONDS / len(steps))
+            figures |= take_turn(
+                name, step, (EXACT_SECONDS if is_exact else TURN_SECONDS) / len(steps)
+            )
         if recording and (is_exact or mode == "stopped"):
             recording.stop()
             recording = None

@@ -11,6 +11,7 @@ from support.harness import (
     DEPS,
     GPUTAPE,
     ROOT,
+    dump,
     eventually,
     gputape,
     need,
@@ -67,6 +68,17 @@ def test_equal_ranks_time_the_same_launches(tmp_path):
     fewer, more = sorted(timed, key=len)
     assert len(more) < 15000 / 4
     assert len(fewer & more) > len(fewer) / 2
+
+
+def test_beside_proton_only_the_programs_own_launches_set_the_clock(tape, tmp_path):
+    proton = tmp_path / "libproton.so"
+    run("cc", "-shared", "-Wl,-soname,libproton.so", "-xc", "/dev/null", "-o", proton)
+    steps = "repeat=5", "kernels=1", "sleep=600000", "repeat"
+    record_light(tape, *steps, env=driver() | {"LD_PRELOAD": proton})
+    launches = [row["launch_ns"] for row in operations(tape)]
+    later = [p["time"] for p in dump(tape, "clock_pair") if p["time"] > launches[0] + 200e6]
+    assert later
+    assert all(any(0 <= launch - time < 200e6 for launch in launches) for time in later)
 
 
 def test_each_device_has_its_own_stamps(tape):

@@ -41,7 +41,9 @@ def test_it_records_and_reports(installed, tmp_path):
 
 def test_it_has_every_back_end(installed):
     folders = (ROOT / "src/backends").iterdir()
-    wanted = {f"libgputape-{folder.name}.so" for folder in folders if folder.name != "rocm"}
+    shared = "rocm", "trials"
+    wanted = {f"libgputape-{folder.name}.so" for folder in folders if folder.name not in shared}
+    wanted |= {f"gputape-trials-{api}" for api in ("cuda", "opencl", "vulkan")}
     assert wanted <= {path.name for path in (installed.package / "lib/gputape").iterdir()}
 
 

@@ -210,6 +210,8 @@ static void learn_latencies(struct replay *replay)
  */
 static void fit_early_launches(struct replay *replay)
 {
+    if (!replay->graph.edges.count)
+        return;
     struct edge *edges = replay->graph.edges.items, *end = edges + replay->graph.edges.count;
     const int64_t *recorded_ns = replay->graph.recorded_ns.items;
     for (struct edge *launch = edges; launch < end; launch++) {

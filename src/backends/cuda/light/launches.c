@@ -47,6 +47,8 @@ CUstream stream_of_call(const struct driver_call *call, const uint64_t *words)
 static inline __attribute__((always_inline)) void begin(struct launch *launch)
 {
     bool is_borrowed;
+    if (UNLIKELY(launch->need))
+        stamper_pair_clock_in_launch(launch->queue->context);
     uint32_t stack = launcher_stack(launch->launcher, launch->key.hash, launch->need, &is_borrowed);
     queue_note_order(launch->queue);
     launch->flags =

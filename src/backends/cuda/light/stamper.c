@@ -156,14 +156,40 @@ static bool ping(struct stamper *stamper, int64_t patience_ns)
     return true;
 }
 
-void stamper_pair_clock(struct context *context)
+static bool pairing_is_due(const struct context *context)
+{
+    return context->is_alive &&
+           clock_monotonic_ns() - RELAXED_LOAD(context->stamper.pinged_ns) > PING_EVERY_NS;
+}
+
+static void pair_clock(struct context *context)
 {
     struct visit visit;
-    if (context->is_alive && clock_monotonic_ns() - context->stamper.pinged_ns > PING_EVERY_NS &&
-        context_enter(context, &visit)) {
+    if (pthread_mutex_trylock(&context->stamper.lock) != 0)
+        return;
+    if (context_enter(context, &visit)) {
         ping(&context->stamper, PING_PATIENCE_NS);
         context_leave(&visit);
     }
+    pthread_mutex_unlock(&context->stamper.lock);
+}
+
+/* Proton hears of every launch, and can crash on one that comes from another thread as it stops. */
+void stamper_pair_clock(struct context *context)
+{
+    if (!pairing_is_due(context))
+        return;
+    if (library_is_loaded("libproton.so"))
+        RELAXED_STORE(context->stamper.launches_pair_clock, true);
+    else
+        pair_clock(context);
+}
+
+void stamper_pair_clock_in_launch(struct context *context)
+{
+    if (RELAXED_LOAD(context->stamper.launches_pair_clock) &&
+        atomic_exchange(&context->stamper.launches_pair_clock, false))
+        pair_clock(context);
 }
 
 /* ---- Setting up ---- */

@@ -64,8 +64,9 @@ struct stamper {
     CUstream stream;
     CUgraphExec ping;
     bool ping_is_out;
-    int64_t pinged_ns;
-    int64_t hop_ns; /* from one stamp to the next in a graph */
+    _Atomic int64_t pinged_ns;
+    atomic_bool launches_pair_clock; /* the next timed one is asked to */
+    int64_t hop_ns;                  /* from one stamp to the next in a graph */
     uint32_t clock;
     struct calibration calibrations[PASSAGE_COUNT]; /* of the stamps around the least kernel */
     struct sample samples[STAMPER_SAMPLES];
@@ -101,6 +102,8 @@ CUresult stamper_add_stamp(const struct stamper *stamper, CUgraph graph, const C
 
 /* Ties the device's clock to the host's, if that has not been done lately. */
 void stamper_pair_clock(struct context *context);
+/* Before a timed launch: does so where that could not be done from our own thread. */
+void stamper_pair_clock_in_launch(struct context *context);
 
 /* What the stamps' calibration can be wrong by, in a kernel of this length. */
 static inline uint32_t stamp_error_ns(int64_t hop_ns, int64_t length_ns)
