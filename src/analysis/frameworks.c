@@ -160,7 +160,8 @@ enum phase phase_of_scope_name(const char *name)
     if (prompts && strstr(prompts, ")_generation_"))
         return strncmp(prompts, "_context_0(", 11) == 0 ? PHASE_DECODE : PHASE_PREFILL;
     for (size_t i = 0; i < COUNT_OF(known_scopes); i++)
-        if (strncmp(name, known_scopes[i].start, strlen(known_scopes[i].start)) == 0)
+        if (*name == *known_scopes[i].start &&
+            strncmp(name, known_scopes[i].start, strlen(known_scopes[i].start)) == 0)
             return known_scopes[i].phase;
     return PHASE_OTHER;
 }
