@@ -59,8 +59,12 @@ struct binaries *binaries_open(void)
 
 void binaries_close(struct binaries *binaries)
 {
-    if (!errands_close(binaries->errands))
+    /* What a running errand still uses stays, within reach so that it is not taken for a leak. */
+    static VECTOR(struct binaries *) left_open;
+    if (!errands_close(binaries->errands)) {
+        VECTOR_PUSH(&left_open, binaries);
         return;
+    }
     VECTOR_EACH (each, &binaries->all) {
         struct binary *binary = *each;
         symbols_close(binary->functions);
